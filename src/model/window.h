@@ -1,0 +1,13 @@
+/* A project's sync windows. Pure, but for reading the system's time zone files. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Sets *open to whether the windows that apply to the Application allow a sync at `now` (Unix seconds). A window with
+ * a bad schedule or duration is an error, and *open is then false. Windows open and close on whole minutes, or a
+ * duration after one. */
+MUST_USE Error *window_allows_sync(const json_t *project, const json_t *app, bool manual, int64_t now, bool *open);
