@@ -1,0 +1,26 @@
+/* A small read-only HTTP server, for metrics, probes and the dashboard. */
+#pragma once
+
+#include "base/error.h"
+#include "base/str.h"
+
+typedef struct {
+    int status;               /* 200 unless the handler changes it */
+    const char *content_type; /* text/plain unless the handler changes it */
+    Buf body;
+} WebReply;
+
+/* Answers a GET. Runs outside any task, so it must not wait. query is the raw text after "?", or "". */
+typedef void WebHandler(void *user, const char *query, WebReply *reply);
+
+typedef struct Web Web;
+/* An empty host is every IPv4 address. */
+MUST_USE Error *web_listen(const char *host, int port, Web **out);
+/* path is borrowed for the server's life. */
+void web_route(Web *web, const char *path, WebHandler *handler, void *user);
+/* Routes /metrics. */
+void web_route_metrics(Web *web);
+void web_drop(Web **web);
+
+/* Splits "host:port", "[::1]:port" or ":port". *host is released with free(). */
+MUST_USE Error *address_parse(const char *address, char **host, int *port);
