@@ -1,0 +1,57 @@
+/* The plugins of this process, their queue and their work directory.
+ * Thread: the loop's only. Drop the host after the tasks that call it have ended; that kills whatever still runs. */
+#pragma once
+
+#include "model/plugin.h"
+#include "plugin/provider.h"
+
+typedef struct PluginHost PluginHost;
+typedef struct PluginRunner PluginRunner;   /* one plugin; lives as long as its host */
+typedef struct PluginCluster PluginCluster; /* Jobs and Leases: plugin/cluster.h */
+
+typedef struct {
+    const char *temp_dir;  /* where the work directory is made; NULL: $TMPDIR, else /tmp */
+    int parallelism;       /* runs at once, of all plugins together; 0: no limit */
+    int64_t memory_budget; /* bytes; 0: what the container allows, less headroom */
+    const char *cgroup;    /* a delegated cgroup v2 directory; NULL: the watchdog */
+    bool inherit_env;      /* commands get this process's environment, as in a sidecar */
+} PluginHostOptions;
+
+/* Also clears away what a killed predecessor left in temp_dir. */
+MUST_USE Error *plugin_host_new(const PluginHostOptions *options, PluginHost **out);
+void plugin_host_drop(PluginHost **host);
+
+/* Loads one plugin file. out may be NULL. */
+MUST_USE Error *plugin_host_load(PluginHost *host, const char *path, PluginRunner **out);
+
+/* Loads each *.yaml, *.yml and *.json in dir, and the plugin.yaml of each directory in it. */
+MUST_USE Error *plugin_host_load_dir(PluginHost *host, const char *dir);
+
+/* The name of a loaded plugin that has `job`, or NULL. Such a plugin needs plugin_host_use_cluster_take. */
+const char *plugin_host_job_plugin(const PluginHost *host);
+void plugin_host_use_cluster_take(PluginHost *host, PluginCluster *cluster);
+
+/* Valid as long as the host. */
+const PluginProvider *plugin_host_provider(PluginHost *host);
+
+/* A private directory for incoming archives. It is removed with the host, or by its successor. */
+const char *plugin_host_work_dir(const PluginHost *host);
+
+/* The queue now. The caller owns the result. "position" counts from 1 over all plugins, and "reason" says what a run waits for:
+ *   {"parallelism": 1, "memoryBudget": BYTES, "memoryAdmitted": BYTES, "plugins": [{"name": "subst", "parallelism": 0,
+ *     "running": [{"application": "guestbook", "project": "default", "revision": "...", "memory": BYTES, "seconds": 1.5}],
+ *     "waiting": [{the same, "position": 1, "reason": "the parallelism limit"}]}]}
+ * A running Job or a run that waits for a Lease may have a "reason" too. */
+json_t *plugin_host_snapshot(const PluginHost *host);
+
+/* The calls of Argo CD's plugin protocol. They keep the contracts of their namesakes in plugin/provider.h. */
+const Plugin *plugin_runner_definition(const PluginRunner *runner);
+
+/* Whether the plugin's discovery accepts the source; false if it has none. Never queues behind renders. Waits. */
+MUST_USE Error *plugin_runner_match(PluginRunner *runner, const PluginCall *call, bool *matched);
+
+/* Waits. */
+MUST_USE Error *plugin_runner_parameters(PluginRunner *runner, const PluginCall *call, json_t **announcements);
+
+/* Git credentials may also arrive in call->env, as a stock repo-server sends them. Waits. */
+MUST_USE Error *plugin_runner_generate(PluginRunner *runner, const PluginCall *call, Buf *out);
