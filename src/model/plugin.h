@@ -1,4 +1,5 @@
-/* A plugin's definition (Argo CD's ConfigManagementPlugin, with `resources` and `job`), and the limits of one run. Pure. */
+/* A plugin's definition (Argo CD's ConfigManagementPlugin, with `resources` and `job`), and the limits of one run.
+ * Pure. */
 #pragma once
 
 #include <jansson.h>
@@ -7,13 +8,7 @@
 
 #include "base/error.h"
 #include "base/str.h"
-
-typedef enum { PLUGIN_MEMORY, PLUGIN_CPU, PLUGIN_GPU, PLUGIN_STORAGE, PLUGIN_RESOURCE_COUNT } PluginResource;
-
-/* Bytes for memory and storage, thousandths of a core for CPU, devices for GPUs. Zero means none. */
-typedef struct {
-    int64_t of[PLUGIN_RESOURCE_COUNT];
-} PluginLimits;
+#include "model/plugin_limits.h"
 
 /* Read-only once parsed. Commands are JSON arrays of strings; whatever the file leaves out is NULL or zero. */
 typedef struct {
@@ -25,10 +20,11 @@ typedef struct {
     json_t *dynamic_parameters;
     bool preserve_file_mode, provide_git_creds;
     bool has_resources; /* `resources` or `job` is present, so the limit parameters are reserved */
-    PluginLimits limit, min, max;
+    PluginBounds bounds;
     int parallelism;
     int64_t timeout_ms; /* always set */
-    json_t *job;
+    json_t *job;        /* its keys and their types are checked */
+    StrList ignored;    /* fields that mean nothing, which Argo CD passes over too */
 } Plugin;
 
 /* Parses YAML or JSON. An error names the field, its value and what would be right. */

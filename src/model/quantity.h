@@ -18,7 +18,8 @@ typedef struct {
     char text[56];
 } QuantityText;
 
-/* False if text is not a quantity, or is beyond 10^27. As in Kubernetes, precision finer than 1n rounds away from zero. */
+/* False if text is not a quantity, or is beyond 10^27. As in Kubernetes, precision finer than 1n rounds away from zero.
+ */
 bool quantity_parse(Str text, Quantity *out);
 
 /* The text that the API server would store: "0.5Gi" gives "512Mi", "1000m" gives "1". */

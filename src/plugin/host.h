@@ -37,11 +37,12 @@ const PluginProvider *plugin_host_provider(PluginHost *host);
 /* A private directory for incoming archives. It is removed with the host, or by its successor. */
 const char *plugin_host_work_dir(const PluginHost *host);
 
-/* The queue now. The caller owns the result. "position" counts from 1 over all plugins, and "reason" says what a run waits for:
+/* The queue now. The caller owns the result. "position" counts from 1 over all plugins, and "reason" says what a run
+ * waits for:
  *   {"parallelism": 1, "memoryBudget": BYTES, "memoryAdmitted": BYTES, "plugins": [{"name": "subst", "parallelism": 0,
- *     "running": [{"application": "guestbook", "project": "default", "revision": "...", "memory": BYTES, "seconds": 1.5}],
- *     "waiting": [{the same, "position": 1, "reason": "the parallelism limit"}]}]}
- * A running Job or a run that waits for a Lease may have a "reason" too. */
+ *     "running": [{"application": "guestbook", "project": "default", "revision": "...", "memory": BYTES,
+ * "seconds": 1.5}], "waiting": [{the same, "position": 1, "reason": "the parallelism limit"}]}]} A running Job or a run
+ * that waits for a Lease may have a "reason" too. */
 json_t *plugin_host_snapshot(const PluginHost *host);
 
 /* The calls of Argo CD's plugin protocol. They keep the contracts of their namesakes in plugin/provider.h. */

@@ -13,9 +13,10 @@ typedef struct {
     const char *dir;     /* the root of a checkout */
     const char *archive; /* a tar file, gzipped or not, best placed under plugin_host_work_dir */
 
-    const char *source_id; /* optional: equal ids promise equal content (a commit), which saves reading and copying it */
-    const char *app_path;  /* relative to the root; "" or "." is the root itself */
-    const json_t *env;     /* Argo CD's variables for this call, as an object of strings; may be NULL */
+    const char
+        *source_id;       /* optional: equal ids promise equal content (a commit), which saves reading and copying it */
+    const char *app_path; /* relative to the root; "" or "." is the root itself */
+    const json_t *env;    /* Argo CD's variables for this call, as an object of strings; may be NULL */
     const json_t *git_env; /* more of them, for a generate whose plugin has provideGitCreds only; may be NULL */
     bool fresh;            /* a hard refresh: no earlier run may answer it */
 } PluginCall;
@@ -30,13 +31,13 @@ typedef struct {
     Error *(*list)(void *self, json_t **names);
 
     /* With a name: whether that plugin exists and its discovery, if any, accepts the source. With NULL or "": the first
-     * plugin in name order whose discovery does. Sets *found to the name (free it), or to NULL for "none". An error means
-     * "unknown", never "none". Waits. */
+     * plugin in name order whose discovery does. Sets *found to the name (free it), or to NULL for "none". An error
+     * means "unknown", never "none". Waits. */
     Error *(*detect)(void *self, const char *name, const PluginCall *call, char **found);
 
-    /* Appends the manifests to out, one compact JSON object a line; lists are not flattened. Cancelling the task leaves the
-     * run going, and the next equal call joins it or takes its result. ERR_CONFLICT: a later call for the same Application
-     * and source took this one's place in the queue. Waits. */
+    /* Appends the manifests to out, one compact JSON object a line; lists are not flattened. Cancelling the task leaves
+     * the run going, and the next equal call joins it or takes its result. ERR_CONFLICT: a later call for the same
+     * Application and source took this one's place in the queue. Waits. */
     Error *(*generate)(void *self, const char *name, const PluginCall *call, Buf *out);
 
     /* An array of announcements, with Argo CD's JSON keys (name, title, tooltip, required, itemType, collectionType,
