@@ -37,9 +37,6 @@ bool project_permits_object(const json_t *project, const ProjectCluster *cluster
                             const char *ns, const char *name);
 bool project_permits_app_namespace(const json_t *project, const char *app_ns, const char *controller_ns);
 
-/* Whether a namespace fits a glob or a /regular expression/, as in sourceNamespaces and --application-namespaces. */
-bool namespace_pattern_matches(const char *pattern, const char *ns);
-
 /* The messages of the InvalidSpecError conditions that the Application earns, as a new array of strings: incomplete
  * or forbidden sources, and a forbidden destination. With a NULL cluster the destination is not judged. */
 json_t *project_check_app(const json_t *project, const json_t *app, const ProjectCluster *cluster);

@@ -12,7 +12,10 @@ typedef struct {
     int64_t cap_ms;
     int64_t fixed_ms;
 } SelfHealBackoff;
-#define SELF_HEAL_BACKOFF_DEFAULT {.initial_ms = 2000, .factor = 3, .cap_ms = 300000}
+#define SELF_HEAL_BACKOFF_DEFAULT                         \
+    {                                                     \
+        .initial_ms = 2000, .factor = 3, .cap_ms = 300000 \
+    }
 
 typedef struct {
     const json_t *app;       /* for its spec, .operation, deletionTimestamp and status.operationState */
@@ -26,7 +29,7 @@ typedef struct {
 
 typedef enum {
     AUTO_SYNC_NOTHING, /* clear SyncError */
-    AUTO_SYNC_BLOCKED, /* by a sync window: leave SyncError as it is, and decide again after wait_ms */
+    AUTO_SYNC_BLOCKED, /* by a sync window: leave SyncError as it is; decide again after wait_ms, unless 0 */
     AUTO_SYNC_ERROR,   /* set SyncError to `reason` */
     AUTO_SYNC_WAIT,    /* self-heal backoff: clear SyncError, and decide again after wait_ms */
     AUTO_SYNC_START,   /* clear SyncError, set .operation, and emit OperationStarted with `reason` */
@@ -41,7 +44,3 @@ typedef struct {
 
 AutoSync auto_sync_decide(const AutoSyncInput *in);
 void auto_sync_drop(AutoSync *decision);
-
-/* Deep equality in which absent, null, "", false, 0, [] and {} members are alike, as they are once Go has decoded a
- * source. Either side may be NULL. */
-bool sync_sources_equal(const json_t *a, const json_t *b);

@@ -1,0 +1,52 @@
+/* The life of status.operationState: start, timeout, retry, end and history. Pure; times are Unix times. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+#define DELETION_APPROVED_ANNOTATION "argocd.argoproj.io/deletion-approved"
+
+/* Of an operation, and of each of its tasks. */
+typedef enum {
+    OPERATION_PENDING,
+    OPERATION_RUNNING,
+    OPERATION_TERMINATING,
+    OPERATION_SUCCEEDED,
+    OPERATION_FAILED,
+    OPERATION_ERROR,
+} OperationPhase;
+
+const char *operation_phase_name(OperationPhase phase);
+OperationPhase operation_phase_parse(const char *name);
+static inline bool operation_phase_is_final(OperationPhase phase)
+{
+    return phase >= OPERATION_SUCCEEDED;
+}
+
+OperationPhase operation_phase(const json_t *state);
+void operation_set(json_t *state, OperationPhase phase, const char *message);
+int64_t operation_started_s(const json_t *state);
+
+/* A Running state that holds a copy of the Application's .operation. */
+json_t *operation_state_new(const json_t *operation, int64_t now_s);
+/* Gives the state a syncResult, unless it has one: the sources and revisions that this attempt is to sync. */
+void operation_begin_attempt(json_t *state, const json_t *app);
+
+/* Readies an unfinished state for its next step: past timeout_ms (0: none) it turns Terminating, and once a retry is
+ * due the failed attempt is cleared. Returns how long the step must still wait for its retry, or 0. */
+int64_t operation_resume(json_t *state, int64_t timeout_ms, int64_t now_ms);
+/* How long until the operation times out; 0 if it never will. */
+int64_t operation_time_left_ms(const json_t *state, int64_t timeout_ms, int64_t now_ms);
+
+typedef enum { END_NATURAL, END_TERMINATED, END_TIMED_OUT } OperationEnd;
+/* After a step that ended the attempt: either schedules a retry, which leaves the state Running, or finishes it. */
+void operation_conclude(json_t *state, OperationEnd end, int64_t now_s);
+
+/* The Application's status.history with this finished operation added; NULL if it earns no entry. */
+json_t *operation_history(const json_t *app, const json_t *state);
+/* The text of the OperationCompleted event. */
+char *operation_summary(const json_t *state);
+
+/* Whether a person approved deletions on the Application at or after since_s. */
+bool deletion_is_approved(const json_t *app, int64_t since_s);
