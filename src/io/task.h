@@ -52,9 +52,6 @@ MUST_USE Error *signal_wait(Signal *signal, int64_t timeout_ms);
 void signal_wake_all(Signal *signal);
 /* Wakes the task that has waited longest, if there is one. */
 bool signal_wake_one(Signal *signal);
-/* Waits for *done although the task is cancelled, by calling pump, which must block until there is progress.
- * Only for work that borrows the task's stack and cannot be interrupted. */
-void signal_wait_uninterrupted(Signal *signal, const bool *done, void (*pump)(void));
 
 /* A first-come, first-served semaphore:  Gate gate = {.limit = 4};  A limit of 0 admits all. */
 typedef struct {

@@ -1,0 +1,146 @@
+#include "io/fiber.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "base/memory.h"
+
+#if defined(__SANITIZE_ADDRESS__)
+#define WITH_ASAN 1
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define WITH_ASAN 1
+#endif
+#endif
+
+#ifdef WITH_ASAN
+#include <sanitizer/asan_interface.h>
+#define STACK_SIZE (8 * MIB)
+#else
+#define STACK_SIZE MIB
+#define __sanitizer_start_switch_fiber(...) ((void)0)  // NOLINT(bugprone-reserved-identifier)
+#define __sanitizer_finish_switch_fiber(...) ((void)0) // NOLINT(bugprone-reserved-identifier)
+#define ASAN_UNPOISON_MEMORY_REGION(...) ((void)0)
+#endif
+
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#else
+#define __tsan_create_fiber(flags) NULL         // NOLINT(bugprone-reserved-identifier)
+#define __tsan_get_current_fiber() NULL         // NOLINT(bugprone-reserved-identifier)
+#define __tsan_switch_to_fiber(...) ((void)0)   // NOLINT(bugprone-reserved-identifier)
+#define __tsan_destroy_fiber(fiber) ((void)0)   // NOLINT(bugprone-reserved-identifier)
+#endif
+
+#define GUARD_SIZE (64 * KIB)
+
+typedef struct {
+    ucontext_t registers;
+    const void *stack;
+    size_t stack_size;
+    void *asan_state, *tsan_state;
+} Context;
+
+struct Fiber {
+    Context own, caller;
+    void (*entry)(void *user);
+    void *user;
+};
+
+/* Mapping a stack and faulting its pages in costs more than a short task, so a few are kept. */
+static char *spare_stacks[8];
+static size_t spare_count;
+static Fiber *entering;
+
+static char *stack_new(void)
+{
+    if (spare_count > 0)
+        return spare_stacks[--spare_count];
+    char *mapping = mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+    if (mapping == MAP_FAILED || mprotect(mapping, GUARD_SIZE, PROT_NONE) != 0) {
+        perror("flotilla: mapping a stack");
+        abort();
+    }
+    return mapping + GUARD_SIZE;
+}
+
+static void stack_release(char *stack)
+{
+    ASAN_UNPOISON_MEMORY_REGION(stack + STACK_SIZE - 64 * KIB, 64 * KIB);
+    if (spare_count < COUNT(spare_stacks))
+        spare_stacks[spare_count++] = stack;
+    else
+        munmap(stack - GUARD_SIZE, GUARD_SIZE + STACK_SIZE);
+}
+
+static void switch_context(Context *from, Context *to)
+{
+    __sanitizer_start_switch_fiber(&from->asan_state, to->stack, to->stack_size);
+    __tsan_switch_to_fiber(to->tsan_state, 0);
+#ifdef WITH_ASAN
+    /* AddressSanitizer intercepts swapcontext only to print a warning. */
+    volatile bool returned = false;
+    getcontext(&from->registers);
+    if (!returned) {
+        returned = true;
+        setcontext(&to->registers);
+    }
+#else
+    swapcontext(&from->registers, &to->registers);
+#endif
+}
+
+static void fiber_main(void)
+{
+    Fiber *fiber = entering;
+    __sanitizer_finish_switch_fiber(NULL, &fiber->caller.stack, &fiber->caller.stack_size);
+    fiber->entry(fiber->user);
+    __sanitizer_start_switch_fiber(NULL, fiber->caller.stack, fiber->caller.stack_size);
+    __tsan_switch_to_fiber(fiber->caller.tsan_state, 0);
+    setcontext(&fiber->caller.registers);
+}
+
+static void context_prepare(Context *context)
+{
+    getcontext(&context->registers);
+    context->registers.uc_stack = (stack_t){.ss_sp = (void *)context->stack, .ss_size = context->stack_size};
+    makecontext(&context->registers, fiber_main, 0);
+}
+
+Fiber *fiber_new(void (*entry)(void *user), void *user)
+{
+    Fiber *fiber = NEW(Fiber);
+    fiber->entry = entry;
+    fiber->user = user;
+    fiber->own.stack = stack_new();
+    fiber->own.stack_size = STACK_SIZE;
+    fiber->own.tsan_state = __tsan_create_fiber(0);
+    context_prepare(&fiber->own);
+    return fiber;
+}
+
+void fiber_resume(Fiber *fiber)
+{
+    entering = fiber;
+    fiber->caller.tsan_state = __tsan_get_current_fiber();
+    switch_context(&fiber->caller, &fiber->own);
+    __sanitizer_finish_switch_fiber(fiber->caller.asan_state, NULL, NULL);
+}
+
+void fiber_yield(Fiber *fiber)
+{
+    switch_context(&fiber->own, &fiber->caller);
+    __sanitizer_finish_switch_fiber(fiber->own.asan_state, &fiber->caller.stack, &fiber->caller.stack_size);
+}
+
+void fiber_drop(Fiber **fiber)
+{
+    if (*fiber) {
+        __tsan_destroy_fiber((*fiber)->own.tsan_state);
+        stack_release((char *)(*fiber)->own.stack);
+    }
+    mem_drop(fiber);
+}

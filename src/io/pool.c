@@ -1,0 +1,146 @@
+#include "io/pool.h"
+
+#include <event2/event.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "base/fs.h"
+#include "io/loop.h"
+#include "io/task.h"
+
+enum { MAX_THREADS = 4 };
+
+/* Lives on the waiting task's stack. */
+typedef struct Job {
+    Error *(*work)(void *user);
+    void *user;
+    Error *result;
+    enum { JOB_QUEUED, JOB_RUNNING, JOB_FINISHED, JOB_DELIVERED } state;
+    Signal delivered;
+    TAILQ_ENTRY(Job) link;
+} Job;
+
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t work_arrived, job_finished;
+    TAILQ_HEAD(, Job) queued, finished;
+    pthread_t threads[MAX_THREADS];
+    size_t thread_count, unfinished;
+    bool stopping;
+    int wake_fd;
+    struct event *wake_event;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER,
+          .work_arrived = PTHREAD_COND_INITIALIZER,
+          .job_finished = PTHREAD_COND_INITIALIZER,
+          .queued = TAILQ_HEAD_INITIALIZER(pool.queued),
+          .finished = TAILQ_HEAD_INITIALIZER(pool.finished)};
+
+static void *worker_main(void *unused)
+{
+    pthread_mutex_lock(&pool.lock);
+    while (!pool.stopping) {
+        Job *job = TAILQ_FIRST(&pool.queued);
+        if (!job) {
+            pthread_cond_wait(&pool.work_arrived, &pool.lock);
+            continue;
+        }
+        TAILQ_REMOVE(&pool.queued, job, link);
+        job->state = JOB_RUNNING;
+        pthread_mutex_unlock(&pool.lock);
+        Error *result = job->work(job->user);
+        pthread_mutex_lock(&pool.lock);
+        job->result = result;
+        job->state = JOB_FINISHED;
+        pool.unfinished--;
+        TAILQ_INSERT_TAIL(&pool.finished, job, link);
+        pthread_cond_broadcast(&pool.job_finished);
+        eventfd_write(pool.wake_fd, 1);
+    }
+    pthread_mutex_unlock(&pool.lock);
+    return unused;
+}
+
+static void deliver_finished(evutil_socket_t fd, short what, void *user)
+{
+    (void)what, (void)user;
+    eventfd_t count = 0;
+    eventfd_read(fd, &count);
+    pthread_mutex_lock(&pool.lock);
+    for (Job *job; (job = TAILQ_FIRST(&pool.finished));) {
+        TAILQ_REMOVE(&pool.finished, job, link);
+        job->state = JOB_DELIVERED;
+        signal_wake_all(&job->delivered);
+    }
+    pthread_mutex_unlock(&pool.lock);
+}
+
+static void add_thread(void)
+{
+    if (pool.thread_count == 0) {
+        pool.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        pool.wake_event = event_new(loop_base(), pool.wake_fd, EV_READ | EV_PERSIST, deliver_finished, NULL);
+        if (event_add(pool.wake_event, NULL) != 0)
+            abort();
+    }
+    /* Signals belong to the I/O thread. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (pthread_create(&pool.threads[pool.thread_count], NULL, worker_main, NULL) == 0)
+        pool.thread_count++;
+    else if (pool.thread_count == 0)
+        abort();
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void withdraw(Job *job)
+{
+    pthread_mutex_lock(&pool.lock);
+    while (job->state == JOB_RUNNING)
+        pthread_cond_wait(&pool.job_finished, &pool.lock);
+    if (job->state == JOB_QUEUED) {
+        TAILQ_REMOVE(&pool.queued, job, link);
+        pool.unfinished--;
+    } else if (job->state == JOB_FINISHED) {
+        TAILQ_REMOVE(&pool.finished, job, link);
+    }
+    pthread_mutex_unlock(&pool.lock);
+    error_drop(&job->result);
+}
+
+Error *pool_run(Error *(*work)(void *user), void *user)
+{
+    if (task_is_cancelled())
+        return task_sleep(0);
+    Job job = {.work = work, .user = user};
+    pthread_mutex_lock(&pool.lock);
+    if (++pool.unfinished > pool.thread_count && pool.thread_count < MAX_THREADS)
+        add_thread();
+    TAILQ_INSERT_TAIL(&pool.queued, &job, link);
+    pthread_cond_signal(&pool.work_arrived);
+    pthread_mutex_unlock(&pool.lock);
+
+    Error *err = signal_wait(&job.delivered, NO_TIMEOUT);
+    if (err)
+        withdraw(&job);
+    return err ? err : job.result; // NOLINT(clang-analyzer-core.StackAddressEscape): it is off both lists by now
+}
+
+void pool_stop(void)
+{
+    if (pool.thread_count == 0)
+        return;
+    pthread_mutex_lock(&pool.lock);
+    pool.stopping = true;
+    pthread_cond_broadcast(&pool.work_arrived);
+    pthread_mutex_unlock(&pool.lock);
+    while (pool.thread_count > 0)
+        pthread_join(pool.threads[--pool.thread_count], NULL);
+    pool.stopping = false;
+    event_free(MOVE(pool.wake_event));
+    fd_drop(&pool.wake_fd);
+}

@@ -1,0 +1,300 @@
+/* Each task has one timer, which serves both to time a wait out and to schedule the task: a woken task runs after the
+ * loop has next polled, so tasks that keep waking each other cannot starve the sockets. Cancelling resumes the task on
+ * the spot, nested inside the canceller, and it cannot suspend again. */
+#include "io/task.h"
+
+#include <event2/event.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "io/fiber.h"
+#include "io/loop.h"
+
+struct Task {
+    TaskBody *body;
+    void *user;
+    Fiber *fiber;
+    Timer *wakeup;
+    Signal ended;
+    TaskGroup *group;
+    Task *previous, *next; /* in the group */
+    bool running;          /* on the chain of resumed tasks */
+    bool finished, cancelled, unowned;
+};
+
+typedef struct Waiter {
+    Task *task;
+    struct Waiter *previous, *next;
+    bool woken;
+} Waiter;
+
+static Task *current;
+
+static Error *cancelled(void)
+{
+    return error_new(ERR_CANCELLED, "cancelled");
+}
+
+static void group_unlink(Task *task)
+{
+    if (!task->group)
+        return;
+    *(task->previous ? &task->previous->next : &task->group->first) = task->next;
+    if (task->next)
+        task->next->previous = task->previous;
+    task->group->count--;
+    task->group = NULL;
+}
+
+static void task_finish(Task *task)
+{
+    task->finished = true;
+    signal_wake_all(&task->ended);
+    group_unlink(task);
+    fiber_drop(&task->fiber);
+    timer_drop(&task->wakeup);
+    if (task->unowned)
+        free(task);
+}
+
+static void task_main(void *user)
+{
+    Task *task = user;
+    task->body(task->user);
+    task->finished = true;
+}
+
+static void task_resume(void *user)
+{
+    Task *task = user, *outer = current;
+    timer_stop(task->wakeup);
+    if (!task->fiber)
+        task->fiber = fiber_new(task_main, task);
+    current = task;
+    task->running = true;
+    fiber_resume(task->fiber);
+    task->running = false;
+    current = outer;
+    if (task->finished)
+        task_finish(task);
+}
+
+Task *task_start(TaskBody *body, void *user)
+{
+    Task *task = NEW(Task);
+    *task = (Task){.body = body, .user = user, .wakeup = timer_new(task_resume, task)};
+    timer_start(task->wakeup, 0);
+    return task;
+}
+
+void task_drop(Task **handle)
+{
+    Task *task = MOVE(*handle);
+    if (!task)
+        return;
+    task->cancelled = task->unowned = true;
+    if (task->running)
+        return;
+    if (task->fiber)
+        task_resume(task);
+    else
+        task_finish(task);
+}
+
+bool task_is_finished(const Task *task)
+{
+    return task->finished;
+}
+
+Error *task_join(Task *task)
+{
+    return task->finished ? NULL : signal_wait(&task->ended, NO_TIMEOUT);
+}
+
+void task_spawn(TaskGroup *group, TaskBody *body, void *user)
+{
+    Task *task = task_start(body, user);
+    task->unowned = true;
+    task->group = group;
+    task->next = group->first;
+    if (task->next)
+        task->next->previous = task;
+    group->first = task;
+    group->count++;
+}
+
+void task_group_drop(TaskGroup *group)
+{
+    while (group->first) {
+        Task *task = group->first;
+        group_unlink(task);
+        task->cancelled = true;
+        if (!task->running)
+            task_resume(task);
+    }
+}
+
+bool task_is_cancelled(void)
+{
+    return current && current->cancelled;
+}
+
+/* Suspends the running task until its timer fires or it is cancelled. */
+static void task_suspend(int64_t timeout_ms)
+{
+    if (!current) {
+        fputs("flotilla: a wait outside any task\n", stderr);
+        abort();
+    }
+    if (current->cancelled)
+        return;
+    if (timeout_ms != NO_TIMEOUT)
+        timer_start(current->wakeup, timeout_ms);
+    fiber_yield(current->fiber);
+}
+
+Error *task_sleep(int64_t ms)
+{
+    task_suspend(MAX(ms, 0));
+    return task_is_cancelled() ? cancelled() : NULL;
+}
+
+static void waiter_unlink(Signal *signal, Waiter *waiter)
+{
+    *(waiter->previous ? &waiter->previous->next : &signal->first) = waiter->next;
+    *(waiter->next ? &waiter->next->previous : &signal->last) = waiter->previous;
+}
+
+/* Tells whether the signal woke us, which may be so although we were then cancelled. */
+static bool wait_in_line(Signal *signal, int64_t timeout_ms, bool at_front)
+{
+    Waiter waiter = {.task = current, .previous = at_front ? NULL : signal->last, .next = at_front ? signal->first : NULL};
+    *(waiter.previous ? &waiter.previous->next : &signal->first) = &waiter;
+    *(waiter.next ? &waiter.next->previous : &signal->last) = &waiter;
+    task_suspend(timeout_ms);
+    if (!waiter.woken)
+        waiter_unlink(signal, &waiter);
+    return waiter.woken; // NOLINT(clang-analyzer-core.StackAddressEscape): waking unlinked it
+}
+
+Error *signal_wait(Signal *signal, int64_t timeout_ms)
+{
+    bool woken = wait_in_line(signal, timeout_ms, false);
+    if (task_is_cancelled())
+        return cancelled();
+    return woken ? NULL : error_new(ERR_TIMEOUT, "timed out after %s", duration_format(timeout_ms).text);
+}
+
+bool signal_wake_one(Signal *signal)
+{
+    Waiter *waiter = signal->first;
+    if (!waiter)
+        return false;
+    waiter_unlink(signal, waiter);
+    waiter->woken = true;
+    timer_start(waiter->task->wakeup, 0);
+    return true;
+}
+
+void signal_wake_all(Signal *signal)
+{
+    while (signal_wake_one(signal))
+        continue;
+}
+
+static void on_fd_ready(evutil_socket_t fd, short what, void *user)
+{
+    (void)fd, (void)what;
+    signal_wake_all(user);
+}
+
+Error *task_wait_fd(int fd, bool for_writing, int64_t timeout_ms)
+{
+    Signal ready = {0};
+    struct event *event = event_new(loop_base(), fd, for_writing ? EV_WRITE : EV_READ, on_fd_ready, &ready);
+    Error *err = event_add(event, NULL) == 0 ? signal_wait(&ready, timeout_ms) : error_errno("watching a descriptor");
+    event_free(event);
+    return err;
+}
+
+typedef struct {
+    size_t next, count, active;
+    void (*each)(void *user, size_t index);
+    void *user;
+    Signal idle;
+} Each;
+
+static void each_worker(void *user)
+{
+    Each *work = user;
+    while (work->next < work->count && !task_is_cancelled())
+        work->each(work->user, work->next++);
+    if (--work->active == 0)
+        signal_wake_all(&work->idle);
+}
+
+Error *task_each(size_t count, size_t limit, void (*each)(void *user, size_t index), void *user)
+{
+    Each work = {.count = count, .active = 1, .each = each, .user = user};
+    AUTO(task_group_drop) TaskGroup helpers = {0};
+    for (; work.active < MIN(count, limit); work.active++)
+        task_spawn(&helpers, each_worker, &work);
+    each_worker(&work);
+    while (work.active > 0)
+        TRY(signal_wait(&work.idle, NO_TIMEOUT));
+    return task_is_cancelled() ? cancelled() : NULL;
+}
+
+/* A place is handed to the waiter as it is woken, so that nobody can overtake it before it runs. */
+static void gate_admit(Gate *gate)
+{
+    while ((gate->limit == 0 || gate->inside < gate->limit) && signal_wake_one(&gate->queue)) {
+        gate->waiting--;
+        gate->inside++;
+    }
+}
+
+static Error *gate_wait(Gate *gate, bool at_front)
+{
+    if (task_is_cancelled())
+        return cancelled();
+    if (!gate->queue.first && (gate->limit == 0 || gate->inside < gate->limit)) {
+        gate->inside++;
+        return NULL;
+    }
+    gate->waiting++;
+    if (!wait_in_line(&gate->queue, NO_TIMEOUT, at_front))
+        gate->waiting--;
+    else if (task_is_cancelled())
+        gate_leave(gate);
+    return task_is_cancelled() ? cancelled() : NULL;
+}
+
+Error *gate_enter(Gate *gate)
+{
+    return gate_wait(gate, false);
+}
+
+Error *gate_enter_first(Gate *gate)
+{
+    return gate_wait(gate, true);
+}
+
+void gate_leave(Gate *gate)
+{
+    gate->inside--;
+    gate_admit(gate);
+}
+
+void gate_release(Gate **gate)
+{
+    if (*gate)
+        gate_leave(MOVE(*gate));
+}
+
+void gate_set_limit(Gate *gate, size_t limit)
+{
+    gate->limit = limit;
+    gate_admit(gate);
+}

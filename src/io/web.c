@@ -1,0 +1,98 @@
+#include "io/web.h"
+
+#include <event2/buffer.h>
+#include <event2/http.h>
+#include <stdlib.h>
+
+#include "base/metrics.h"
+#include "io/loop.h"
+
+enum { MAX_HEADER_BYTES = 16 * 1024, IDLE_TIMEOUT_S = 30 };
+
+typedef struct {
+    const char *path;
+    WebHandler *handler;
+    void *user;
+} Route;
+
+struct Web {
+    struct evhttp *server;
+    VEC(Route) routes;
+};
+
+static void on_request(struct evhttp_request *request, void *user)
+{
+    Web *web = user;
+    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
+    const char *query = evhttp_uri_get_query(uri);
+    WebReply reply = {.status = 404, .content_type = "text/plain; charset=utf-8"};
+    for (size_t i = 0; i < web->routes.len; i++)
+        if (text_is(evhttp_uri_get_path(uri), web->routes.items[i].path)) {
+            reply.status = 200;
+            web->routes.items[i].handler(web->routes.items[i].user, query ? query : "", &reply);
+        }
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    evhttp_add_header(headers, "Content-Type", reply.content_type);
+    evhttp_add_header(headers, "Cache-Control", "no-store");
+    evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    evhttp_add_header(headers, "Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'");
+    evbuffer_add(evhttp_request_get_output_buffer(request), buf_text(&reply.body), reply.body.len);
+    buf_drop(&reply.body);
+    evhttp_send_reply(request, reply.status, NULL, NULL);
+}
+
+Error *web_listen(const char *host, int port, Web **out)
+{
+    if (port < 0 || port > 65535)
+        return error_new(ERR_USAGE, "%d is not a port number", port);
+    AUTO(web_drop) Web *web = NEW(Web);
+    web->server = evhttp_new(loop_base());
+    evhttp_set_allowed_methods(web->server, EVHTTP_REQ_GET);
+    evhttp_set_max_headers_size(web->server, MAX_HEADER_BYTES);
+    evhttp_set_max_body_size(web->server, 0);
+    evhttp_set_timeout(web->server, IDLE_TIMEOUT_S);
+    evhttp_set_gencb(web->server, on_request, web);
+    host = text_empty(host) ? "0.0.0.0" : host;
+    if (evhttp_bind_socket(web->server, host, (uint16_t)port) != 0)
+        return error_errno("listening on %s:%d", host, port);
+    *out = MOVE(web);
+    return NULL;
+}
+
+void web_route(Web *web, const char *path, WebHandler *handler, void *user)
+{
+    vec_push(&web->routes, (Route){path, handler, user});
+}
+
+static void serve_metrics(void *user, const char *query, WebReply *reply)
+{
+    (void)user, (void)query;
+    reply->content_type = "text/plain; version=0.0.4; charset=utf-8";
+    metrics_write(&reply->body);
+}
+
+void web_route_metrics(Web *web)
+{
+    web_route(web, "/metrics", serve_metrics, NULL);
+}
+
+void web_drop(Web **web)
+{
+    if (*web) {
+        evhttp_free((*web)->server);
+        vec_drop(&(*web)->routes);
+    }
+    mem_drop(web);
+}
+
+Error *address_parse(const char *address, char **host, int *port)
+{
+    const char *colon = strrchr(address, ':');
+    int64_t number = 0;
+    if (!colon || !str_to_int(str_of(colon + 1), &number) || number < 0 || number > 65535)
+        return error_new(ERR_INVALID, "\"%s\" is not HOST:PORT, such as 127.0.0.1:8080", address);
+    Str name = {address, (size_t)(colon - address)};
+    *host = str_dup(str_starts(name, "[") && str_ends(name, "]") ? (Str){name.ptr + 1, name.len - 2} : name);
+    *port = (int)number;
+    return NULL;
+}
