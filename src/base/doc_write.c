@@ -93,10 +93,12 @@ static void write_object(const Writer *w, json_t *object, int depth)
 {
     Member few[8];
     size_t count = 0;
-    AUTO_FREE Member *many = json_object_size(object) > COUNT(few) ? mem_new(json_object_size(object), sizeof *many) : NULL;
+    AUTO_FREE Member *many =
+        json_object_size(object) > COUNT(few) ? mem_new(json_object_size(object), sizeof *many) : NULL;
     Member *members = many ? many : few;
     for (void *it = json_object_iter(object); it; it = json_object_iter_next(object, it))
-        members[count++] = (Member){{json_object_iter_key(it), json_object_iter_key_len(it)}, json_object_iter_value(it)};
+        members[count++] =
+            (Member){{json_object_iter_key(it), json_object_iter_key_len(it)}, json_object_iter_value(it)};
     mem_sort(members, count, sizeof *members, compare_members);
 
     buf_add_char(w->out, '{');

@@ -51,7 +51,8 @@ Error *error_errno(const char *format, ...)
     AUTO_FREE char *what = text_vprintf(format, args);
     va_end(args);
     char scratch[128];
-    return error_take(kind_of_errno(code), code, text_printf("%s: %s", what, strerror_r(code, scratch, sizeof scratch)));
+    return error_take(kind_of_errno(code), code,
+                      text_printf("%s: %s", what, strerror_r(code, scratch, sizeof scratch)));
 }
 
 Error *error_wrap(Error *err, const char *format, ...)

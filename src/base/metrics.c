@@ -8,7 +8,7 @@
 
 /* A series is keyed by its labels as they are printed. */
 typedef struct {
-    double value; /* a histogram's sum */
+    double value;      /* a histogram's sum */
     uint64_t counts[]; /* a histogram's: one for each bound, then the total */
 } Series;
 
@@ -171,7 +171,8 @@ static void write_process(Buf *out)
                      strtod(buf_text(&pages) + strcspn(buf_text(&pages), " "), NULL) * (double)sysconf(_SC_PAGESIZE));
     AUTO(strlist_drop) StrList descriptors = {0};
     if (!error_discard(fs_list("/proc/self/fd", &descriptors)))
-        write_single(out, &(Metric){"process_open_fds", "Open file descriptors.", METRIC_GAUGE}, (double)descriptors.len);
+        write_single(out, &(Metric){"process_open_fds", "Open file descriptors.", METRIC_GAUGE},
+                     (double)descriptors.len);
 }
 
 void metrics_write(Buf *out)

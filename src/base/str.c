@@ -80,7 +80,8 @@ bool str_to_int(Str s, int64_t *out)
 
 bool str_to_bool(Str s, bool *out)
 {
-    static const char *const spellings[] = {"0", "1", "f", "t", "F", "T", "false", "true", "False", "True", "FALSE", "TRUE"};
+    static const char *const spellings[] = {"0",     "1",    "f",     "t",    "F",     "T",
+                                            "false", "true", "False", "True", "FALSE", "TRUE"};
     for (size_t i = 0; i < COUNT(spellings); i++)
         if (str_is(s, spellings[i])) {
             *out = i % 2;

@@ -13,8 +13,10 @@ typedef struct {
 } LogOptions;
 
 static const Flag log_flags[] = {
-    {"loglevel", FLAG_TEXT, offsetof(LogOptions, level), NULL, "Least level to log: debug, info (default), warn or error"},
-    {"logformat", FLAG_TEXT, offsetof(LogOptions, format), NULL, "text or json; json is the default under Argo CD's names"},
+    {"loglevel", FLAG_TEXT, offsetof(LogOptions, level), NULL,
+     "Least level to log: debug, info (default), warn or error"},
+    {"logformat", FLAG_TEXT, offsetof(LogOptions, format), NULL,
+     "text or json; json is the default under Argo CD's names"},
     {0},
 };
 static const FlagGroup common_groups[] = {{"Logging", log_flags}, {0}};
@@ -195,8 +197,10 @@ static Error *store(Parser *parser, const Flag *flag, void *field, const char *o
         break;
     }
     case FLAG_LIST: {
-        AUTO(strlist_drop) StrList items = flag->separator == '\n' ? strlist_of(value)
-                                           : strlist_split(str_of(value), (char)(flag->separator ? flag->separator : ','));
+        AUTO(strlist_drop)
+        StrList items =
+            flag->separator == '\n' ? strlist_of(value)
+                                    : strlist_split(str_of(value), (char)(flag->separator ? flag->separator : ','));
         strlist_extend(field, &items);
         break;
     }
@@ -230,7 +234,8 @@ static Error *settle(Parser *parser, const Flag *flag, void *field, const char *
     for (size_t i = 0; i < parser->given.len; i++)
         if (parser->given.items[i].flag == flag) {
             found = true;
-            TRY(store(parser, flag, field, arena_printf(parser->arena, "--%s", flag->name), parser->given.items[i].value));
+            TRY(store(parser, flag, field, arena_printf(parser->arena, "--%s", flag->name),
+                      parser->given.items[i].value));
         }
     const char *variables[] = {flag->name ? variable_name(parser->arena, "FLOTILLA_", flag->name) : NULL, env};
     for (size_t i = 0; !found && i < COUNT(variables); i++) {
@@ -263,7 +268,8 @@ Error *flags_parse(Arena *arena, const Command *command, char **arguments, void 
     for (FlagIter it = flag_iter(command); flag_next(&it);) {
         char *field = (it.common ? (char *)&logging : fields) + it.group->offset + it.flag->offset;
         bool prefixed = it.common && command->env_prefix;
-        TRY(settle(&parser, it.flag, field, prefixed ? variable_name(arena, command->env_prefix, it.flag->name) : it.flag->env));
+        TRY(settle(&parser, it.flag, field,
+                   prefixed ? variable_name(arena, command->env_prefix, it.flag->name) : it.flag->env));
     }
     const char *default_format = runs_under_argocd_name() ? "json" : "text";
     TRY(log_configure(*logging.level ? logging.level : "info", *logging.format ? logging.format : default_format));

@@ -8,8 +8,9 @@
 
 static const char *value_name(const Flag *flag)
 {
-    static const char *const names[] = {[FLAG_BOOL] = "",      [FLAG_INT] = "N",           [FLAG_TEXT] = "TEXT",
-                                        [FLAG_LIST] = "LIST", [FLAG_DURATION] = "DURATION", [FLAG_SIZE] = "SIZE"};
+    static const char *const names[] = {
+        [FLAG_BOOL] = "",    [FLAG_INT] = "N", [FLAG_TEXT] = "TEXT", [FLAG_LIST] = "LIST", [FLAG_DURATION] = "DURATION",
+        [FLAG_SIZE] = "SIZE"};
     return flag->choices ? flag->choices : names[flag->type];
 }
 

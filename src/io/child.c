@@ -145,8 +145,13 @@ Error *child_spawn(const ChildSpec *spec, const int *fds, size_t fd_count, int d
         return error_new(ERR_NOT_FOUND, "%s is not on PATH: install it, or add its directory to PATH", name);
 
     AUTO(fd_drop) int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    Launch launch = {.program = program, .dir = spec->dir, .argv = spec->argv->items, .env = env,
-                     .fd_count = (int)MAX(fd_count, 3), .death_signal = death_signal, .parent = getpid()};
+    Launch launch = {.program = program,
+                     .dir = spec->dir,
+                     .argv = spec->argv->items,
+                     .env = env,
+                     .fd_count = (int)MAX(fd_count, 3),
+                     .death_signal = death_signal,
+                     .parent = getpid()};
     for (size_t i = 0; i < (size_t)launch.fd_count; i++)
         launch.fds[i] = i < fd_count && fds[i] >= 0 ? fds[i] : null;
 
@@ -297,9 +302,11 @@ Error *child_run(const ChildSpec *spec, ChildResult *result)
     if (task_is_cancelled())
         return task_sleep(0);
     AUTO(fd_drop) int input = -1;
-    AUTO(capture_drop) Capture output = {.ends = {-1, -1}, .into = &result->output,
-                                         .limit = spec->max_output ? spec->max_output : DEFAULT_MAX_OUTPUT};
-    AUTO(capture_drop) Capture errors = {.ends = {-1, -1}, .into = &result->errors, .limit = KEPT_ERRORS, .keep_tail = true};
+    AUTO(capture_drop)
+    Capture output = {
+        .ends = {-1, -1}, .into = &result->output, .limit = spec->max_output ? spec->max_output : DEFAULT_MAX_OUTPUT};
+    AUTO(capture_drop)
+    Capture errors = {.ends = {-1, -1}, .into = &result->errors, .limit = KEPT_ERRORS, .keep_tail = true};
     TRY(open_input(spec->input, &input));
     TRY(capture_open(&errors));
     if (!spec->output_path)

@@ -28,10 +28,10 @@
 #ifdef __SANITIZE_THREAD__
 #include <sanitizer/tsan_interface.h>
 #else
-#define __tsan_create_fiber(flags) NULL         // NOLINT(bugprone-reserved-identifier)
-#define __tsan_get_current_fiber() NULL         // NOLINT(bugprone-reserved-identifier)
-#define __tsan_switch_to_fiber(...) ((void)0)   // NOLINT(bugprone-reserved-identifier)
-#define __tsan_destroy_fiber(fiber) ((void)0)   // NOLINT(bugprone-reserved-identifier)
+#define __tsan_create_fiber(flags) NULL       // NOLINT(bugprone-reserved-identifier)
+#define __tsan_get_current_fiber() NULL       // NOLINT(bugprone-reserved-identifier)
+#define __tsan_switch_to_fiber(...) ((void)0) // NOLINT(bugprone-reserved-identifier)
+#define __tsan_destroy_fiber(fiber) ((void)0) // NOLINT(bugprone-reserved-identifier)
 #endif
 
 #define GUARD_SIZE (64 * KIB)

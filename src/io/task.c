@@ -169,7 +169,8 @@ static void waiter_unlink(Signal *signal, Waiter *waiter)
 /* Tells whether the signal woke us, which may be so although we were then cancelled. */
 static bool wait_in_line(Signal *signal, int64_t timeout_ms, bool at_front)
 {
-    Waiter waiter = {.task = current, .previous = at_front ? NULL : signal->last, .next = at_front ? signal->first : NULL};
+    Waiter waiter = {
+        .task = current, .previous = at_front ? NULL : signal->last, .next = at_front ? signal->first : NULL};
     *(waiter.previous ? &waiter.previous->next : &signal->first) = &waiter;
     *(waiter.next ? &waiter.next->previous : &signal->last) = &waiter;
     task_suspend(timeout_ms);

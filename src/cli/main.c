@@ -1,0 +1,14 @@
+#include "cli/flags.h"
+
+/* Each is defined in the file of its subject. */
+#define COMMANDS(row) /* row(name_command) */
+
+#define DECLARE(command) extern const Command command;
+#define LIST(command) &command,
+COMMANDS(DECLARE)
+
+int main(int argc, char **argv)
+{
+    static const Command *const commands[] = {COMMANDS(LIST) NULL};
+    return command_main(commands, NULL, argc, argv);
+}
