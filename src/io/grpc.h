@@ -65,6 +65,8 @@ void grpc_server_drop(GrpcServer **server);
 typedef struct GrpcClient GrpcClient;
 /* tls may be NULL, and is borrowed for the client's life. */
 GrpcClient *grpc_client_new(const char *address, SSL_CTX *tls);
+/* Later calls get a new connection. The old one closes when its calls have ended. */
+void grpc_client_reconnect(GrpcClient *client);
 /* No call may be under way. */
 void grpc_client_drop(GrpcClient **client);
 

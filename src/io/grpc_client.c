@@ -61,7 +61,16 @@ static void connect_once(void *user)
 static GrpcLink *usable_link(const GrpcClient *client)
 {
     GrpcLink *link = LIST_FIRST(&client->links);
-    return link && nghttp2_session_check_request_allowed(link->session) ? link : NULL;
+    return link && !link->retired && nghttp2_session_check_request_allowed(link->session) ? link : NULL;
+}
+
+void grpc_client_reconnect(GrpcClient *client)
+{
+    GrpcLink *link = LIST_FIRST(&client->links);
+    if (link) {
+        link->retired = true;
+        grpc_link_flush(link);
+    }
 }
 
 static Error *unavailable(Error *err)

@@ -219,8 +219,8 @@ static void send_frames(void *user)
             break;
         evbuffer_add(pending, data, (size_t)count);
     }
-    if (!nghttp2_session_want_read(link->session) && !nghttp2_session_want_write(link->session) &&
-        evbuffer_get_length(pending) == 0)
+    bool finished = !nghttp2_session_want_read(link->session) && !nghttp2_session_want_write(link->session);
+    if ((finished || (link->retired && LIST_EMPTY(&link->calls))) && evbuffer_get_length(pending) == 0)
         grpc_link_close(link, "the connection was shut down");
 }
 

@@ -56,6 +56,7 @@ struct GrpcLink {
     LIST_ENTRY(GrpcLink) siblings; /* the owner's */
     Timer *flusher;
     bool greeted, pinged;
+    bool retired; /* takes no more calls, and closes after its last */
 };
 
 GrpcLink *grpc_link_new(struct bufferevent *socket, const GrpcLinkHooks *hooks, void *owner);

@@ -83,7 +83,7 @@ static void slot_fill(Arena *arena, const Field *field, void *slot, const json_t
 
 static ProtobufCMessage *message_empty(Arena *arena, const Type *type)
 {
-    ProtobufCMessage *message = arena_alloc(arena, type->sizeof_message);
+    ProtobufCMessage *message = arena_new(arena, 1, type->sizeof_message);
     protobuf_c_message_init(type, message);
     return message;
 }
@@ -114,7 +114,7 @@ static void field_fill(Arena *arena, ProtobufCMessage *message, const Field *fie
     size_t count = is_map(field) ? json_object_size(value) : json_array_size(value);
     if (count == 0)
         return;
-    void *slots = arena_alloc(arena, count * slot_size(field));
+    void *slots = arena_new(arena, count, slot_size(field));
     *(size_t *)member(message, field->quantifier_offset) = count;
     *(void **)member(message, field->offset) = slots;
     if (is_map(field))
@@ -135,7 +135,7 @@ static ProtobufCMessage *message_build(Arena *arena, const Type *type, const jso
     case SHAPE_RAW_JSON: {
         AUTO(buf_drop) Buf text = {0};
         doc_write_go(&text, value);
-        uint8_t *copy = memcpy(arena_alloc(arena, text.len), text.data, text.len);
+        uint8_t *copy = memcpy(arena_new(arena, 1, text.len), text.data, text.len);
         *(ProtobufCBinaryData *)member(message, fields[0].offset) = (ProtobufCBinaryData){text.len, copy};
         break;
     }

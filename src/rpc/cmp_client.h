@@ -1,0 +1,21 @@
+/* The plugins behind the sidecar sockets of a directory, as a PluginProvider. */
+#pragma once
+
+#include "plugin/provider.h"
+
+typedef struct {
+    const char *socket_dir;
+    const char *temp_dir;      /* where packed sources wait */
+    const StrList *exclusions; /* paths that are not sent */
+    size_t parallelism;        /* runs at once, in all sidecars together; 0: no limit */
+    int64_t timeout_ms;        /* of a run in a stock sidecar */
+} CmpClientOptions;
+
+typedef struct CmpClient CmpClient;
+/* What the options point to is borrowed for the client's life. */
+CmpClient *cmp_client_new(const CmpClientOptions *options);
+/* After the tasks that call it have ended. */
+void cmp_client_drop(CmpClient **client);
+
+/* Valid as long as the client. */
+const PluginProvider *cmp_client_provider(const CmpClient *client);

@@ -1,0 +1,15 @@
+/* The methods of Argo CD's gRPC services that Flotilla serves or calls. */
+#pragma once
+
+#include "io/grpc.h"
+
+extern const GrpcMethod RPC_HEALTH, RPC_VERSION, RPC_ASKPASS;
+
+extern const GrpcMethod RPC_CMP_CONFIGURATION, RPC_CMP_MATCH, RPC_CMP_GENERATE, RPC_CMP_PARAMETERS;
+
+extern const GrpcMethod RPC_GENERATE, RPC_GENERATE_WITH_FILES, RPC_UPDATE_REVISION, RPC_RESOLVE, RPC_TEST_REPOSITORY,
+    RPC_LIST_REFS, RPC_LIST_OCI_TAGS, RPC_LIST_APPS, RPC_LIST_PLUGINS, RPC_APP_DETAILS, RPC_COMMIT_METADATA,
+    RPC_CHART_DETAILS, RPC_OCI_METADATA, RPC_LIST_CHARTS, RPC_GIT_FILES, RPC_GIT_DIRECTORIES;
+
+/* The health and version services, which need no user pointer. */
+extern const GrpcRoute rpc_probe_routes[];

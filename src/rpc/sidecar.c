@@ -1,0 +1,135 @@
+#include "rpc/sidecar.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "io/pool.h"
+#include "rpc/methods.h"
+
+#define GREETING_TIMEOUT_MS (20 * SECOND_MS)
+#define CHUNK_SIZE (64 * KIB)
+
+typedef struct {
+    const char *dir;
+    const StrList *exclusions;
+    Parcel *parcel;
+} Packing;
+
+static Error *pack(void *user)
+{
+    Packing *packing = user;
+    return archive_pack(packing->dir, packing->exclusions, packing->parcel->fd, &packing->parcel->summary);
+}
+
+Error *parcel_pack(const char *dir, const StrList *exclusions, const char *temp_dir, Parcel **out)
+{
+    AUTO_FREE char *path = path_join(temp_dir, "parcel-XXXXXX");
+    AUTO(parcel_drop) Parcel *parcel = NEW(Parcel);
+    *parcel = (Parcel){.fd = mkostemp(path, O_CLOEXEC), .references = 1};
+    if (parcel->fd < 0)
+        return error_errno("creating a file in %s", temp_dir);
+    unlink(path);
+    TRY(error_wrap(pool_run(pack, &(Packing){dir, exclusions, parcel}), "packing the source"));
+    *out = MOVE(parcel);
+    return NULL;
+}
+
+Parcel *parcel_ref(Parcel *parcel)
+{
+    parcel->references++;
+    return parcel;
+}
+
+void parcel_drop(Parcel **slot)
+{
+    Parcel *parcel = MOVE(*slot);
+    if (!parcel || --parcel->references > 0)
+        return;
+    fd_drop(&parcel->fd);
+    free(parcel);
+}
+
+Sidecar *sidecar_new(const char *socket_path)
+{
+    AUTO_FREE char *address = text_printf("unix:%s", socket_path);
+    Sidecar *sidecar = NEW(Sidecar);
+    sidecar->path = text_dup(socket_path);
+    sidecar->client = grpc_client_new(address, NULL);
+    return sidecar;
+}
+
+void sidecar_drop(Sidecar **slot)
+{
+    Sidecar *sidecar = MOVE(*slot);
+    if (!sidecar)
+        return;
+    grpc_client_drop(&sidecar->client);
+    free(sidecar->path);
+    free(sidecar->incarnation);
+    free(sidecar);
+}
+
+Error *sidecar_greet(Sidecar *sidecar)
+{
+    struct stat file;
+    if (stat(sidecar->path, &file) < 0)
+        return error_errno("%s", sidecar->path);
+    AUTO_FREE char *incarnation =
+        text_printf("%ju/%jd.%ld", (uintmax_t)file.st_ino, (intmax_t)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
+    if (text_is(incarnation, sidecar->incarnation))
+        return NULL;
+    /* A stock sidecar that was told to stop removes its socket but goes on serving the old connection. */
+    grpc_client_reconnect(sidecar->client);
+    json_auto_t *reply = NULL;
+    TRY(grpc_call(sidecar->client, &RPC_CMP_CONFIGURATION, NULL, GREETING_TIMEOUT_MS, &reply));
+    text_set(&sidecar->incarnation, incarnation);
+    sidecar->discovers = doc_bool(reply, "isDiscoveryConfigured");
+    sidecar->wants_git_env = doc_bool(reply, "provideGitCreds");
+    sidecar->is_flotilla = doc_bool(reply, "isFlotilla");
+    return NULL;
+}
+
+static void env_append(json_t *entries, const json_t *env)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)env, name, value)
+        json_array_append_new(entries, json_pack("{s:s, s:O}", "name", name, "value", value));
+}
+
+static json_t *metadata_message(const Sidecar *sidecar, const Parcel *parcel, const PluginCall *call)
+{
+    json_t *message = json_pack("{s:{s:s, s:I, s:b, s:[], s:[]}}", "metadata", "checksum", parcel->summary.checksum.hex,
+                                "size", (json_int_t)parcel->summary.size, "fresh", call->fresh, "env", "gitEnv");
+    json_t *metadata = doc_get(message, "metadata");
+    AUTO_FREE char *app_path = path_clean(call->app_path ? call->app_path : "");
+    doc_set_str(metadata, "appRelPath", app_path);
+    doc_set_str(metadata, "appName", path_base(app_path));
+    env_append(doc_get(metadata, "env"), call->env);
+    if (sidecar->wants_git_env)
+        env_append(doc_get(metadata, sidecar->is_flotilla ? "gitEnv" : "env"), call->git_env);
+    return message;
+}
+
+Error *sidecar_upload(Sidecar *sidecar, const GrpcMethod *method, const Parcel *parcel, const PluginCall *call,
+                      int64_t timeout_ms, json_t **reply)
+{
+    AUTO(grpc_call_drop) GrpcCall *stream = NULL;
+    TRY(grpc_open(sidecar->client, method, timeout_ms, &stream));
+    json_auto_t *metadata = metadata_message(sidecar, parcel, call);
+    TRY(grpc_send(stream, metadata));
+    for (uint64_t sent = 0; sent < parcel->summary.size;) {
+        AUTO_FREE char *bytes = mem_resize(NULL, CHUNK_SIZE, 1);
+        ssize_t count = pread(parcel->fd, bytes, CHUNK_SIZE, (off_t)sent);
+        if (count <= 0)
+            return error_errno("reading the packed source");
+        json_auto_t *chunk = json_pack("{s:{s:o}}", "file", "chunk", json_stringn_nocheck(bytes, (size_t)count));
+        TRY(grpc_send(stream, chunk));
+        sent += (uint64_t)count;
+    }
+    return grpc_finish(stream, reply);
+}

@@ -1,0 +1,36 @@
+/* Calls to one plugin sidecar, Argo CD's or Flotilla's. */
+#pragma once
+
+#include "base/archive.h"
+#include "io/grpc.h"
+#include "plugin/provider.h"
+
+/* A packed source in a file without a name, so that nothing is left after a crash. Counted by reference. */
+typedef struct {
+    int fd;
+    ArchiveSummary summary;
+    size_t references;
+} Parcel;
+
+/* Waits. */
+MUST_USE Error *parcel_pack(const char *dir, const StrList *exclusions, const char *temp_dir, Parcel **out);
+Parcel *parcel_ref(Parcel *parcel);
+void parcel_drop(Parcel **parcel);
+
+typedef struct {
+    char *path;
+    GrpcClient *client;
+    /* Known after sidecar_greet, and kept while the socket file is the same. */
+    char *incarnation;
+    bool discovers, wants_git_env, is_flotilla;
+} Sidecar;
+
+Sidecar *sidecar_new(const char *socket_path);
+void sidecar_drop(Sidecar **sidecar);
+
+/* Learns the plugin's configuration. Waits, unless it is known. ERR_NOT_FOUND: there is no such socket. */
+MUST_USE Error *sidecar_greet(Sidecar *sidecar);
+
+/* Waits. Sends the parcel with the call's app_path, env, git_env and fresh. */
+MUST_USE Error *sidecar_upload(Sidecar *sidecar, const GrpcMethod *method, const Parcel *parcel, const PluginCall *call,
+                               int64_t timeout_ms, json_t **reply);
