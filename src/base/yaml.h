@@ -5,7 +5,7 @@
  *           wins, and anchors and merge keys are expanded. A text that is a series of JSON objects
  *           is read as JSON.
  * Encoding: UTF-8, or UTF-16 with a byte order mark; any line ends.
- * Errors:   ERR_INVALID, as "line 3: cause". The caller adds the file's name.
+ * Errors:   ERR_INVALID, or ERR_TOO_LARGE past a limit, as "line 3: cause". The caller adds the file's name.
  * Results:  share no value with each other, so an alias can be edited without touching its anchor.
  * Thread:   any. */
 #pragma once
@@ -32,9 +32,6 @@ MUST_USE Error *yamldoc_parse_all(Str text, json_t **out);
 
 /* *out is the only document, or JSON null if there is none. A second document is an error. */
 MUST_USE Error *yamldoc_parse(Str text, json_t **out);
-
-/* True if err came from a limit above rather than from the syntax. */
-bool yamldoc_hit_limit(const Error *err);
 
 /* Appends value as one block-style document with sorted keys, ending in a newline, without "---". */
 void yamldoc_write(Buf *out, const json_t *value);
