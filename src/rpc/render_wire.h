@@ -1,0 +1,12 @@
+/* Between render/source.h's structs and the messages of RepoServerService. The requests of its methods share their
+ * field names, so one conversion serves them all. Pure, but for the clock. */
+#pragma once
+
+#include "render/source.h"
+
+json_t *render_request_to_wire(const RenderRequest *request);
+/* The result borrows from message. */
+RenderRequest render_request_from_wire(const json_t *message);
+
+void render_result_to_wire(const RenderResult *result, json_t *message);
+MUST_USE Error *render_result_from_wire(const json_t *message, RenderResult **out);
