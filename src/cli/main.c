@@ -1,7 +1,7 @@
 #include "cli/flags.h"
 
 /* Each is defined in the file of its subject. */
-#define COMMANDS(row) /* row(name_command) */
+#define COMMANDS(row) row(health_test_command) row(jq_worker_command)
 
 #define DECLARE(command) extern const Command command;
 #define LIST(command) &command,

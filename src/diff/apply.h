@@ -15,6 +15,9 @@
  * metadata and annotations are fresh maps that the caller may change. */
 json_t *apply_creation(const json_t *target);
 
+/* What live's last-applied annotation holds; NULL if it is absent or not a JSON object. */
+json_t *apply_last_applied(const json_t *live);
+
 /* The three-way patch that takes live to target. *out is NULL when there is nothing to send ("unchanged"). Otherwise
  * its top level and its "metadata" (always present) are fresh maps, so the caller may add a resourceVersion.
  * schema is that of target's apiVersion; NULL only when schema_is_wanted says so or the server has no such document. */

@@ -1,7 +1,7 @@
 /* Whether a live object differs from its target, and what it would look like after a sync.
  *
- * The module does no I/O. What it cannot know it asks of a DiffOracle, and only when it must: an object that holds
- * everything its target says, and was last applied from that target, is settled without any question. The oracle may
+ * The module does no I/O. What it cannot know it asks of a DiffOracle, and only when it must: an object that was
+ * last applied from its target and has not drifted needs at most a schema. The oracle may
  * wait, so the caller keeps the Differ and the objects alive and unchanged until a call returns. Remember a verdict
  * for its target and resourceVersion: that is what keeps dry runs rare. */
 #pragma once
@@ -19,6 +19,12 @@
  * program failed on this input, which skips the rule. Any other error fails the comparison. */
 typedef Error *JqEvaluator(const char *program, const json_t *input, json_t **out);
 
+/* Which dry runs came to nothing, so that an object whose status keeps changing is not asked about again. Valid when
+ * zeroed; one serves the whole process. A newer entry may push out an older one, which costs one more dry run. */
+typedef struct {
+    uint64_t harmless[16384];
+} DiffMemo;
+
 typedef struct {
     void *user;
     /* Sets *out to a new reference to the schema of this apiVersion, or to NULL if the server has none. */
@@ -28,6 +34,7 @@ typedef struct {
      * difference that might be the server's defaulting counts as a difference. */
     Error *(*dry_run)(void *user, const json_t *live, PatchType type, const json_t *body, json_t **out);
     JqEvaluator *jq;
+    DiffMemo *memo; /* may be NULL */
 } DiffOracle;
 
 /* One Application's way of comparing: its ignoreDifferences, sync options and compare-options annotation, and the
@@ -48,6 +55,7 @@ typedef struct {
     bool modified;
     json_t *normalized_live;
     json_t *predicted_live;
+    bool provisional; /* the server gave no usable answer this time, so the verdict is not one to remember */
 } Diff;
 void diff_drop(Diff *diff);
 

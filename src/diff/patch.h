@@ -11,9 +11,8 @@ typedef enum { PATCH_MERGE, PATCH_STRATEGIC, PATCH_JSON, PATCH_APPLY } PatchType
 
 const char *patch_content_type(PatchType type);
 
-/* RFC 7386. The patch that turns the object from into the object to; {} when they are equal. */
-json_t *merge_patch_make(const json_t *from, const json_t *to);
-/* Deletes what original has and modified lacks, and sets what differs between current and modified. */
+/* An RFC 7386 patch that deletes what original (which may be NULL) has and modified lacks, and sets what differs
+ * between current and modified. The two-way patch is doc_merge_diff. */
 json_t *merge_patch_three_way(const json_t *original, const json_t *modified, const json_t *current);
 json_t *merge_patch_apply(const json_t *value, const json_t *patch);
 

@@ -26,6 +26,7 @@ typedef enum {
     SCHEMA_MAP,
     SCHEMA_LIST,
     SCHEMA_QUANTITY,
+    SCHEMA_BYTES, /* base64 */
 } SchemaShape;
 
 /* One place in a type. Every function below accepts NULL, for the schema too, and treats it as SCHEMA_ANY. */

@@ -33,9 +33,12 @@ HealthStatus health_worst(HealthStatus a, HealthStatus b);
 /* Names the directory, laid out as Argo CD's resource_customizations or holding one, from which scripts are read when a
  * kind first needs one. Process-wide; NULL forgets it and all that was read. Fails if it is not a directory. */
 MUST_USE Error *health_scripts_use(const char *dir);
+size_t health_scripts_count(void);
 
 /* False when health_assess can say no more of this kind than that an object is being deleted. */
 bool health_has_check(const Settings *settings, const char *group, const char *kind);
 
 /* live needs its apiVersion and kind. Loop thread only; never waits. */
 Health health_assess(const Settings *settings, const json_t *live);
+/* The same, but an object that is being deleted goes to its check like any other. Scripts' test cases expect that. */
+Health health_run_check(const Settings *settings, const json_t *live);

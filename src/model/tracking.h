@@ -54,3 +54,7 @@ bool tracking_is_self_reference(const Tracking *tracking, const json_t *live);
  * left as it is. Fails when labels or annotations are not maps of strings. */
 MUST_USE Error *tracking_stamp(const Tracking *tracking, json_t *object, const char *instance,
                                const char *default_namespace);
+
+/* The group of an object's apiVersion, as a view into it; empty for the core group. */
+Str object_api_group(const json_t *object);
+bool object_is_kind(const json_t *object, const char *group, const char *kind);

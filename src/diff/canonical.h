@@ -1,0 +1,22 @@
+/* The one spelling that the API server stores of values that can be written in several. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/str.h"
+#include "diff/schema.h"
+
+/* Appends a quantity as Kubernetes prints it: 0.5 is 500m, 1024Mi is 1Gi. False if it is none, or is beyond 10^27. */
+bool canonical_quantity(Buf *out, Str text);
+
+/* value with its quantities and base64 in that spelling, and without the null values of maps, which say nothing. */
+json_t *canonical_value(const SchemaNode *type, const json_t *value);
+
+/* The same for the knownTypeFields of a custom object. core is the schema of "v1". */
+json_t *canonical_known_fields(const Schema *core, const json_t *fields, const json_t *object);
+
+/* What needs no schema: creationTimestamp, a Secret's stringData, a role's empty or aggregated rules, and the order of
+ * Endpoints. The slot is edited by copying, as in diff/value.h. */
+void canonical_object(json_t **object, bool ignore_aggregated_roles);
+void canonical_secret(json_t **secret);

@@ -1,0 +1,158 @@
+/* A FieldsV1 set is a tree whose keys are "f:<field>", "k:<the key fields of a list item, as JSON>", "v:<a set's item>"
+ * and "." for the node itself. An owned value that has no parts, or is atomic, is an empty node. */
+#include "diff/fields.h"
+
+#include "base/doc.h"
+#include "diff/value.h"
+
+/* One place in two sets: that of the managers in question, and that of all managers. Either may be NULL. */
+typedef struct {
+    const json_t *chosen, *all;
+} Owners;
+
+void fields_add(json_t *set, const json_t *more)
+{
+    VALUE_EACH_MEMBER(key, inner, more)
+        fields_add(value_own_map(set, key), inner);
+}
+
+/* managers NULL: everybody's. */
+static json_t *fields_of(const json_t *object, const json_t *managers)
+{
+    json_t *set = json_object();
+    DOC_EACH(entry, doc_get(object, "metadata.managedFields"))
+        if (!managers || doc_array_has(managers, doc_str(entry, "manager")))
+            fields_add(set, doc_get(entry, "fieldsV1"));
+    return set;
+}
+
+static Owners owners_at(Owners owners, const char *element)
+{
+    return (Owners){json_object_get(owners.chosen, element), json_object_get(owners.all, element)};
+}
+
+static bool has_parts(const json_t *node)
+{
+    return json_object_size(node) > (json_object_get(node, ".") ? 1 : 0);
+}
+
+/* The position of the item with these key fields, or the list's size. A manifest may leave out a key field that has a
+ * default, such as a port's protocol, so an item that lacks some is the second choice. */
+static size_t find_item(const json_t *list, const json_t *keys)
+{
+    size_t second_choice = json_array_size(list);
+    DOC_EACH(item, list) {
+        size_t equal = 0, absent = 0;
+        VALUE_EACH_MEMBER(name, wanted, keys) {
+            equal += value_equal(json_object_get(item, name), wanted);
+            absent += !json_object_get(item, name);
+        }
+        if (equal > 0 && equal == json_object_size(keys))
+            return item_index;
+        if (equal > 0 && equal + absent == json_object_size(keys))
+            second_choice = MIN(second_choice, item_index);
+    }
+    return second_choice;
+}
+
+static json_t *item_keys(const char *element)
+{
+    return text_starts(element, "k:") ? doc_load(str_of(element + 2)) : NULL;
+}
+
+static void ignore_owned(Owners owners, json_t **target, json_t **live)
+{
+    VALUE_EACH_MEMBER(element, node, owners.chosen) {
+        Owners inner = owners_at(owners, element);
+        json_auto_t *keys = item_keys(element);
+        const char *name = text_starts(element, "f:") ? element + 2 : NULL;
+        size_t target_at = keys ? find_item(*target, keys) : 0, live_at = keys ? find_item(*live, keys) : 0;
+        if (!keys && !name)
+            continue;
+        json_auto_t *wanted = value_share(name ? json_object_get(*target, name) : json_array_get(*target, target_at));
+        json_auto_t *actual = value_share(name ? json_object_get(*live, name) : json_array_get(*live, live_at));
+        if (!wanted || !actual || value_equal(wanted, actual))
+            continue;
+        if (has_parts(inner.all)) {
+            ignore_owned(inner, &wanted, &actual);
+        } else if (name) {
+            value_replace_take(&wanted, NULL);
+            value_replace_take(&actual, NULL);
+        }
+        if (name) {
+            value_set_take(target, name, MOVE(wanted));
+            value_set_take(live, name, MOVE(actual));
+        } else {
+            value_set_item_take(target, target_at, MOVE(wanted));
+            value_set_item_take(live, live_at, MOVE(actual));
+        }
+    }
+}
+
+void fields_ignore_managers(const json_t *managers, json_t **target, json_t **live)
+{
+    json_auto_t *chosen = fields_of(*live, managers), *all = fields_of(*live, NULL);
+    ignore_owned((Owners){chosen, all}, target, live);
+}
+
+static json_t *revert(Owners owners, const json_t *answer, const json_t *live);
+
+static json_t *revert_list(Owners owners, const json_t *answer, const json_t *live)
+{
+    size_t count = json_array_size(answer);
+    AUTO_FREE const char **elements = (const char **)mem_new(count + 1, sizeof(char *));
+    json_auto_t *some_keys = NULL;
+    VALUE_EACH_MEMBER(element, node, owners.all) {
+        json_t *keys = item_keys(element);
+        if (keys) {
+            elements[find_item(answer, keys)] = element;
+            value_replace_take(&some_keys, keys);
+        }
+    }
+    json_t *result = json_array();
+    DOC_EACH(item, answer) {
+        json_auto_t *keys = some_keys ? value_cut_to(some_keys, item) : NULL;
+        json_t *reverted;
+        if (keys) {
+            Owners inner = elements[item_index] ? owners_at(owners, elements[item_index]) : (Owners){0};
+            const json_t *before = json_array_get(live, find_item(live, keys));
+            reverted = !before && inner.chosen ? value_share(item) : revert(inner, item, before);
+        } else {
+            AUTO_FREE char *text = doc_dump(item);
+            AUTO_FREE char *element = text_printf("v:%s", text);
+            bool stays = json_object_get(owners.chosen, element);
+            DOC_EACH(before, live)
+                stays = stays || value_equal(before, item);
+            reverted = stays ? value_share(item) : NULL;
+        }
+        if (reverted)
+            json_array_append_new(result, reverted);
+    }
+    return result;
+}
+
+/* NULL when the value is nobody's but a webhook's. What the answer lacks stays away: the apply removed it. */
+static json_t *revert(Owners owners, const json_t *answer, const json_t *live)
+{
+    if (value_equal(answer, live) || (!owners.chosen && !live))
+        return value_share(live);
+    if (owners.chosen && !has_parts(owners.all))
+        return value_share(answer);
+    if (json_is_array(answer) && has_parts(owners.all))
+        return revert_list(owners, answer, live);
+    if (!json_is_object(answer))
+        return value_share(live);
+    json_t *result = value_share(answer);
+    VALUE_EACH_MEMBER(key, member, answer) {
+        AUTO_FREE char *element = text_printf("f:%s", key);
+        value_set_take(&result, key, revert(owners_at(owners, element), member, json_object_get(live, key)));
+    }
+    return result;
+}
+
+json_t *fields_revert_foreign(const json_t *answer, const json_t *live, const char *manager)
+{
+    json_auto_t *managers = json_pack("[s]", manager);
+    json_auto_t *chosen = fields_of(answer, managers), *all = fields_of(answer, NULL);
+    return revert((Owners){chosen, all}, answer, live);
+}

@@ -1,0 +1,18 @@
+/* Judging a locally predicted object, which the server has not yet defaulted, against the live one. */
+#pragma once
+
+#include <jansson.h>
+
+#include "diff/schema.h"
+
+typedef enum {
+    VERDICT_SAME,
+    VERDICT_UNSURE, /* only absent fields and zero values differ, and the server may default or drop those */
+    VERDICT_DIFFERENT,
+} Verdict;
+
+/* type is NULL for a kind that is not built in. */
+Verdict verdict_of(const SchemaNode *type, const json_t *predicted, const json_t *live);
+
+/* Whether live has all that target says, with lists equal as wholes. */
+bool verdict_is_covered(const json_t *target, const json_t *live);

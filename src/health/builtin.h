@@ -1,0 +1,13 @@
+/* The health checks that need no script. Their messages are those that Argo CD's users and alerts know. */
+#pragma once
+
+#include "health/health.h"
+
+bool builtin_health_exists(Str group, const char *kind);
+/* HEALTH_NONE for a kind without a check. */
+Health builtin_health(const json_t *live);
+
+/* An empty message becomes NULL. */
+Health health_of(HealthStatus status, const char *format, ...) PRINTF_LIKE(2, 3);
+/* The result of a check that failed. Consumes err. */
+Health health_failure(Error *err);
