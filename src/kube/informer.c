@@ -1,0 +1,221 @@
+#include "kube/informer.h"
+
+#include <stdlib.h>
+
+#include "base/arena.h"
+#include "base/doc.h"
+#include "base/log.h"
+#include "base/map.h"
+#include "io/task.h"
+#include "kube/skim.h"
+#include "kube/watch.h"
+
+typedef struct {
+    uint64_t list; /* the last one that it was seen in or after */
+    const char *resource_version;
+    char uid[];
+} Known;
+
+struct KubeInformer {
+    size_t references; /* the owner's, and one for each callback or wait under way */
+    KubeClient *client;
+    KubeInformerSpec spec;
+    WatchSpec watch;
+    Arena strings;
+    Task *task;
+    Map known; /* "namespace/name" to Known */
+    uint64_t list;
+    bool listed, dropped;
+    Error *failure;
+    Signal changed;
+};
+
+static KubeInformer *informer_hold(KubeInformer *informer)
+{
+    informer->references++;
+    return informer;
+}
+
+static void informer_release(KubeInformer **slot)
+{
+    KubeInformer *informer = MOVE(*slot);
+    if (--informer->references > 0)
+        return;
+    map_clear(&informer->known, free);
+    arena_drop(&informer->strings);
+    error_drop(&informer->failure);
+    kube_client_drop(&informer->client);
+    free(informer);
+}
+
+static const char *metadata_text(Arena *arena, Str metadata, const char *field)
+{
+    AUTO(buf_drop) Buf text = {0};
+    skim_decode(skim_get(metadata, field), &text);
+    return arena_copy(arena, buf_view(&text));
+}
+
+static KubeEvent event_of(Arena *arena, const WatchEvent *event)
+{
+    return (KubeEvent){.deleted = event->step == WATCH_DELETED,
+                       .ns = metadata_text(arena, event->metadata, "namespace"),
+                       .name = metadata_text(arena, event->metadata, "name"),
+                       .uid = metadata_text(arena, event->metadata, "uid"),
+                       .resource_version = arena_copy(arena, event->resource_version),
+                       .text = event->text};
+}
+
+static void deliver(KubeInformer *informer, const KubeEvent *event)
+{
+    if (!informer->dropped)
+        informer->spec.on_event(informer->spec.user, event);
+}
+
+static void report_missed_deletion(KubeInformer *informer, const char *key)
+{
+    AUTO_FREE char *ns = text_dup(key);
+    AUTO_FREE Known *known = map_remove(&informer->known, ns);
+    char *name = strchr(ns, '/');
+    *name++ = '\0';
+    json_auto_t *stub =
+        json_pack("{ss ss s{ss ss ss}}", "apiVersion", informer->watch.api_version, "kind", informer->watch.kind,
+                  "metadata", "name", name, "uid", known->uid, "resourceVersion", known->resource_version);
+    if (stub)
+        doc_set_nonempty(stub, "metadata.namespace", ns);
+    AUTO_FREE char *text = doc_dump(stub);
+    deliver(informer, &(KubeEvent){true, ns, name, known->uid, known->resource_version, str_of(text)});
+}
+
+static Known *known_new(const KubeEvent *event, uint64_t list)
+{
+    size_t uid_size = strlen(event->uid) + 1, version_size = strlen(event->resource_version) + 1;
+    Known *known = mem_new(1, sizeof(Known) + uid_size + version_size);
+    known->list = list;
+    memcpy(known->uid, event->uid, uid_size);
+    known->resource_version = memcpy(known->uid + uid_size, event->resource_version, version_size);
+    return known;
+}
+
+static void on_object(KubeInformer *informer, const WatchEvent *raw)
+{
+    AUTO(arena_drop) Arena arena = {0};
+    KubeEvent event = event_of(&arena, raw);
+    const char *key = arena_printf(&arena, "%s/%s", event.ns, event.name);
+    Known *known = map_get(&informer->known, key);
+    if (known && !text_is(known->uid, event.uid)) {
+        report_missed_deletion(informer, key);
+    } else if (known && raw->step == WATCH_ITEM && text_is(known->resource_version, event.resource_version)) {
+        known->list = informer->list;
+        return;
+    }
+    free(event.deleted ? map_remove(&informer->known, key)
+                       : map_put(&informer->known, key, known_new(&event, informer->list)));
+    deliver(informer, &event);
+}
+
+static void on_listed(KubeInformer *informer)
+{
+    for (MapIter it = map_iter(&informer->known); map_next(&it);)
+        if (((Known *)it.value)->list != informer->list)
+            report_missed_deletion(informer, it.key);
+    informer->listed = true;
+    signal_wake_all(&informer->changed);
+    if (informer->spec.on_listed && !informer->dropped)
+        informer->spec.on_listed(informer->spec.user);
+}
+
+static void on_outcome(KubeInformer *informer, const Error *err)
+{
+    /* Expired history is routine, and the list that follows makes up for it. */
+    if (err ? err->code == 410 : !informer->failure)
+        return;
+    bool first = !informer->failure;
+    error_drop(&informer->failure);
+    informer->failure = error_copy(err);
+    signal_wake_all(&informer->changed);
+    if (informer->spec.on_error)
+        informer->spec.on_error(informer->spec.user, err);
+    else if (err && first)
+        log_warn("%s", err->message);
+}
+
+static void handle(void *user, const WatchEvent *event)
+{
+    AUTO(informer_release) KubeInformer *informer = informer_hold(user);
+    if (event->step == WATCH_LISTING)
+        informer->list++;
+    else if (event->step == WATCH_LISTED)
+        on_listed(informer);
+    else if (event->step == WATCH_OPEN || event->step == WATCH_FAILED)
+        on_outcome(informer, event->error);
+    else
+        on_object(informer, event);
+}
+
+static void follow(void *user)
+{
+    AUTO(informer_release) KubeInformer *informer = informer_hold(user);
+    kube_watch(informer->client, &informer->watch);
+}
+
+KubeInformer *kube_informer_start(KubeClient *client, const KubeInformerSpec *spec)
+{
+    KubeInformer *informer = NEW(KubeInformer);
+    Arena *strings = &informer->strings;
+    informer->references = 1;
+    informer->client = kube_client_ref(client);
+    informer->spec = *spec;
+    informer->watch = (WatchSpec){.api_version = arena_copy(strings, str_of(spec->api_version)),
+                                  .kind = arena_copy(strings, str_of(spec->kind)),
+                                  .plural = arena_copy(strings, str_of(spec->plural)),
+                                  .ns = arena_copy(strings, str_of(spec->ns)),
+                                  .label_selector = arena_copy(strings, str_of(spec->label_selector)),
+                                  .field_selector = arena_copy(strings, str_of(spec->field_selector)),
+                                  .handle = handle,
+                                  .user = informer};
+    informer->task = task_start(follow, informer);
+    return informer;
+}
+
+void kube_informer_drop(KubeInformer **informer)
+{
+    KubeInformer *self = MOVE(*informer);
+    if (!self)
+        return;
+    self->dropped = true;
+    signal_wake_all(&self->changed);
+    task_drop(&self->task);
+    informer_release(&self);
+}
+
+bool kube_informer_listed(const KubeInformer *informer)
+{
+    return informer->listed;
+}
+
+Error *kube_informer_wait(KubeInformer *informer)
+{
+    AUTO(informer_release) KubeInformer *held = informer_hold(informer);
+    while (!informer->listed && !informer->failure && !informer->dropped)
+        TRY(signal_wait(&informer->changed, NO_TIMEOUT));
+    if (informer->listed)
+        return NULL;
+    return informer->failure ? error_copy(informer->failure) : error_new(ERR_UNAVAILABLE, "the watch was stopped");
+}
+
+static void handle_plain_list(void *user, const WatchEvent *raw)
+{
+    const KubeInformerSpec *spec = user;
+    if (raw->step != WATCH_ITEM)
+        return;
+    AUTO(arena_drop) Arena arena = {0};
+    KubeEvent event = event_of(&arena, raw);
+    spec->on_event(spec->user, &event);
+}
+
+Error *kube_list(KubeClient *client, const KubeInformerSpec *spec)
+{
+    WatchSpec watch = {spec->api_version,    spec->kind,           spec->plural,      spec->ns,
+                       spec->label_selector, spec->field_selector, handle_plain_list, (void *)spec};
+    return kube_watch_list(client, &watch);
+}

@@ -1,0 +1,70 @@
+/* Private to src/kube: the client's state. */
+#pragma once
+
+#include "base/map.h"
+#include "io/http.h"
+#include "kube/credentials.h"
+#include "kube/discovery.h"
+#include "kube/throttle.h"
+
+/* One connection, as far as HTTP/2 allows. */
+typedef struct {
+    KubeClient *client;
+    HttpClient *http;
+    size_t watches;
+    int64_t heard_ms; /* when the server last sent anything on it */
+    Task *prober;
+} Lane;
+
+enum { MAX_WATCH_LANES = 16 };
+
+typedef struct {
+    Map interned;                        /* every KubeResource ever served */
+    Map by_name;                         /* "group/version/Kind" and "group//Kind" to those served now */
+    VEC(const KubeResource *) resources; /* served now */
+    json_t *failures, *api_versions;
+    char *server_version;
+    uint64_t generation, fingerprint;
+    uint64_t begun, ended; /* attempts, so that callers can share one */
+    int64_t ended_ms;
+    Error *failure; /* of the last attempt */
+    Gate gate;
+} Discovery;
+
+struct KubeClient {
+    size_t references;
+    KubeConfig config;
+    char *user_agent, *host;
+    bool read_only, compress, bypass_proxy;
+    Credentials credentials;
+    Lane requests, urgent, watching[MAX_WATCH_LANES];
+    Throttle throttle;
+    Gate in_flight, listing;
+    Discovery discovery;
+};
+
+/* One attempt, whose 2xx body goes to sink. A watch gets a watch lane, and anything else waits for a turn to list.
+ * *retry_after_ms is what a refusal asked for, else 0. Waits. */
+MUST_USE Error *kube_stream(KubeClient *client, const KubeRequest *request, bool watch, HttpSink *sink, void *user,
+                            int64_t *retry_after_ms);
+
+/* The error for an HTTP status and its body. */
+ERROR_RESULT Error *kube_status_error(int code, Str body);
+
+/* What one attempt needs besides its request. */
+typedef struct {
+    Lane *lane;
+    HttpSink *sink; /* NULL: the body is buffered */
+    void *user;
+    bool watch;
+    bool refused; /* set if the guard stopped it */
+} Exchange;
+
+/* One request with the credentials in force; any HTTP status is a success. Waits. */
+MUST_USE Error *kube_exchange(Exchange *exchange, const KubeRequest *request, HttpResponse *response);
+/* The lane with room for one more watch. The caller gives it back with lane_leave. */
+Lane *lane_join(KubeClient *client);
+void lane_leave(Lane **lane);
+void lane_drop(Lane *lane);
+
+void discovery_drop(Discovery *discovery);

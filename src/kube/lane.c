@@ -1,0 +1,176 @@
+/* Connections to the API server, and single exchanges on them.
+ *
+ * Watches are spread over several connections because libcurl visits every stream of a connection whenever one of them
+ * has data. A quiet watch looks the same as a connection that a load balancer has forgotten, so a silent lane is asked
+ * for /version, and is closed if nothing at all comes back. */
+#include "kube/internal.h"
+
+#include "base/clock.h"
+#include "base/doc.h"
+#include "base/metrics.h"
+
+enum { WATCHES_PER_LANE = 10, SILENCE_MS = 30000, PROBE_TIMEOUT_MS = 15000, REQUEST_TIMEOUT_MS = 60000 };
+
+static Metric requests = {"argocd_kubectl_requests_total", "Requests to Kubernetes.", METRIC_COUNTER,
+                          .labels = {"host", "method", "code"}};
+static Metric durations = {"argocd_kubectl_request_duration_seconds", "Time to Kubernetes' reply, watches aside.",
+                           METRIC_HISTOGRAM, .labels = {"host", "verb"}, .bounds = {0.005, 0.1, 0.5, 2, 8, 30}};
+
+static void add_impersonation(StrList *headers, const json_t *user)
+{
+    if (*doc_str(user, "as"))
+        strlist_addf(headers, "Impersonate-User: %s", doc_str(user, "as"));
+    if (*doc_str(user, "as-uid"))
+        strlist_addf(headers, "Impersonate-Uid: %s", doc_str(user, "as-uid"));
+    DOC_EACH(group, doc_get(user, "as-groups"))
+        strlist_addf(headers, "Impersonate-Group: %s", doc_str(group, ""));
+    const char *key;
+    json_t *values;
+    json_object_foreach(doc_get(user, "as-user-extra"), key, values) {
+        AUTO(buf_drop) Buf escaped = {0};
+        buf_add_url_escaped(&escaped, str_of(key));
+        DOC_EACH(value, values)
+            strlist_addf(headers, "Impersonate-Extra-%s: %s", buf_text(&escaped), doc_str(value, ""));
+    }
+}
+
+static StrList headers_for(const KubeClient *client, const KubeRequest *request, bool secure)
+{
+    StrList headers = strlist_of(client->user_agent);
+    strlist_addf(&headers, "Accept: %s", request->accept ? request->accept : KUBE_JSON);
+    if (request->body.len > 0)
+        strlist_addf(&headers, "Content-Type: %s", request->content_type ? request->content_type : KUBE_JSON);
+    if (secure && client->credentials.token.len > 0)
+        strlist_addf(&headers, "Authorization: Bearer %s", buf_text(&client->credentials.token));
+    if (!text_empty(request->impersonate))
+        strlist_addf(&headers, "Impersonate-User: %s", request->impersonate);
+    else
+        add_impersonation(&headers, client->config.user);
+    return headers;
+}
+
+typedef struct {
+    Exchange *exchange;
+    const KubeRequest *request;
+} Hooks;
+
+static Error *on_chunk(void *user, Str chunk)
+{
+    Exchange *exchange = ((Hooks *)user)->exchange;
+    exchange->lane->heard_ms = clock_ms();
+    return exchange->sink(exchange->user, chunk);
+}
+
+static Error *ask_guard(void *user)
+{
+    Hooks *hooks = user;
+    Error *err = hooks->request->guard(hooks->request->guard_user);
+    hooks->exchange->refused = err != NULL;
+    return err;
+}
+
+static HttpRequest transport_for(const KubeClient *client, bool secure)
+{
+    const json_t *cluster = client->config.cluster;
+    const Credentials *credentials = &client->credentials;
+    HttpRequest http = {.tls = {.ca = buf_view(&credentials->ca),
+                                .cert = buf_view(&credentials->cert),
+                                .key = buf_view(&credentials->key),
+                                .server_name = doc_str(cluster, "tls-server-name"),
+                                .insecure = doc_bool(cluster, "insecure-skip-tls-verify")},
+                        .proxy = client->bypass_proxy ? "" : NULL,
+                        .timeout_ms = client->config.request_timeout_ms};
+    if (*doc_str(cluster, "proxy-url")) {
+        http.proxy = doc_str(cluster, "proxy-url");
+        http.no_proxy = "";
+    }
+    if (secure && credentials->token.len == 0) {
+        http.username = doc_str(client->config.user, "username");
+        http.password = doc_str(client->config.user, "password");
+    }
+    return http;
+}
+
+static void count_exchange(const Exchange *exchange, const char *method, int status, int64_t started_ms)
+{
+    const char *host = exchange->lane->client->host;
+    AUTO_FREE char *code = status ? text_printf("%d", status) : text_dup("<error>");
+    metric_add(&requests, 1, LABELS(host, method, code));
+    if (!exchange->watch)
+        metric_observe(&durations, (double)(clock_ms() - started_ms) / 1000, LABELS(host, method));
+}
+
+Error *kube_exchange(Exchange *exchange, const KubeRequest *request, HttpResponse *response)
+{
+    Lane *lane = exchange->lane;
+    KubeClient *client = lane->client;
+    AUTO_FREE char *url = text_printf("%s%s", kube_client_server(client), request->path);
+    /* As in kubectl, credentials never travel in the clear. */
+    bool secure = text_starts(url, "https://");
+    AUTO(strlist_drop) StrList headers = headers_for(client, request, secure);
+    Hooks hooks = {exchange, request};
+    HttpRequest http = transport_for(client, secure);
+    http.method = request->method ? request->method : "GET";
+    http.url = url;
+    http.headers = (const char *const *)headers.items;
+    http.body = request->body;
+    http.compress = client->compress && !exchange->watch;
+    http.max_bytes = exchange->sink ? SIZE_MAX : 0;
+    http.guard = request->guard ? ask_guard : NULL;
+    http.guard_user = &hooks;
+    if (request->timeout_ms || !http.timeout_ms)
+        http.timeout_ms = request->timeout_ms ? request->timeout_ms : REQUEST_TIMEOUT_MS;
+    if (!lane->http)
+        lane->http = http_client_new();
+
+    int64_t started_ms = clock_ms();
+    Error *err = http_stream(lane->http, &http, exchange->sink ? on_chunk : NULL, &hooks, response);
+    if (error_is(err, ERR_CANCELLED) || exchange->refused)
+        return err;
+    count_exchange(exchange, http.method, response->status, started_ms);
+    if (!err)
+        lane->heard_ms = clock_ms();
+    else if (error_is(err, ERR_TIMEOUT) && lane->heard_ms <= started_ms)
+        http_client_reset(lane->http, "the connection stopped answering");
+    return err;
+}
+
+static void probe_while_silent(void *user)
+{
+    Lane *lane = user;
+    while (!error_discard(task_sleep(MAX(lane->heard_ms + SILENCE_MS - clock_ms(), SECOND_MS)))) {
+        if (clock_ms() - lane->heard_ms < SILENCE_MS)
+            continue;
+        AUTO(http_response_drop) HttpResponse response = {0};
+        KubeRequest probe = {.path = "/version", .timeout_ms = PROBE_TIMEOUT_MS};
+        if (error_discard(kube_exchange(&(Exchange){.lane = lane}, &probe, &response)))
+            lane->heard_ms = clock_ms();
+    }
+}
+
+Lane *lane_join(KubeClient *client)
+{
+    Lane *lane = &client->watching[0];
+    for (size_t i = 1; i < MAX_WATCH_LANES && lane->watches >= WATCHES_PER_LANE; i++)
+        if (client->watching[i].watches < lane->watches)
+            lane = &client->watching[i];
+    if (lane->watches++ == 0) {
+        lane->client = client;
+        lane->heard_ms = clock_ms();
+        lane->prober = task_start(probe_while_silent, lane);
+    }
+    return lane;
+}
+
+void lane_leave(Lane **lane)
+{
+    Lane *self = MOVE(*lane);
+    if (self && --self->watches == 0)
+        task_drop(&self->prober);
+}
+
+void lane_drop(Lane *lane)
+{
+    task_drop(&lane->prober);
+    http_client_drop(&lane->http);
+}

@@ -1,0 +1,223 @@
+#include "kube/watch.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "kube/internal.h"
+#include "kube/skim.h"
+#include "kube/splitter.h"
+
+#define PAGE_SIZE "500"
+enum {
+    PAGE_TIMEOUT_MS = 120000,
+    MAX_PAGE_RETRIES = 10,
+    WATCH_MIN_S = 300, /* and up to twice that, so that watches do not all end together */
+    WATCH_GRACE_S = 30,
+    HEALTHY_WATCH_MS = 2000,
+    FIRST_BACKOFF_MS = 200,
+    MAX_BACKOFF_MS = 10000,
+};
+
+/* On the heap and counted, because a handler may drop the task while a chunk is still being read. */
+typedef struct {
+    size_t references;
+    bool abandoned;
+    KubeClient *client;
+    const WatchSpec *spec;
+    Splitter splitter;
+    Buf position; /* the resourceVersion to resume from; empty when a list is needed */
+    int64_t retry_after_ms, opened_ms;
+} Follower;
+
+static void follower_release(Follower **slot)
+{
+    Follower *follower = MOVE(*slot);
+    if (--follower->references > 0)
+        return;
+    splitter_drop(&follower->splitter);
+    buf_drop(&follower->position);
+    free(follower);
+}
+
+static void follower_drop(Follower **slot)
+{
+    (*slot)->abandoned = true;
+    follower_release(slot);
+}
+
+static Follower *follower_new(KubeClient *client, const WatchSpec *spec)
+{
+    Follower *follower = NEW(Follower);
+    *follower = (Follower){.references = 1, .client = client, .spec = spec};
+    return follower;
+}
+
+static Error *emit(Follower *follower, WatchEvent event)
+{
+    follower->spec->handle(follower->spec->user, &event);
+    return follower->abandoned ? error_new(ERR_CANCELLED, "cancelled") : NULL;
+}
+
+/* For steps that are reported from the task itself. */
+static Error *emit_in_task(Follower *follower, WatchEvent event)
+{
+    if (!task_is_cancelled())
+        follower->spec->handle(follower->spec->user, &event);
+    return task_is_cancelled() ? error_new(ERR_CANCELLED, "cancelled") : NULL;
+}
+
+static WatchEvent event_about(WatchStep step, Str object)
+{
+    Str metadata = skim_get(object, "metadata");
+    return (WatchEvent){step, object, metadata, skim_plain(skim_get(metadata, "resourceVersion"))};
+}
+
+static void set_position(Follower *follower, Str resource_version)
+{
+    buf_resize(&follower->position, 0);
+    buf_append(&follower->position, resource_version);
+}
+
+/* Items of built-in kinds come without apiVersion and kind, and start with their metadata. */
+static Error *on_item(void *user, Str item)
+{
+    Follower *follower = user;
+    AUTO(buf_drop) Buf typed = {0};
+    if (str_starts(item, "{\"metadata\":") || skim_get(item, "kind").len == 0) {
+        buf_printf(&typed, "{\"kind\":\"%s\",\"apiVersion\":\"%s\",", follower->spec->kind,
+                   follower->spec->api_version);
+        buf_append(&typed, (Str){item.ptr + 1, item.len - 1});
+        item = buf_view(&typed);
+    }
+    return emit(follower, event_about(WATCH_ITEM, item));
+}
+
+static Error *on_watch_event(void *user, Str text)
+{
+    Follower *follower = user;
+    Str type = skim_plain(skim_get(text, "type")), object = skim_get(text, "object");
+    if (str_is(type, "ERROR")) {
+        int64_t code = 500;
+        str_to_int(skim_get(object, "code"), &code);
+        return kube_status_error((int)code, object);
+    }
+    WatchEvent event = event_about(str_is(type, "DELETED") ? WATCH_DELETED : WATCH_CHANGED, object);
+    if (event.metadata.len == 0)
+        return error_new(ERR_UNAVAILABLE, "a watch event has no object");
+    if (event.resource_version.len > 0)
+        set_position(follower, event.resource_version);
+    return str_is(type, "BOOKMARK") ? NULL : emit(follower, event);
+}
+
+static Error *on_chunk(void *user, Str chunk)
+{
+    AUTO(follower_release) Follower *follower = user;
+    follower->references++;
+    if (chunk.len > 0 || follower->splitter.list)
+        return splitter_feed(&follower->splitter, chunk);
+    follower->opened_ms = clock_ms();
+    return emit(follower, (WatchEvent){.step = WATCH_OPEN});
+}
+
+static Buf collection_path(const WatchSpec *spec)
+{
+    Buf path = {0};
+    kube_path(&path, spec->api_version, spec->plural, spec->ns, NULL);
+    kube_query(&path, "labelSelector", spec->label_selector);
+    kube_query(&path, "fieldSelector", spec->field_selector);
+    return path;
+}
+
+static Error *stream(Follower *follower, const Buf *path, bool watch, int64_t timeout_ms)
+{
+    splitter_drop(&follower->splitter);
+    follower->splitter = (Splitter){.list = !watch, .visit = watch ? on_watch_event : on_item, .user = follower};
+    KubeRequest request = {.path = buf_text(path), .timeout_ms = timeout_ms};
+    return kube_stream(follower->client, &request, watch, on_chunk, follower, &follower->retry_after_ms);
+}
+
+static Error *list_page(Follower *follower, const char *token)
+{
+    AUTO(buf_drop) Buf path = collection_path(follower->spec);
+    kube_query(&path, "limit", PAGE_SIZE);
+    kube_query(&path, "continue", token);
+    for (unsigned tries = 0;; tries++) {
+        Error *err = stream(follower, &path, false, PAGE_TIMEOUT_MS);
+        if (!err)
+            break;
+        if (err->code != 429 || tries == MAX_PAGE_RETRIES)
+            return err;
+        error_drop(&err);
+        TRY(task_sleep(follower->retry_after_ms + backoff_ms(tries, FIRST_BACKOFF_MS, MAX_BACKOFF_MS)));
+    }
+    /* Anything less must not pass for an empty list. */
+    if (!splitter_is_whole(&follower->splitter) || skim_get(buf_view(&follower->splitter.envelope), "items").len == 0)
+        return error_new(ERR_UNAVAILABLE, "the reply is not a complete list");
+    return NULL;
+}
+
+/* With no resourceVersion, a list is at least as new as every write that was answered before it began. */
+static Error *list_all(Follower *follower)
+{
+    AUTO(buf_drop) Buf token = {0};
+    Str metadata;
+    TRY(emit_in_task(follower, (WatchEvent){.step = WATCH_LISTING}));
+    do {
+        TRY(list_page(follower, buf_text(&token)));
+        metadata = skim_get(buf_view(&follower->splitter.envelope), "metadata");
+        buf_resize(&token, 0);
+        skim_decode(skim_get(metadata, "continue"), &token);
+    } while (token.len > 0);
+    set_position(follower, skim_plain(skim_get(metadata, "resourceVersion")));
+    return emit_in_task(follower,
+                        (WatchEvent){.step = WATCH_LISTED, .resource_version = buf_view(&follower->position)});
+}
+
+static Error *watch_once(Follower *follower)
+{
+    int64_t seconds = WATCH_MIN_S + (int64_t)random_below(WATCH_MIN_S);
+    AUTO(buf_drop) Buf path = collection_path(follower->spec);
+    kube_query(&path, "watch", "true");
+    kube_query(&path, "resourceVersion", buf_text(&follower->position));
+    buf_printf(&path, "&allowWatchBookmarks=true&timeoutSeconds=%d", (int)seconds);
+    return stream(follower, &path, true, (seconds + WATCH_GRACE_S) * SECOND_MS);
+}
+
+/* 410: history was compacted. 504: our position is ahead of the server's, as after a restore. 404: a CRD went. */
+static bool needs_list(const Error *err)
+{
+    return err && (err->code == 410 || err->code == 504 || err->code == 404 || err->code == 400);
+}
+
+void kube_watch(KubeClient *client, const WatchSpec *spec)
+{
+    AUTO(follower_drop) Follower *follower = follower_new(client, spec);
+    for (unsigned failures = 0;;) {
+        follower->opened_ms = 0;
+        AUTO(error_drop) Error *err = follower->position.len == 0 ? list_all(follower) : NULL;
+        if (!err)
+            err = watch_once(follower);
+        if (task_is_cancelled())
+            return;
+        if (needs_list(err))
+            set_position(follower, STR(""));
+        if (follower->opened_ms && clock_ms() - follower->opened_ms >= HEALTHY_WATCH_MS)
+            failures = 0;
+        if (err) {
+            err = error_wrap(err, "watching %s of %s", spec->plural, spec->api_version);
+            error_discard(emit_in_task(follower, (WatchEvent){.step = WATCH_FAILED, .error = err}));
+        }
+        int64_t delay = failures == 0 ? 0 : backoff_ms(failures - 1, FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
+        failures++;
+        if (error_discard(task_sleep(delay + follower->retry_after_ms)))
+            return;
+    }
+}
+
+Error *kube_watch_list(KubeClient *client, const WatchSpec *spec)
+{
+    AUTO(kube_client_drop) KubeClient *held = kube_client_ref(client);
+    AUTO(follower_drop) Follower *follower = follower_new(client, spec);
+    return list_all(follower);
+}
