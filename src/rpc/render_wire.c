@@ -57,6 +57,13 @@ json_t *render_request_to_wire(const RenderRequest *request)
     return message;
 }
 
+/* Time on the way only moves this later, which is the safe side. */
+int64_t wire_fresh_since(const json_t *message)
+{
+    int64_t ago = MAX(doc_int(message, "freshAgoMs"), 0), now = clock_ms();
+    return MAX(now - ago, 1);
+}
+
 RenderRequest render_request_from_wire(const json_t *message)
 {
     RenderRequest request = {.priority = (int)doc_int(message, "priority")};
@@ -69,9 +76,8 @@ RenderRequest render_request_from_wire(const json_t *message)
         else
             *(bool *)member = doc_bool(message, members[i].field);
     }
-    /* Time on the way only moves this later, which is the safe side. */
     if (request.no_cache || doc_bool(message, "noRevisionCache"))
-        request.fresh_since_ms = MAX(clock_ms() - MAX(doc_int(message, "freshAgoMs"), 0), 1);
+        request.fresh_since_ms = wire_fresh_since(message);
     return request;
 }
 
