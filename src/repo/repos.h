@@ -51,7 +51,8 @@ typedef struct {
      * call that started after it. Pass the time at which freshness was first asked for, so that queued requests share
      * a call, or else the present. */
     int64_t fresh_after_ms;
-    bool no_cache; /* a hard refresh: a chart is downloaded again. Implies fresh. */
+    bool no_cache;         /* a hard refresh: a chart is downloaded again. Implies fresh. */
+    bool pass_credentials; /* helm.passCredentials: also to a chart that the index places on another host */
 } RepoQuery;
 
 /* *out, released with free(), is a full commit id, a chart version or a digest. A full commit id, a plain chart
@@ -68,8 +69,8 @@ MUST_USE Error *repos_test(Repos *repos, const json_t *repository);
 MUST_USE Error *repos_list_refs(Repos *repos, const json_t *repository, StrList *branches, StrList *tags);
 /* A RevisionMetadata: {author, date (RFC 3339), tags, message, signatureInfo, references: [{commit: {author, date,
  * subject, body, sha, repoUrl}}]}. The revision is a full or shortened commit id. */
-MUST_USE Error *repos_commit_metadata(Repos *repos, const json_t *repository, const char *revision, bool check_signature,
-                                      json_t **out);
+MUST_USE Error *repos_commit_metadata(Repos *repos, const json_t *repository, const char *revision,
+                                      bool check_signature, json_t **out);
 /* *out, released with free(), is what gpg says (model/signature.h reads it), or "" if there is no signature. If
  * `named`, the revision as the user wrote it, is an annotated tag of that commit, the tag's signature counts. */
 MUST_USE Error *repos_verify_signature(Repos *repos, const json_t *repository, const char *named, const char *commit,

@@ -1,0 +1,165 @@
+#include "repo/objects.h"
+
+#include <git2.h>
+#include <git2/sys/repository.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/fs.h"
+#include "base/map.h"
+
+enum { MAX_PLAIN_TREES = 20000 };
+
+struct ObjectStore {
+    char *git_dir;
+    git_odb *odb;
+    git_repository *repository;
+    atomic_size_t holders;
+    atomic_bool is_damaged;
+    pthread_mutex_t lock; /* of plain_trees */
+    Map plain_trees;      /* ids of trees with no link or submodule at any depth */
+};
+
+/* The defaults would let libgit2 keep hundreds of megabytes. */
+static void start_library(void)
+{
+    git_libgit2_init();
+    git_libgit2_opts(GIT_OPT_SET_CACHE_MAX_SIZE, (ssize_t)MIB);
+    git_libgit2_opts(GIT_OPT_SET_CACHE_OBJECT_LIMIT, GIT_OBJECT_TREE, 512 * KIB);
+    git_libgit2_opts(GIT_OPT_SET_MWINDOW_SIZE, 256 * KIB);
+    git_libgit2_opts(GIT_OPT_SET_MWINDOW_MAPPED_LIMIT, 2 * MIB);
+    git_libgit2_opts(GIT_OPT_SET_MWINDOW_FILE_LIMIT, (size_t)128);
+}
+
+static const char *library_message(void)
+{
+    const git_error *last = git_error_last();
+    return last ? last->message : "unknown cause";
+}
+
+static Error *damaged(ObjectStore *store, const char *what)
+{
+    store->is_damaged = true;
+    return error_new(ERR_UNAVAILABLE, "%s: the Git mirror is damaged and will be fetched again: %s", what,
+                     library_message());
+}
+
+Error *objects_open(const char *git_dir, ObjectStore **out)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_library);
+    AUTO(objects_drop) ObjectStore *store = NEW(ObjectStore);
+    *store = (ObjectStore){text_dup(git_dir), .holders = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    AUTO_FREE char *dir = path_join(git_dir, "objects");
+    if (git_odb_open(&store->odb, dir) < 0 || git_repository_wrap_odb(&store->repository, store->odb) < 0)
+        return damaged(store, "opening");
+    *out = MOVE(store);
+    return NULL;
+}
+
+ObjectStore *objects_ref(ObjectStore *store)
+{
+    store->holders++;
+    return store;
+}
+
+void objects_drop(ObjectStore **slot)
+{
+    ObjectStore *store = MOVE(*slot);
+    if (!store || --store->holders > 0)
+        return;
+    git_repository_free(store->repository);
+    git_odb_free(store->odb);
+    map_drop(&store->plain_trees);
+    free(store->git_dir);
+    free(store);
+}
+
+const char *objects_dir(const ObjectStore *store)
+{
+    return store->git_dir;
+}
+
+bool objects_are_damaged(const ObjectStore *store)
+{
+    return store->is_damaged;
+}
+
+bool objects_have(ObjectStore *store, const char *id)
+{
+    git_oid prefix, found;
+    if (git_oid_fromstrp(&prefix, id) < 0)
+        return false;
+    int status = git_odb_exists_prefix(&found, store->odb, &prefix, strlen(id));
+    return status == 0 || status == GIT_EAMBIGUOUS;
+}
+
+Error *objects_commit(ObjectStore *store, const char *id, git_commit **out)
+{
+    git_oid prefix;
+    git_object *object = NULL, *commit = NULL;
+    int status = git_oid_fromstrp(&prefix, id);
+    if (status == 0)
+        status = git_object_lookup_prefix(&object, store->repository, &prefix, strlen(id), GIT_OBJECT_ANY);
+    if (status == 0)
+        status = git_object_peel(&commit, object, GIT_OBJECT_COMMIT);
+    git_object_free(object);
+    if (status == GIT_EAMBIGUOUS)
+        return error_new(ERR_INVALID, "revision %s is ambiguous", id);
+    if (status == GIT_EINVALIDSPEC || status == GIT_EPEEL)
+        return error_new(ERR_INVALID, "revision %s is not a commit", id);
+    if (status < 0)
+        return damaged(store, id);
+    *out = (git_commit *)commit;
+    return NULL;
+}
+
+Error *objects_tree(ObjectStore *store, const git_oid *id, const char *shown, git_tree **out)
+{
+    return git_tree_lookup(out, store->repository, id) < 0 ? damaged(store, shown) : NULL;
+}
+
+void objects_tree_drop(git_tree **tree)
+{
+    git_tree_free(MOVE(*tree));
+}
+
+Error *objects_blob(ObjectStore *store, const git_oid *id, const char *shown, size_t max_size, git_odb_object **out)
+{
+    size_t size = 0;
+    git_object_t type = GIT_OBJECT_INVALID;
+    if (git_odb_read_header(&size, &type, store->odb, id) < 0)
+        return damaged(store, shown);
+    if (type != GIT_OBJECT_BLOB)
+        return error_new(ERR_FAILED, "%s: the commit lists it as a file, but it is none", shown);
+    if (size > max_size)
+        return error_new(ERR_TOO_LARGE, "%s: larger than %zu bytes", shown, max_size);
+    return git_odb_read(out, store->odb, id) < 0 ? damaged(store, shown) : NULL;
+}
+
+void objects_blob_drop(git_odb_object **blob)
+{
+    git_odb_object_free(MOVE(*blob));
+}
+
+bool objects_tree_is_plain(ObjectStore *store, const git_oid *id)
+{
+    char hex[GIT_OID_HEXSZ + 1];
+    git_oid_tostr(hex, sizeof(hex), id);
+    pthread_mutex_lock(&store->lock);
+    bool is_plain = map_has(&store->plain_trees, hex);
+    pthread_mutex_unlock(&store->lock);
+    return is_plain;
+}
+
+void objects_note_plain_tree(ObjectStore *store, const git_oid *id)
+{
+    char hex[GIT_OID_HEXSZ + 1];
+    git_oid_tostr(hex, sizeof(hex), id);
+    pthread_mutex_lock(&store->lock);
+    if (map_count(&store->plain_trees) >= MAX_PLAIN_TREES)
+        map_drop(&store->plain_trees);
+    map_put(&store->plain_trees, hex, store);
+    pthread_mutex_unlock(&store->lock);
+}
