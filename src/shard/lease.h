@@ -1,0 +1,15 @@
+/* The shards' Leases and the table's, as Kubernetes objects. */
+#pragma once
+
+#include "kube/informer.h"
+#include "shard/member.h"
+
+/* The result borrows from object. */
+LeaseState lease_state_of(const json_t *object);
+
+/* For the Leases of a namespace, which is borrowed. */
+KubeInformerSpec lease_informer_spec(const char *ns);
+
+/* Sends a Member's request once, ahead of other traffic. *out is the server's reply. Waits. */
+MUST_USE Error *lease_send(KubeClient *client, const char *ns, const MemberSpec *self, const LeaseRequest *request,
+                           json_t **out);
