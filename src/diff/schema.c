@@ -11,6 +11,7 @@
 #include "base/map.h"
 
 #define BUILT_IN_PREFIX "io.k8s.api."
+#define UNBALANCED SIZE_MAX
 #define QUANTITY_NAME "io.k8s.apimachinery.pkg.api.resource.Quantity"
 
 struct SchemaNode {
@@ -45,7 +46,8 @@ bool schema_is_wanted(const char *api_version)
            !str_is(group, "apiregistration.k8s.io") && !str_is(group, "gateway.networking.k8s.io");
 }
 
-/* The length of the text up to the first of stops that is outside strings and brackets, or all of it. */
+/* The length of the text up to the first of stops that is outside strings and brackets, or all of it. UNBALANCED if it
+ * ends inside one. */
 static size_t span_until(Str text, const char *stops)
 {
     size_t depth = 0;
@@ -65,7 +67,7 @@ static size_t span_until(Str text, const char *stops)
             depth--;
         }
     }
-    return text.len;
+    return depth > 0 || in_string ? UNBALANCED : text.len;
 }
 
 /* What stands between a text's first and last character, if those are the given ones. */
@@ -82,10 +84,12 @@ static bool unwrap(Str text, const char *open, const char *close, Str *inside)
 static bool next_member(Str *members, Str *key, Str *value)
 {
     size_t colon = span_until(*members, ":");
-    if (colon == members->len || !unwrap((Str){members->ptr, colon}, "\"", "\"", key))
+    if (colon >= members->len || !unwrap((Str){members->ptr, colon}, "\"", "\"", key))
         return false;
     Str rest = {members->ptr + colon + 1, members->len - colon - 1};
     *value = (Str){rest.ptr, span_until(rest, ",")};
+    if (value->len == UNBALANCED)
+        return false;
     size_t used = MIN(value->len + 1, rest.len);
     *members = (Str){rest.ptr + used, rest.len - used};
     return true;
@@ -131,7 +135,8 @@ static void compile_fields(Compiler *compiler, json_t *properties, SchemaNode *n
     json_object_foreach(properties, name, source) {
         SchemaNode field = {0};
         compile_node(compiler, source, &field);
-        if (field.shape == SCHEMA_ANY && !field.definition && !field.fallback && !field.defaults_to_zero)
+        if (field.shape == SCHEMA_ANY && !field.definition && !field.fallback && !field.defaults_to_zero &&
+            !field.retains_keys && !field.replaces)
             continue;
         field.name = arena_text(arena, name);
         fields[count++] = field;

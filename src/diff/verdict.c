@@ -51,12 +51,20 @@ Verdict verdict_of(const SchemaNode *type, const json_t *predicted, const json_t
     return doc_is_empty(predicted) ? VERDICT_UNSURE : VERDICT_DIFFERENT;
 }
 
-bool verdict_is_covered(const json_t *target, const json_t *live)
+static bool covers(const json_t *live, const json_t *target, int levels)
 {
-    if (!json_is_object(target) || !json_is_object(live))
+    if (levels == 0 || !json_is_object(target) || !json_is_object(live))
         return value_equal(target, live);
     VALUE_EACH_MEMBER(key, member, target)
-        if (!verdict_is_covered(member, json_object_get(live, key)))
+        if (!covers(json_object_get(live, key), member, levels - 1))
+            return false;
+    return true;
+}
+
+bool verdict_is_covered(const json_t *target, const json_t *live)
+{
+    VALUE_EACH_MEMBER(key, member, target)
+        if (!covers(json_object_get(live, key), member, text_is(key, "metadata") ? 2 : 1))
             return false;
     return true;
 }

@@ -14,5 +14,6 @@ typedef enum {
 /* type is NULL for a kind that is not built in. */
 Verdict verdict_of(const SchemaNode *type, const json_t *predicted, const json_t *live);
 
-/* Whether live has all that target says, with lists equal as wholes. */
+/* Whether live has all that target says, and more only in places where no patch would remove it: among labels,
+ * annotations and the members of spec, data and the like. Deeper down, that depends on the schema. */
 bool verdict_is_covered(const json_t *target, const json_t *live);

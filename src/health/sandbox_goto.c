@@ -12,6 +12,7 @@ typedef struct {
     Str text;
     size_t loop; /* 1 + the position of the token that opens the innermost loop around this one; 0 if there is none */
     Str label;   /* on a token that opens a loop: the label that ends its body */
+    bool ends_labelled_loop;
 } Token;
 
 typedef VEC(Token) Tokens;
@@ -79,9 +80,20 @@ static bool token_is(const Tokens *tokens, size_t at, const char *text)
     return at < tokens->len && str_is(tokens->items[at].text, text);
 }
 
-static bool is_final_label(const Tokens *tokens, size_t at)
+static bool is_label(const Tokens *tokens, size_t at)
 {
-    return token_is(tokens, at, "::") && token_is(tokens, at + 2, "::") && token_is(tokens, at + 3, "end");
+    return token_is(tokens, at, "::") && token_is(tokens, at + 2, "::");
+}
+
+/* A label that is followed only by the ends of the blocks around it, up to its loop's, stands for the next round. */
+static void note_label(Tokens *tokens, size_t at, const Scope *scope)
+{
+    for (size_t end = at + 3; scope->loop && token_is(tokens, end, "end"); end++, scope--)
+        if (scope->is_loop) {
+            tokens->items[scope->loop - 1].label = tokens->items[at + 1].text;
+            tokens->items[end].ends_labelled_loop = true;
+            return;
+        }
 }
 
 static void find_loops(Tokens *tokens)
@@ -93,8 +105,8 @@ static void find_loops(Tokens *tokens)
         Scope inner = {.loop = scope->loop};
         Str text = tokens->items[at].text;
         tokens->items[at].loop = scope->loop;
-        if (scope->is_loop && is_final_label(tokens, at))
-            tokens->items[scope->loop - 1].label = tokens->items[at + 1].text;
+        if (is_label(tokens, at))
+            note_label(tokens, at, scope);
         if (str_is(text, "for") || str_is(text, "while")) {
             scope->awaits_loop_body = true;
         } else if (str_is(text, "end") || str_is(text, "until")) {
@@ -125,11 +137,11 @@ static const char *replacement(const Tokens *tokens, size_t at, size_t *more)
         *more = 1;
         return " do break end ";
     }
-    if (is_final_label(tokens, at) && token[1].text.ptr == label.ptr) {
+    if (is_label(tokens, at) && token[1].text.ptr == label.ptr) {
         *more = 2;
-        return " until true if " STOP " then break end ";
+        return " ";
     }
-    return NULL;
+    return token->ends_labelled_loop ? " until true if " STOP " then break end end" : NULL;
 }
 
 void sandbox_rewrite_goto(Buf *out, Str script)

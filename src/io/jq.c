@@ -38,8 +38,9 @@ static Error *start_worker(void)
     worker.socket = ends[0];
     AUTO(fd_drop) int theirs = ends[1];
     AUTO(strlist_drop) StrList argv = strlist_of("flotilla", FILTER_WORKER_COMMAND);
-    StrList no_environment = {0}; /* jq's $ENV would show it */
-    ChildSpec spec = {.argv = &argv, .program = "/proc/self/exe", .env = &no_environment, .dir = "/"};
+    /* None of ours, which jq's $ENV would show. A sanitizer must let an allocation fail, as libc does. */
+    AUTO(strlist_drop) StrList env = strlist_of("ASAN_OPTIONS=allocator_may_return_null=1");
+    ChildSpec spec = {.argv = &argv, .program = "/proc/self/exe", .env = &env, .dir = "/"};
     const int fds[] = {theirs, theirs, -1};
     return child_spawn(&spec, fds, COUNT(fds), SIGKILL, &worker.pid);
 }

@@ -34,6 +34,7 @@ static bool limit_process(void)
     sigemptyset(&no_signals);
     sigprocmask(SIG_SETMASK, &no_signals, NULL);
     signal(SIGPROF, SIG_DFL);
+    unsetenv("ASAN_OPTIONS");
     /* Counted from what is mapped already, which under a sanitizer is terabytes. */
     AUTO(buf_drop) Buf sizes = {0};
     if (error_discard(fs_read("/proc/self/statm", KIB, &sizes)))
