@@ -21,7 +21,11 @@ typedef struct {
 MUST_USE Error *plugin_host_new(const PluginHostOptions *options, PluginHost **out);
 void plugin_host_drop(PluginHost **host);
 
-/* Loads one plugin file. out may be NULL. */
+/* Reads and parses a plugin file, and warns of fields that have no effect. */
+MUST_USE Error *plugin_file_read(const char *path, Plugin **out);
+
+/* Adds a plugin, or the one in a file. out may be NULL. */
+MUST_USE Error *plugin_host_add_take(PluginHost *host, Plugin *plugin, PluginRunner **out);
 MUST_USE Error *plugin_host_load(PluginHost *host, const char *path, PluginRunner **out);
 
 /* Loads each *.yaml, *.yml and *.json in dir, and the plugin.yaml of each directory in it. */

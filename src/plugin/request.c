@@ -1,0 +1,139 @@
+#include "plugin/request.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/doc.h"
+#include "base/fs.h"
+
+#define HARD_REFRESH_VARIABLE "FLOTILLA_HARD_REFRESH"
+#define PROBE_TIMEOUT_MS MINUTE_MS
+
+/* These change with every call, and say nothing about what is rendered. */
+static bool is_credential(const char *name)
+{
+    static const char *const prefixes[] = {"GIT_", "ARGOCD_GIT_", "ARGOCD_ASK_PASS_", "ARGOCD_BINARY_NAME", "SOCKS5_"};
+    for (size_t i = 0; i < COUNT(prefixes); i++) {
+        if (text_starts(name, prefixes[i]))
+            return true;
+    }
+    return false;
+}
+
+static char *sorted_list(const char *list)
+{
+    AUTO(strlist_drop) StrList items = strlist_split(str_of(list), ',');
+    strlist_sort_unique(&items);
+    return strlist_join(&items, ",");
+}
+
+/* The plugin protocol has no word for a hard refresh. But a stock repo-server sorts the API versions as a side effect
+ * of looking in its cache, so they arrive unsorted exactly when it was told not to look. */
+static bool skipped_the_cache(const json_t *env)
+{
+    AUTO(strlist_drop) StrList items = strlist_split(str_of(doc_key_str(env, "KUBE_API_VERSIONS")), ',');
+    for (size_t i = 1; i < items.len; i++) {
+        if (strcmp(items.items[i - 1], items.items[i]) > 0)
+            return true;
+    }
+    return false;
+}
+
+static Digest digest_call(const Plugin *plugin, const PluginCall *call, const char *content)
+{
+    json_auto_t *inputs = json_object();
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)call->env, name, value) {
+        bool varies = text_starts(name, "ARGOCD_APP_REVISION") || text_starts(name, "KUBE_");
+        if (is_credential(name) || text_is(name, HARD_REFRESH_VARIABLE) || (varies && !content))
+            continue;
+        AUTO_FREE char *sorted = text_is(name, "KUBE_API_VERSIONS") ? sorted_list(json_string_value(value)) : NULL;
+        json_object_set_new(inputs, name, sorted ? json_string(sorted) : json_incref(value));
+    }
+    AUTO_FREE char *text = doc_dump(inputs), *app_path = path_join(".", call->app_path);
+    const char *fields[] = {plugin->name, app_path, content, text};
+    AUTO(sha256_drop) Sha256 *hash = sha256_new();
+    for (size_t i = 0; i < COUNT(fields); i++)
+        sha256_add_field(hash, str_of(fields[i]));
+    return sha256_finish(hash);
+}
+
+Error *plugin_call_limits(const Plugin *plugin, const PluginCall *call, PluginLimits *out)
+{
+    const char *text = doc_key_str(call->env, "ARGOCD_APP_PARAMETERS");
+    json_auto_t *parameters = NULL;
+    if (plugin->has_resources && !text_empty(text))
+        TRY(error_wrap(doc_parse(str_of(text), &parameters), "ARGOCD_APP_PARAMETERS"));
+    return plugin_limits_resolve(plugin, parameters, out);
+}
+
+Error *plugin_request_read(const Plugin *plugin, const PluginCall *call, const char *content, PluginRequest *out)
+{
+    PluginLimits limits;
+    TRY(plugin_call_limits(plugin, call, &limits));
+    *out = (PluginRequest){
+        .key = digest_call(plugin, call, content),
+        .instance = digest_call(plugin, call, NULL),
+        .application = text_dup(doc_key_str(call->env, "ARGOCD_APP_NAME")),
+        .project = text_dup(doc_key_str(call->env, "ARGOCD_APP_PROJECT_NAME")),
+        .revision = text_dup(doc_key_str(call->env, "ARGOCD_APP_REVISION")),
+        .fresh = call->fresh || json_object_get(call->env, HARD_REFRESH_VARIABLE) || skipped_the_cache(call->env),
+        .has_credentials = plugin->provide_git_creds,
+        .limits = limits,
+    };
+    return NULL;
+}
+
+void plugin_request_drop(PluginRequest *request)
+{
+    free(request->application);
+    free(request->project);
+    free(request->revision);
+    *request = (PluginRequest){0};
+}
+
+static json_t *order_new(const Plugin *plugin, const PluginCall *call, int64_t timeout_ms)
+{
+    json_t *order =
+        json_pack("{s:b, s:I}", "keepModes", plugin->preserve_file_mode, "timeoutMs", (json_int_t)timeout_ms);
+    doc_set_str(order, "appPath", text_empty(call->app_path) ? "." : call->app_path);
+    json_t *env = doc_ensure(order, "env"), *value;
+    const char *name;
+    json_object_foreach((json_t *)call->env, name, value) {
+        if (!text_empty(name) && !text_is(name, HARD_REFRESH_VARIABLE))
+            json_object_set(env, name, value);
+    }
+    return order;
+}
+
+json_t *plugin_probe_order(const Plugin *plugin, const PluginCall *call, const json_t *command)
+{
+    json_t *order = order_new(plugin, call, MIN(plugin->timeout_ms, PROBE_TIMEOUT_MS));
+    if (command)
+        doc_set_take(order, "commands", json_pack("[O]", command));
+    return order;
+}
+
+static void set_number(json_t *env, const char *name, int64_t number)
+{
+    json_object_set_new(env, name, json_sprintf("%" PRId64, number));
+}
+
+json_t *plugin_render_order(const Plugin *plugin, const PluginCall *call, const PluginLimits *limits)
+{
+    json_t *order = order_new(plugin, call, plugin->timeout_ms), *env = doc_get(order, "env");
+    doc_set_take(order, "isRender", json_true());
+    doc_set_take(order, "commands", json_pack("[O*O]", plugin->init, plugin->generate));
+    if (plugin->provide_git_creds && call->git_env)
+        json_object_update(env, (json_t *)call->git_env);
+    int64_t memory = limits->of[PLUGIN_MEMORY], cpu = limits->of[PLUGIN_CPU];
+    if (memory) {
+        set_number(env, "FLOTILLA_MEMORY_LIMIT", memory);
+        set_number(env, "GOMEMLIMIT", memory * 9 / 10);
+    }
+    if (cpu)
+        set_number(env, "GOMAXPROCS", (cpu + 999) / 1000);
+    return order;
+}

@@ -1,0 +1,27 @@
+/* What a call to a plugin asks for, read from Argo CD's variables. Pure. */
+#pragma once
+
+#include "base/hash.h"
+#include "model/plugin.h"
+#include "plugin/provider.h"
+
+typedef struct {
+    Digest key;                             /* equal for calls that one run can answer */
+    Digest instance;                        /* equal for calls that differ only in the commit or the cluster's APIs */
+    char *application, *project, *revision; /* "" if the call does not say */
+    bool fresh, has_credentials;
+    PluginLimits limits;
+} PluginRequest;
+
+/* Fails for a limit that the instance may not have. content stands for the source: an id, or a digest. */
+MUST_USE Error *plugin_request_read(const Plugin *plugin, const PluginCall *call, const char *content,
+                                    PluginRequest *out);
+void plugin_request_drop(PluginRequest *request);
+
+/* Only the check of the limits. */
+MUST_USE Error *plugin_call_limits(const Plugin *plugin, const PluginCall *call, PluginLimits *out);
+
+/* The order (plugin/order.h) that runs one command of discovery or announcement, or none if command is NULL. */
+json_t *plugin_probe_order(const Plugin *plugin, const PluginCall *call, const json_t *command);
+/* The order that renders. It leaves enforcement to the caller, as that depends on where it runs. */
+json_t *plugin_render_order(const Plugin *plugin, const PluginCall *call, const PluginLimits *limits);
