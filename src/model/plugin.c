@@ -11,6 +11,7 @@
 #include "base/yaml.h"
 
 #define DEFAULT_TIMEOUT_MS (10 * MINUTE_MS)
+#define DEFAULT_SCHEDULING_TIMEOUT_MS (5 * SECOND_MS)
 #define MAX_TIMEOUT_MS (24 * HOUR_MS)
 #define DEFAULT_JOB_MEMORY ((int64_t)(512 * MIB))
 
@@ -32,6 +33,7 @@ static const struct {
     {"securityContext", JSON_OBJECT},
     {"priorityClassName", JSON_STRING},
     {"gpuResource", JSON_STRING},
+    {"schedulingTimeout", JSON_STRING},
     {"automountServiceAccountToken", JSON_TRUE},
 };
 
@@ -280,6 +282,11 @@ static Error *read_job(Plugin *plugin, json_t *job)
     TRY(refuse_unknown_keys("spec.job", job, &known));
     if (text_empty(doc_str(job, "image")))
         return error_new(ERR_INVALID, "spec.job.image is missing: name the image that has the plugin's commands");
+    const json_t *patience = doc_get(job, "schedulingTimeout");
+    plugin->scheduling_timeout_ms = DEFAULT_SCHEDULING_TIMEOUT_MS;
+    if (patience && (!duration_parse(str_of(json_string_value(patience)), &plugin->scheduling_timeout_ms) ||
+                     plugin->scheduling_timeout_ms < 0 || plugin->scheduling_timeout_ms > HOUR_MS))
+        return wrong_value("spec.job.schedulingTimeout", patience, "a duration with a unit, such as 5m, up to 1h");
     plugin->job = json_incref(job);
     return NULL;
 }

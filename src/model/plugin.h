@@ -24,6 +24,7 @@ typedef struct {
     int parallelism;
     int64_t timeout_ms; /* always set */
     json_t *job;        /* its keys and their types are checked */
+    int64_t scheduling_timeout_ms;
     StrList ignored;    /* fields that mean nothing, which Argo CD passes over too */
 } Plugin;
 

@@ -28,6 +28,7 @@ MUST_USE Error *execution_conclude(Execution *execution, const json_t *report);
 void execution_wait_for(Execution *execution, const char *reason);
 
 /* The part that needs Kubernetes (plugin/cluster.h), behind pointers so that the static sidecar links without it. */
+typedef struct PluginCluster PluginCluster;
 struct PluginCluster {
     /* Takes a Lease if the plugin needs one, then runs it as a Job or here. Waits. */
     Error *(*execute)(PluginCluster *cluster, Execution *execution);

@@ -190,11 +190,6 @@ const char *plugin_host_job_plugin(const PluginHost *host)
     return NULL;
 }
 
-void plugin_host_use_cluster_take(PluginHost *host, PluginCluster *cluster)
-{
-    host->cluster = cluster;
-}
-
 const PluginProvider *plugin_host_provider(PluginHost *host)
 {
     return &host->provider;

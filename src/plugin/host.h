@@ -7,7 +7,6 @@
 
 typedef struct PluginHost PluginHost;
 typedef struct PluginRunner PluginRunner;   /* one plugin; lives as long as its host */
-typedef struct PluginCluster PluginCluster; /* Jobs and Leases: plugin/cluster.h */
 
 typedef struct {
     const char *temp_dir;  /* where the work directory is made; NULL: $TMPDIR, else /tmp */
@@ -31,9 +30,8 @@ MUST_USE Error *plugin_host_load(PluginHost *host, const char *path, PluginRunne
 /* Loads each *.yaml, *.yml and *.json in dir, and the plugin.yaml of each directory in it. */
 MUST_USE Error *plugin_host_load_dir(PluginHost *host, const char *dir);
 
-/* The name of a loaded plugin that has `job`, or NULL. Such a plugin needs plugin_host_use_cluster_take. */
+/* The name of a loaded plugin that has `job`, or NULL. Such a plugin needs plugin/cluster.h. */
 const char *plugin_host_job_plugin(const PluginHost *host);
-void plugin_host_use_cluster_take(PluginHost *host, PluginCluster *cluster);
 
 /* Valid as long as the host. */
 const PluginProvider *plugin_host_provider(PluginHost *host);

@@ -45,7 +45,8 @@ static StrList command_environment(const json_t *order, const char *dir, const c
         if (str_cut(str_of(*entry), '=', &name, &value))
             json_object_setn_new_nocheck(variables, name.ptr, name.len, json_stringn_nocheck(value.ptr, value.len));
     }
-    if (!json_object_get(variables, "HOME"))
+    /* A container runtime says "/" for a user that the image does not know. */
+    if (!doc_get(variables, "HOME") || doc_is(variables, "HOME", "/"))
         doc_set_str(variables, "HOME", scratch);
     doc_set_str(variables, "TMPDIR", scratch);
     doc_set_str(variables, "PWD", app_dir);

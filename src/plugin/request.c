@@ -7,7 +7,6 @@
 #include "base/doc.h"
 #include "base/fs.h"
 
-#define HARD_REFRESH_VARIABLE "FLOTILLA_HARD_REFRESH"
 #define PROBE_TIMEOUT_MS MINUTE_MS
 
 /* These change with every call, and say nothing about what is rendered. */
@@ -47,7 +46,7 @@ static Digest digest_call(const Plugin *plugin, const PluginCall *call, const ch
     json_t *value;
     json_object_foreach((json_t *)call->env, name, value) {
         bool varies = text_starts(name, "ARGOCD_APP_REVISION") || text_starts(name, "KUBE_");
-        if (is_credential(name) || text_is(name, HARD_REFRESH_VARIABLE) || (varies && !content))
+        if (is_credential(name) || (varies && !content))
             continue;
         AUTO_FREE char *sorted = text_is(name, "KUBE_API_VERSIONS") ? sorted_list(json_string_value(value)) : NULL;
         json_object_set_new(inputs, name, sorted ? json_string(sorted) : json_incref(value));
@@ -79,7 +78,7 @@ Error *plugin_request_read(const Plugin *plugin, const PluginCall *call, const c
         .application = text_dup(doc_key_str(call->env, "ARGOCD_APP_NAME")),
         .project = text_dup(doc_key_str(call->env, "ARGOCD_APP_PROJECT_NAME")),
         .revision = text_dup(doc_key_str(call->env, "ARGOCD_APP_REVISION")),
-        .fresh = call->fresh || json_object_get(call->env, HARD_REFRESH_VARIABLE) || skipped_the_cache(call->env),
+        .fresh = call->fresh || skipped_the_cache(call->env),
         .has_credentials = plugin->provide_git_creds,
         .limits = limits,
     };
@@ -102,7 +101,7 @@ static json_t *order_new(const Plugin *plugin, const PluginCall *call, int64_t t
     json_t *env = doc_ensure(order, "env"), *value;
     const char *name;
     json_object_foreach((json_t *)call->env, name, value) {
-        if (!text_empty(name) && !text_is(name, HARD_REFRESH_VARIABLE))
+        if (!text_empty(name))
             json_object_set(env, name, value);
     }
     return order;

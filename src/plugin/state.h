@@ -1,4 +1,4 @@
-/* The insides of a PluginHost, shared by host.c, probe.c, queue.c and report.c. */
+/* The insides of a PluginHost, shared by host.c, probe.c, queue.c, report.c and cluster.c. */
 #pragma once
 
 #include "io/loop.h"
