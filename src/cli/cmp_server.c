@@ -26,9 +26,11 @@ static const Flag rows[] = {
     {"parallelismlimit", FLAG_INT, offsetof(Options, parallelism), "0", "Plugin runs at once; 0 is no limit"},
     {"metrics-address", FLAG_TEXT, offsetof(Options, metrics_address), "0.0.0.0", "Address for /metrics and /healthz"},
     {"metrics-port", FLAG_INT, offsetof(Options, metrics_port), "0", "Port for /metrics and /healthz; 0 is none"},
-    {NULL, FLAG_TEXT, offsetof(Options, work_dir), NULL, "Where sources wait and plugins run", .env = "ARGOCD_CMP_WORKDIR"},
+    {NULL, FLAG_TEXT, offsetof(Options, work_dir), NULL, "Where sources wait and plugins run",
+     .env = "ARGOCD_CMP_WORKDIR"},
     {"otlp-address", FLAG_IGNORED, .help = "Traces are not exported", .env = "ARGOCD_CMP_SERVER_OTLP_ADDRESS"},
-    {"otlp-insecure", FLAG_IGNORED, .fallback = "true", .help = "Traces are not exported", .env = "ARGOCD_CMP_SERVER_OTLP_INSECURE"},
+    {"otlp-insecure", FLAG_IGNORED, .fallback = "true", .help = "Traces are not exported",
+     .env = "ARGOCD_CMP_SERVER_OTLP_INSECURE"},
     {"otlp-headers", FLAG_IGNORED, .help = "Traces are not exported", .env = "ARGOCD_CMP_SERVER_OTLP_HEADERS"},
     {"otlp-attrs", FLAG_IGNORED, .help = "Traces are not exported", .env = "ARGOCD_CMP_SERVER_OTLP_ATTRS"},
     {0},
@@ -58,7 +60,8 @@ static Error *run(void *user, const StrList *operands)
     AUTO(plugin_host_drop) PluginHost *host = NULL;
     PluginHostOptions host_options = {options->work_dir, (int)MIN(options->parallelism, INT_MAX), .inherit_env = true};
     TRY(plugin_flags_host(&options->plugins, host_options, &host));
-    AUTO_FREE char *path = path_join(options->config_dir, "plugin.yaml"), *as_json = path_join(options->config_dir, "plugin.json");
+    AUTO_FREE char *path = path_join(options->config_dir, "plugin.yaml"),
+                   *as_json = path_join(options->config_dir, "plugin.json");
     PluginRunner *runner = NULL;
     TRY(plugin_host_load(host, !fs_exists(path) && fs_exists(as_json) ? as_json : path, &runner));
     TRY(plugin_flags_connect(&options->plugins, NULL, NULL, host));

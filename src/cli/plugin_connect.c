@@ -9,7 +9,8 @@ Error *plugin_flags_connect(const PluginFlags *flags, const KubeOverrides *kube,
     if (!job_plugin && text_empty(flags->lease_namespace))
         return NULL;
     AUTO(kube_config_drop) KubeConfig *config = NULL;
-    TRY(error_wrap(kube_config_load(kube, &config), "%s needs Kubernetes", job_plugin ? "spec.job" : "--lease-namespace"));
+    TRY(error_wrap(kube_config_load(kube, &config), "%s needs Kubernetes",
+                   job_plugin ? "spec.job" : "--lease-namespace"));
     AUTO(kube_client_drop) KubeClient *client = kube_client_new(config, kube_options);
     PluginClusterOptions options = {flags->lease_namespace, flags->job_namespace, flags->job_callback_address,
                                     flags->job_agent_image};

@@ -15,7 +15,8 @@ const Flag plugin_flags[] = {
     {"job-namespace", FLAG_TEXT, offsetof(PluginFlags, job_namespace), NULL,
      "Where plugins with spec.job run (default: the current namespace)"},
     {"job-callback-address", FLAG_TEXT, offsetof(PluginFlags, job_callback_address), NULL,
-     "HOST:PORT at which Jobs reach this process (default: its address on the route to the API server, and a free port)"},
+     "HOST:PORT at which Jobs reach this process (default: its address on the route to the API server, and a free "
+     "port)"},
     {"job-agent-image", FLAG_TEXT, offsetof(PluginFlags, job_agent_image), JOB_DEFAULT_AGENT_IMAGE,
      "Flotilla's image, from which each Job copies its agent"},
     {0},

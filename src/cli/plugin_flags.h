@@ -19,8 +19,8 @@ MUST_USE Error *plugin_flags_host(const PluginFlags *flags, PluginHostOptions op
 
 /* Connects a host to Kubernetes if its plugins or the flags need that. kube and kube_options may be NULL. The static
  * sidecar has a definition of its own, which refuses. Waits. */
-MUST_USE Error *plugin_flags_connect(const PluginFlags *flags, const KubeOverrides *kube, const KubeOptions *kube_options,
-                                     PluginHost *host);
+MUST_USE Error *plugin_flags_connect(const PluginFlags *flags, const KubeOverrides *kube,
+                                     const KubeOptions *kube_options, PluginHost *host);
 
 /* For `up`: both of the above, with the plugins in dir, which get none of our environment. Waits. */
 MUST_USE Error *plugin_flags_open_dir(const PluginFlags *flags, const char *dir, int64_t parallelism,

@@ -12,13 +12,14 @@ Error *plugin_flags_connect(const PluginFlags *flags, const KubeOverrides *kube,
     bool has_job = plugin_host_job_plugin(host) != NULL;
     if (!has_job && text_empty(flags->lease_namespace))
         return NULL;
-    return error_new(ERR_INVALID, "the static sidecar does not support %s: run `flotilla cmp-server` from Flotilla's image",
+    return error_new(ERR_INVALID,
+                     "the static sidecar does not support %s: run `flotilla cmp-server` from Flotilla's image",
                      has_job ? "spec.job" : "--lease-namespace");
 }
 
 int main(int argc, char **argv)
 {
     static const Command *const commands[] = {&cmp_server_command, &plugin_worker_command, &job_install_command,
-                                              &job_agent_command, &askpass_command, NULL};
+                                              &job_agent_command,  &askpass_command,       NULL};
     return command_main(commands, &cmp_server_command, argc, argv);
 }

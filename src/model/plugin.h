@@ -25,7 +25,7 @@ typedef struct {
     int64_t timeout_ms; /* always set */
     json_t *job;        /* its keys and their types are checked */
     int64_t scheduling_timeout_ms;
-    StrList ignored;    /* fields that mean nothing, which Argo CD passes over too */
+    StrList ignored; /* fields that mean nothing, which Argo CD passes over too */
 } Plugin;
 
 /* Parses YAML or JSON. An error names the field, its value and what would be right. */

@@ -12,6 +12,6 @@
 /* "job-install DIR", in the init container: copies this program to DIR/agent. */
 int agent_install_main(int argc, char **argv);
 
-/* "job-agent DIR", in the plugin's container: fetches the order and the source into DIR, runs the plugin, and sends back
- * its output. Neither passes through memory whole. */
+/* "job-agent DIR", in the plugin's container: fetches the order and the source into DIR, runs the plugin, and sends
+ * back its output. Neither passes through memory whole. */
 int agent_main(int argc, char **argv);

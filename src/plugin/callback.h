@@ -6,8 +6,8 @@
 
 typedef struct Callback Callback;
 
-/* address is HOST:PORT as Pods reach it. An empty host is our own address on the route to api_server, which is a URL, and
- * port 0 is a free one; an empty address is both. Waits. */
+/* address is HOST:PORT as Pods reach it. An empty host is our own address on the route to api_server, which is a URL,
+ * and port 0 is a free one; an empty address is both. Waits. */
 MUST_USE Error *callback_listen(const char *address, const char *api_server, Callback **out);
 /* Drop the invitations first. */
 void callback_drop(Callback **callback);

@@ -51,7 +51,8 @@ Error *plugin_cluster_attach(PluginHost *host, KubeClient *client, const PluginC
     Cluster *cluster = NEW(Cluster);
     *cluster = (Cluster){
         .interface = {execute, destroy},
-        .jobs = {kube_client_ref(client), text_dup(namespace), text_dup(options->agent_image), callback, &cluster->chores},
+        .jobs = {kube_client_ref(client), text_dup(namespace), text_dup(options->agent_image), callback,
+                 &cluster->chores},
         .lease_namespace = text_dup(options->lease_namespace),
     };
     host->cluster = &cluster->interface;

@@ -10,6 +10,6 @@ typedef struct {
     const char *callback_address, *agent_image;
 } PluginClusterOptions;
 
-/* Call it once the plugins are loaded. Dropping the host then waits a few seconds at most for Jobs to be removed and Leases
- * released, so do that in a task. Waits. */
+/* Call it once the plugins are loaded. Dropping the host then waits a few seconds at most for Jobs to be removed and
+ * Leases released, so do that in a task. Waits. */
 MUST_USE Error *plugin_cluster_attach(PluginHost *host, KubeClient *client, const PluginClusterOptions *options);

@@ -6,7 +6,7 @@
 #include "plugin/provider.h"
 
 typedef struct PluginHost PluginHost;
-typedef struct PluginRunner PluginRunner;   /* one plugin; lives as long as its host */
+typedef struct PluginRunner PluginRunner; /* one plugin; lives as long as its host */
 
 typedef struct {
     const char *temp_dir;  /* where the work directory is made; NULL: $TMPDIR, else /tmp */

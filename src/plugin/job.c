@@ -1,5 +1,5 @@
-/* Two things tell how a run goes: the agent, over its link, and the API server. A report from the agent settles it. When
- * the link breaks or the plugin was killed from outside, only the Pod's status can say why, so that is awaited. */
+/* Two things tell how a run goes: the agent, over its link, and the API server. A report from the agent settles it.
+ * When the link breaks or the plugin was killed from outside, only the Pod's status can say why, so that is awaited. */
 #include "plugin/job.h"
 
 #include <signal.h>
@@ -99,7 +99,8 @@ static void find_orphans(void *user)
 {
     AUTO_FREE Chore *chore = user;
     AUTO_FREE char *selector = chore->subject;
-    KubeInformerSpec jobs = {"batch/v1", "Job", "jobs", chore->runner->namespace, selector, .on_event = remove_if_orphaned, .user = chore};
+    KubeInformerSpec jobs = {
+        "batch/v1", "Job", "jobs", chore->runner->namespace, selector, .on_event = remove_if_orphaned, .user = chore};
     AUTO(error_drop) Error *err = kube_list(chore->runner->client, &jobs);
     if (err && err->kind != ERR_CANCELLED)
         log_warn("looking for Jobs that an earlier process left: %s", err->message);
@@ -112,7 +113,8 @@ void job_remove_orphans(const JobRunner *runner, const char *plugin_name)
     start_chore(runner, find_orphans, selector);
 }
 
-static Error *create(const Attempt *attempt, const char *api_version, const char *plural, const json_t *object, json_t **out)
+static Error *create(const Attempt *attempt, const char *api_version, const char *plural, const json_t *object,
+                     json_t **out)
 {
     AUTO(buf_drop) Buf path = {0};
     kube_path(&path, api_version, plural, attempt->runner->namespace, NULL);
@@ -239,7 +241,8 @@ static bool has_lasted(bool condition, int64_t *since, int64_t ms)
 
 static bool was_killed_from_outside(const json_t *report)
 {
-    return doc_is(report, "killedFor", "cancel") || (!doc_get(report, "killedFor") && doc_int(report, "status") == 128 + SIGKILL);
+    return doc_is(report, "killedFor", "cancel") ||
+           (!doc_get(report, "killedFor") && doc_int(report, "status") == 128 + SIGKILL);
 }
 
 /* True once the attempt is over, with *err as its failure if it has no report to go by. */
@@ -248,11 +251,14 @@ static bool settle(Attempt *attempt, Error **err, bool *again)
     Execution *execution = attempt->execution;
     if (attempt->report && !was_killed_from_outside(attempt->report))
         return true;
-    JobFacts facts = {attempt->job.object, attempt->pod.object, attempt->refusal.object, attempt->job.deleted, attempt->pod.deleted};
+    JobFacts facts = {attempt->job.object, attempt->pod.object, attempt->refusal.object, attempt->job.deleted,
+                      attempt->pod.deleted};
     AUTO(job_finding_drop) JobFinding finding = job_diagnose(&attempt->spec, &facts);
     bool unschedulable = finding.state == JOB_UNSCHEDULABLE, disrupted = finding.state == JOB_DISRUPTED;
     bool unexplained = attempt->talk_ended && clock_ms() - attempt->talk_ended > EXPLANATION_MS;
-    execution_wait_for(execution, unschedulable ? "a node that can take the Pod" : finding.state == JOB_HELD ? finding.text : NULL);
+    execution_wait_for(execution, unschedulable               ? "a node that can take the Pod"
+                                  : finding.state == JOB_HELD ? finding.text
+                                                              : NULL);
     if (error_is(attempt->talk_error, ERR_TOO_LARGE) || error_is(attempt->talk_error, ERR_INVALID)) {
         *err = error_wrap(MOVE(attempt->talk_error), "refused the Pod's callback");
     } else if (finding.state == JOB_OUT_OF_MEMORY) {
@@ -262,7 +268,8 @@ static bool settle(Attempt *attempt, Error **err, bool *again)
     } else if (has_lasted(disrupted, &attempt->disrupted_since, DELETION_MS)) {
         *again = true;
         *err = error_new(ERR_UNAVAILABLE, "%s", finding.text);
-    } else if (attempt->report && (finding.state == JOB_FAILED || unexplained) && !doc_get(attempt->report, "killedFor")) {
+    } else if (attempt->report && (finding.state == JOB_FAILED || unexplained) &&
+               !doc_get(attempt->report, "killedFor")) {
         return true;
     } else if (finding.state == JOB_FAILED ||
                has_lasted(unschedulable, &attempt->unschedulable_since, execution->plugin->scheduling_timeout_ms)) {
@@ -270,8 +277,10 @@ static bool settle(Attempt *attempt, Error **err, bool *again)
     } else if (unexplained) {
         *again = true;
         *err = error_new(ERR_UNAVAILABLE, "the connection to the Pod was lost");
-    } else if (has_lasted(!attempt->conversation && job_plugin_is_running(facts.pod), &attempt->running_since, CALL_BACK_MS)) {
-        *err = error_new(ERR_FAILED, "the Pod runs but has not called back: check that it can reach --job-callback-address, now %s",
+    } else if (has_lasted(!attempt->conversation && job_plugin_is_running(facts.pod), &attempt->running_since,
+                          CALL_BACK_MS)) {
+        *err = error_new(ERR_FAILED,
+                         "the Pod runs but has not called back: check that it can reach --job-callback-address, now %s",
                          attempt->spec.callback_address);
     }
     return *err != NULL;
@@ -279,7 +288,8 @@ static bool settle(Attempt *attempt, Error **err, bool *again)
 
 static Error *follow(Attempt *attempt, bool *again)
 {
-    int64_t deadline = clock_ms() + attempt->execution->plugin->timeout_ms + JOB_STARTING_MS + JOB_PENDING_MS + MINUTE_MS;
+    int64_t deadline =
+        clock_ms() + attempt->execution->plugin->timeout_ms + JOB_STARTING_MS + JOB_PENDING_MS + MINUTE_MS;
     Error *err = NULL;
     while (!settle(attempt, &err, again)) {
         if (attempt->denied)
@@ -318,7 +328,8 @@ static void attempt_drop(Attempt *attempt)
 static Error *attempt_run(const JobRunner *runner, Execution *execution, json_t **report, bool *again)
 {
     AUTO_FREE char *suffix = random_hex(5), *owner = owner_label(execution->plugin->name);
-    AUTO(attempt_drop) Attempt attempt = {runner, execution, .name = plugin_object_name("run", execution->plugin, suffix)};
+    AUTO(attempt_drop)
+    Attempt attempt = {runner, execution, .name = plugin_object_name("run", execution->plugin, suffix)};
     attempt.spec = (JobSpec){
         .plugin = execution->plugin,
         .limits = execution->request->limits,
@@ -359,7 +370,8 @@ Error *job_run(const JobRunner *runner, Execution *execution)
         if (!again)
             return err;
         if (count == MAX_ATTEMPTS)
-            return error_wrap(err, "gave up after %d Jobs; a higher job.priorityClassName or steadier nodes may help", count);
+            return error_wrap(err, "gave up after %d Jobs; a higher job.priorityClassName or steadier nodes may help",
+                              count);
         log_warn("plugin %s: trying again: %s", execution->plugin->name, err->message);
         error_drop(&err);
     }

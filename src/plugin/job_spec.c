@@ -27,7 +27,8 @@ char *plugin_object_name(const char *kind, const Plugin *plugin, const char *suf
 static json_t *resources_of(const JobSpec *spec, bool with_gpu)
 {
     const char *gpu = doc_str(spec->plugin->job, "gpuResource");
-    const char *names[PLUGIN_RESOURCE_COUNT] = {[PLUGIN_MEMORY] = "memory", [PLUGIN_CPU] = "cpu",
+    const char *names[PLUGIN_RESOURCE_COUNT] = {[PLUGIN_MEMORY] = "memory",
+                                                [PLUGIN_CPU] = "cpu",
                                                 [PLUGIN_GPU] = text_empty(gpu) ? "nvidia.com/gpu" : gpu,
                                                 [PLUGIN_STORAGE] = "ephemeral-storage"};
     json_auto_t *amounts = json_object();
@@ -39,15 +40,15 @@ static json_t *resources_of(const JobSpec *spec, bool with_gpu)
     return json_pack("{s:o, s:o}", "requests", json_copy(amounts), "limits", json_copy(amounts));
 }
 
-/* The init container asks for as much as the plugin's: a Pod reserves the larger of the two, so that costs nothing, and a
- * LimitRange that admits one admits both. */
+/* The init container asks for as much as the plugin's: a Pod reserves the larger of the two, so that costs nothing, and
+ * a LimitRange that admits one admits both. */
 static json_t *container_new(const JobSpec *spec, const char *name, const char *image, const char *program,
                              const char *command)
 {
     return json_pack("{s:s, s:s, s:[sss], s:o, s:[{s:s, s:s}], s:s, s:{s:b, s:{s:[s]}}}", "name", name, "image", image,
                      "command", program, command, MOUNT, "resources",
-                     resources_of(spec, text_is(name, JOB_PLUGIN_CONTAINER)), "volumeMounts", "name", VOLUME, "mountPath",
-                     MOUNT, "terminationMessagePolicy", "FallbackToLogsOnError", "securityContext",
+                     resources_of(spec, text_is(name, JOB_PLUGIN_CONTAINER)), "volumeMounts", "name", VOLUME,
+                     "mountPath", MOUNT, "terminationMessagePolicy", "FallbackToLogsOnError", "securityContext",
                      "allowPrivilegeEscalation", false, "capabilities", "drop", "ALL");
 }
 
@@ -57,7 +58,8 @@ static void add_users_items(json_t *target, const json_t *job, const char *key)
         if (!doc_get(target, key))
             doc_set_take(target, key, json_array());
         bool bare_name = json_is_string(item) && text_is(key, "imagePullSecrets");
-        json_array_append_new(doc_get(target, key), bare_name ? json_pack("{s:O}", "name", item) : json_deep_copy(item));
+        json_array_append_new(doc_get(target, key),
+                              bare_name ? json_pack("{s:O}", "name", item) : json_deep_copy(item));
     }
 }
 
@@ -68,10 +70,10 @@ static json_t *plugin_container(const JobSpec *spec)
         container_new(spec, JOB_PLUGIN_CONTAINER, doc_str(job, "image"), MOUNT "/" AGENT_FILE, AGENT_COMMAND);
     doc_set_copy(container, "imagePullPolicy", doc_get(job, "imagePullPolicy"));
     doc_set_take(container, "env",
-                 json_pack("[{s:s, s:s*}, {s:s, s:s*}, {s:s, s:{s:{s:s, s:s}}}]", "name", AGENT_ADDRESS_VARIABLE, "value",
-                           spec->callback_address, "name", AGENT_FINGERPRINT_VARIABLE, "value",
-                           spec->callback_fingerprint, "name", AGENT_TOKEN_VARIABLE, "valueFrom", "secretKeyRef", "name",
-                           spec->name, "key", "token"));
+                 json_pack("[{s:s, s:s*}, {s:s, s:s*}, {s:s, s:{s:{s:s, s:s}}}]", "name", AGENT_ADDRESS_VARIABLE,
+                           "value", spec->callback_address, "name", AGENT_FINGERPRINT_VARIABLE, "value",
+                           spec->callback_fingerprint, "name", AGENT_TOKEN_VARIABLE, "valueFrom", "secretKeyRef",
+                           "name", spec->name, "key", "token"));
     add_users_items(container, job, "env");
     add_users_items(container, job, "volumeMounts");
     return container;
@@ -82,9 +84,9 @@ static json_t *pod_spec(const JobSpec *spec)
     static const char *const passed_on[] = {"serviceAccountName", "nodeSelector", "tolerations", "priorityClassName"};
     const json_t *job = spec->plugin->job;
     json_t *pod = json_pack(
-        "{s:s, s:b, s:b, s:I, s:i, s:{s:b, s:i, s:i, s:{s:s}}, s:[o], s:[o], s:[{s:s, s:{}}]}", "restartPolicy", "Never",
-        "automountServiceAccountToken", doc_bool(job, "automountServiceAccountToken"), "enableServiceLinks", false,
-        "activeDeadlineSeconds", (json_int_t)((spec->plugin->timeout_ms + JOB_STARTING_MS) / SECOND_MS),
+        "{s:s, s:b, s:b, s:I, s:i, s:{s:b, s:i, s:i, s:{s:s}}, s:[o], s:[o], s:[{s:s, s:{}}]}", "restartPolicy",
+        "Never", "automountServiceAccountToken", doc_bool(job, "automountServiceAccountToken"), "enableServiceLinks",
+        false, "activeDeadlineSeconds", (json_int_t)((spec->plugin->timeout_ms + JOB_STARTING_MS) / SECOND_MS),
         "terminationGracePeriodSeconds", GRACE_S, "securityContext", "runAsNonRoot", true, "runAsUser", NONROOT_ID,
         "runAsGroup", NONROOT_ID, "seccompProfile", "type", "RuntimeDefault", "initContainers",
         container_new(spec, JOB_AGENT_CONTAINER, spec->agent_image, STATIC_BINARY, AGENT_INSTALL_COMMAND), "containers",
@@ -102,10 +104,10 @@ json_t *job_spec_job(const JobSpec *spec)
 {
     json_auto_t *labels = json_pack("{s:s, s:s, s:s*}", "app.kubernetes.io/managed-by", "flotilla", JOB_RUN_LABEL,
                                     spec->name, JOB_OWNER_LABEL, spec->owner);
-    json_t *annotations = json_pack("{s:s, s:s, s:s*, s:s*}", "flotilla.io/format", "1", "flotilla.io/plugin",
-                                    spec->plugin->name, "flotilla.io/application",
-                                    text_empty(spec->application) ? NULL : spec->application, JOB_WORK_DIR_ANNOTATION,
-                                    spec->work_dir);
+    json_t *annotations =
+        json_pack("{s:s, s:s, s:s*, s:s*}", "flotilla.io/format", "1", "flotilla.io/plugin", spec->plugin->name,
+                  "flotilla.io/application", text_empty(spec->application) ? NULL : spec->application,
+                  JOB_WORK_DIR_ANNOTATION, spec->work_dir);
     /* The deadline and the time to live clear a Job away even if nothing of ours ever starts again. */
     int64_t lifetime_ms = spec->plugin->timeout_ms + JOB_STARTING_MS + JOB_PENDING_MS;
     return json_pack("{s:s, s:s, s:{s:s, s:s*, s:o, s:o}, s:{s:i, s:I, s:i, s:{s:{s:o}, s:o}}}", "apiVersion",

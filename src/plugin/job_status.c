@@ -5,7 +5,8 @@
 #define FOUND(state, ...) ((JobFinding){state, text_printf(__VA_ARGS__)})
 #define NOTHING ((JobFinding){JOB_GOING})
 
-#define LIMIT_RANGE_ADVICE "the namespace's LimitRange refuses the Pod: choose memory_limit and cpu_limit within its range"
+#define LIMIT_RANGE_ADVICE \
+    "the namespace's LimitRange refuses the Pod: choose memory_limit and cpu_limit within its range"
 
 /* Admission refuses the Pod and not the Job, so these are known only by the words of an Event. */
 static const struct {
@@ -66,7 +67,8 @@ static JobFinding judge_waiting(const JobSpec *spec, const json_t *status)
     /* The token's Secret is made just after the Job, and a quick kubelet may look for it too soon. */
     bool token_is_late = strstr(message, "secret \"flotilla-run-") && strstr(message, "not found");
     if (text_list_has("CreateContainerConfigError,CreateContainerError,RunContainerError", reason) && !token_is_late)
-        return FOUND(JOB_FAILED, "the container cannot start: check the plugin's job section (%s: %.400s)", reason, message);
+        return FOUND(JOB_FAILED, "the container cannot start: check the plugin's job section (%s: %.400s)", reason,
+                     message);
     return NOTHING;
 }
 
@@ -90,7 +92,8 @@ static JobFinding judge_containers(const JobSpec *spec, const json_t *pod)
     static const char *const lists[] = {"status.initContainerStatuses", "status.containerStatuses"};
     for (size_t i = 0; i < COUNT(lists); i++) {
         DOC_EACH(status, doc_get(pod, lists[i])) {
-            JobFinding finding = doc_get(status, "state.waiting") ? judge_waiting(spec, status) : judge_exit(spec, status);
+            JobFinding finding =
+                doc_get(status, "state.waiting") ? judge_waiting(spec, status) : judge_exit(spec, status);
             if (finding.state != JOB_GOING)
                 return finding;
         }
@@ -103,7 +106,8 @@ static JobFinding judge_disruption(const JobFacts *facts)
     const char *reason = doc_str(facts->pod, "status.reason"), *message = doc_str(facts->pod, "status.message");
     if (text_is(reason, "Evicted") && (strstr(message, "ephemeral local storage") ||
                                        strstr(message, "local ephemeral storage") || strstr(message, "EmptyDir")))
-        return FOUND(JOB_FAILED, "the Pod was evicted for the storage it used: raise ephemeral_storage_limit (%.400s)", message);
+        return FOUND(JOB_FAILED, "the Pod was evicted for the storage it used: raise ephemeral_storage_limit (%.400s)",
+                     message);
     const json_t *disruption = find_condition(facts->pod, "DisruptionTarget", "True");
     if (disruption)
         return FOUND(JOB_DISRUPTED, "the Pod was evicted or preempted (%s: %.400s)", doc_str(disruption, "reason"),
@@ -126,8 +130,9 @@ JobFinding job_diagnose(const JobSpec *spec, const JobFacts *facts)
 {
     if (doc_is(job_failure(facts->job), "reason", "DeadlineExceeded") ||
         doc_is(facts->pod, "status.reason", "DeadlineExceeded"))
-        return FOUND(JOB_FAILED, "the run passed its deadline (DeadlineExceeded): raise the plugin's resources.timeout, now "
-                                 "%s, or see in its Events what kept the Pod from starting",
+        return FOUND(JOB_FAILED,
+                     "the run passed its deadline (DeadlineExceeded): raise the plugin's resources.timeout, now "
+                     "%s, or see in its Events what kept the Pod from starting",
                      duration_format(spec->plugin->timeout_ms).text);
     JobFinding containers = judge_containers(spec, facts->pod);
     if (containers.state == JOB_OUT_OF_MEMORY)
@@ -147,10 +152,11 @@ JobFinding job_diagnose(const JobSpec *spec, const JobFacts *facts)
         return FOUND(JOB_FAILED, "the Pod ended without a result: check that --job-agent-image is Flotilla's image");
     const json_t *unplaced = find_condition(facts->pod, "PodScheduled", "False");
     if (doc_is(unplaced, "reason", "Unschedulable"))
-        return FOUND(JOB_UNSCHEDULABLE,
-                     "the Pod is unschedulable: lower memory_limit or cpu_limit, check the plugin's job.nodeSelector and "
-                     "job.tolerations, or raise job.schedulingTimeout if nodes are added on demand (%.600s)",
-                     doc_str(unplaced, "message"));
+        return FOUND(
+            JOB_UNSCHEDULABLE,
+            "the Pod is unschedulable: lower memory_limit or cpu_limit, check the plugin's job.nodeSelector and "
+            "job.tolerations, or raise job.schedulingTimeout if nodes are added on demand (%.600s)",
+            doc_str(unplaced, "message"));
     return !facts->pod && facts->refusal ? judge_refusal(facts->refusal) : NOTHING;
 }
 

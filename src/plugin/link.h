@@ -22,8 +22,8 @@ MUST_USE Error *link_identity_new(LinkIdentity **out);
 const char *link_identity_fingerprint(const LinkIdentity *identity);
 void link_identity_drop(LinkIdentity **identity);
 
-/* Both take over fd, which is connected and does not block, also when they fail. Every call on a link may wait, and gives
- * up after a minute without progress. */
+/* Both take over fd, which is connected and does not block, also when they fail. Every call on a link may wait, and
+ * gives up after a minute without progress. */
 typedef struct Link Link;
 MUST_USE Error *link_accept(const LinkIdentity *identity, int fd, LinkWait *wait, Link **out);
 MUST_USE Error *link_connect(const char *fingerprint, int fd, LinkWait *wait, Link **out);

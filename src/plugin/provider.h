@@ -14,8 +14,8 @@ typedef struct {
     const char *archive; /* a tar file, gzipped or not, best placed under plugin_host_work_dir */
 
     const char *source_id; /* optional: equal ids, such as commits, promise equal content, which saves reading it */
-    const char *app_path; /* relative to the root; "" or "." is the root itself */
-    const json_t *env;    /* Argo CD's variables for this call, as an object of strings; may be NULL */
+    const char *app_path;  /* relative to the root; "" or "." is the root itself */
+    const json_t *env;     /* Argo CD's variables for this call, as an object of strings; may be NULL */
     const json_t *git_env; /* more of them, for a generate whose plugin has provideGitCreds only; may be NULL */
     bool fresh;            /* a hard refresh: no earlier run may answer it */
 } PluginCall;

@@ -34,7 +34,8 @@ typedef struct {
     int64_t since;
 } Sighting;
 
-static Error *send_lease(const Slot *slot, const char *method, const char *path, const char *type, const json_t *body, json_t **out)
+static Error *send_lease(const Slot *slot, const char *method, const char *path, const char *type, const json_t *body,
+                         json_t **out)
 {
     KubeRequest request = {method, path, type, .json = body, .urgent = true, .timeout_ms = REQUEST_MS};
     return kube_call(slot->client, &request, out);
@@ -85,11 +86,11 @@ static Error *try_lease(Slot *slot, const char *name, Sighting *sighting)
     if (!absent && !is_free(slot, lease, sighting))
         return error_new(ERR_CONFLICT, "held");
     TimeText now = time_format_micro(clock_wall_ms());
-    json_auto_t *ours = json_pack("{s:s, s:s, s:{s:s, s:O*, s:{s:s}, s:{s:s}}, s:{s:s, s:i, s:s, s:s}}", "apiVersion", LEASES,
-                                  "kind", "Lease", "metadata", "name", name, "resourceVersion",
-                                  doc_get(lease, "metadata.resourceVersion"), "labels", "app.kubernetes.io/managed-by", "flotilla",
-                                  "annotations", "flotilla.io/format", "1", "spec", "holderIdentity", slot->holder,
-                                  "leaseDurationSeconds", DURATION_MS / 1000, "acquireTime", now.text, "renewTime", now.text);
+    json_auto_t *ours = json_pack(
+        "{s:s, s:s, s:{s:s, s:O*, s:{s:s}, s:{s:s}}, s:{s:s, s:i, s:s, s:s}}", "apiVersion", LEASES, "kind", "Lease",
+        "metadata", "name", name, "resourceVersion", doc_get(lease, "metadata.resourceVersion"), "labels",
+        "app.kubernetes.io/managed-by", "flotilla", "annotations", "flotilla.io/format", "1", "spec", "holderIdentity",
+        slot->holder, "leaseDurationSeconds", DURATION_MS / 1000, "acquireTime", now.text, "renewTime", now.text);
     slot->end = clock_ms() + TRUSTED_MS;
     text_set(&slot->path, buf_text(&one));
     err = send_lease(slot, absent ? "POST" : "PUT", buf_text(absent ? &all : &one), NULL, ours, NULL);
@@ -123,7 +124,8 @@ Error *slot_acquire(KubeClient *client, const char *namespace, TaskGroup *chores
             return error_wrap(err, "--lease-namespace %s needs the Role in deploy/job-runner", namespace);
         if (err->kind != ERR_CONFLICT && err->kind != ERR_UNAVAILABLE && err->kind != ERR_TIMEOUT)
             return error_wrap(err, "--lease-namespace %s", namespace);
-        execution_wait_for(execution, err->kind == ERR_CONFLICT ? "a Lease that another replica holds" : "the API server, to take a Lease");
+        execution_wait_for(execution, err->kind == ERR_CONFLICT ? "a Lease that another replica holds"
+                                                                : "the API server, to take a Lease");
         error_drop(&err);
         TRY(task_sleep(POLL_MS + (int64_t)random_below(2 * POLL_MS)));
     }

@@ -10,7 +10,8 @@
 
 typedef struct Slot Slot;
 
-/* Waits until a Lease is held, keeps renewing it, and sets execution->lease_end. The arguments must outlive the release,
- * which is sent from a task in chores. */
-MUST_USE Error *slot_acquire(KubeClient *client, const char *namespace, TaskGroup *chores, Execution *execution, Slot **out);
+/* Waits until a Lease is held, keeps renewing it, and sets execution->lease_end. The arguments must outlive the
+ * release, which is sent from a task in chores. */
+MUST_USE Error *slot_acquire(KubeClient *client, const char *namespace, TaskGroup *chores, Execution *execution,
+                             Slot **out);
 void slot_drop(Slot **slot);
