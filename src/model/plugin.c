@@ -33,6 +33,8 @@ static const struct {
     {"securityContext", JSON_OBJECT},
     {"priorityClassName", JSON_STRING},
     {"gpuResource", JSON_STRING},
+    {"podLabels", JSON_OBJECT},
+    {"podAnnotations", JSON_OBJECT},
     {"schedulingTimeout", JSON_STRING},
     {"automountServiceAccountToken", JSON_TRUE},
 };
@@ -354,6 +356,7 @@ Error *plugin_parse(Str text, Plugin **out)
     if (!json_is_object(root))
         return error_new(ERR_INVALID, "not a plugin: expected a mapping with kind: ConfigManagementPlugin");
     AUTO(plugin_drop) Plugin *plugin = NEW(Plugin);
+    plugin->digest = sha256_of(text);
     const json_t *spec = member(root, "spec");
     TRY(read_name(plugin, root, spec));
     TRY(check_type("spec", spec, JSON_OBJECT));

@@ -7,12 +7,14 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/str.h"
 #include "model/plugin_limits.h"
 
 /* Read-only once parsed. Commands are JSON arrays of strings; whatever the file leaves out is NULL or zero. */
 typedef struct {
-    char *name; /* as an Application names it: with "-VERSION" if there is one */
+    char *name;    /* as an Application names it: with "-VERSION" if there is one */
+    Digest digest; /* of the file */
     json_t *init, *generate;
     char *discover_file_name, *discover_glob; /* at most one of the three discovery rules is set */
     json_t *discover_command;

@@ -68,6 +68,12 @@ static Error *provide_parameters(void *self, const char *name, const PluginCall 
     return runner ? plugin_runner_parameters(runner, call, announcements) : no_such_plugin(name);
 }
 
+static char *provide_fingerprint(void *self, const char *name)
+{
+    const PluginRunner *runner = find_runner(self, name);
+    return text_dup(runner ? runner->plugin->digest.hex : "");
+}
+
 Error *plugin_host_new(const PluginHostOptions *options, PluginHost **out)
 {
     if (!text_empty(options->cgroup))
@@ -80,13 +86,15 @@ Error *plugin_host_new(const PluginHostOptions *options, PluginHost **out)
         .workdir = workdir,
         .cgroup = text_empty(options->cgroup) ? NULL : text_dup(options->cgroup),
         .inherit_env = options->inherit_env,
+        .is_one_off = options->is_one_off,
         .ceiling = MAX(available, options->memory_budget),
         .provider = {.self = host,
                      .has_queue = true,
                      .list = provide_list,
                      .detect = provide_detect,
                      .generate = provide_generate,
-                     .parameters = provide_parameters},
+                     .parameters = provide_parameters,
+                     .fingerprint = provide_fingerprint},
         .admission = {options->parallelism, options->memory_budget ? options->memory_budget : available},
     };
     if (options->memory_budget > available)

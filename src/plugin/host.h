@@ -14,6 +14,7 @@ typedef struct {
     int64_t memory_budget; /* bytes; 0: what the container allows, less headroom */
     const char *cgroup;    /* a delegated cgroup v2 directory; NULL: the watchdog */
     bool inherit_env;      /* commands get this process's environment, as in a sidecar */
+    bool is_one_off;       /* for a person at a terminal: starts and ends are logged only as debug */
 } PluginHostOptions;
 
 /* Also clears away what a killed predecessor left in temp_dir. */

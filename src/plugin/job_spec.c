@@ -102,20 +102,26 @@ static json_t *pod_spec(const JobSpec *spec)
 
 json_t *job_spec_job(const JobSpec *spec)
 {
-    json_auto_t *labels = json_pack("{s:s, s:s, s:s*}", "app.kubernetes.io/managed-by", "flotilla", JOB_RUN_LABEL,
-                                    spec->name, JOB_OWNER_LABEL, spec->owner);
+    json_t *labels = json_pack("{s:s, s:s, s:s*}", "app.kubernetes.io/managed-by", "flotilla", JOB_RUN_LABEL,
+                               spec->name, JOB_OWNER_LABEL, spec->owner);
     json_t *annotations =
         json_pack("{s:s, s:s, s:s*, s:s*}", "flotilla.io/format", "1", "flotilla.io/plugin", spec->plugin->name,
                   "flotilla.io/application", text_empty(spec->application) ? NULL : spec->application,
                   JOB_WORK_DIR_ANNOTATION, spec->work_dir);
+    json_t *job = json_pack("{s:s, s:s, s:{s:s, s:o, s:o}}", "apiVersion", "batch/v1", "kind", "Job", "metadata",
+                            "name", spec->name, "labels", labels, "annotations", annotations);
+    doc_set_nonempty(job, "metadata.namespace", spec->namespace);
+    doc_set_take(job, "spec.backoffLimit", json_integer(0));
     /* The deadline and the time to live clear a Job away even if nothing of ours ever starts again. */
     int64_t lifetime_ms = spec->plugin->timeout_ms + JOB_STARTING_MS + JOB_PENDING_MS;
-    return json_pack("{s:s, s:s, s:{s:s, s:s*, s:o, s:o}, s:{s:i, s:I, s:i, s:{s:{s:o}, s:o}}}", "apiVersion",
-                     "batch/v1", "kind", "Job", "metadata", "name", spec->name, "namespace",
-                     text_empty(spec->namespace) ? NULL : spec->namespace, "labels", json_copy(labels), "annotations",
-                     annotations, "spec", "backoffLimit", 0, "activeDeadlineSeconds",
-                     (json_int_t)(lifetime_ms / SECOND_MS), "ttlSecondsAfterFinished", KEPT_AFTER_FINISH_S, "template",
-                     "metadata", "labels", json_copy(labels), "spec", pod_spec(spec));
+    doc_set_take(job, "spec.activeDeadlineSeconds", json_integer(lifetime_ms / SECOND_MS));
+    doc_set_take(job, "spec.ttlSecondsAfterFinished", json_integer(KEPT_AFTER_FINISH_S));
+    json_t *template = doc_ensure(job, "spec.template");
+    doc_set_copy(template, "metadata.labels", doc_get(spec->plugin->job, "podLabels"));
+    doc_set_copy(template, "metadata.annotations", doc_get(spec->plugin->job, "podAnnotations"));
+    json_object_update(doc_ensure(template, "metadata.labels"), labels);
+    doc_set_take(template, "spec", pod_spec(spec));
+    return job;
 }
 
 json_t *job_spec_secret(const json_t *job, const char *token)

@@ -42,4 +42,7 @@ typedef struct {
     /* An array of announcements, with Argo CD's JSON keys (name, title, tooltip, required, itemType, collectionType,
      * string, array, map). Waits. */
     Error *(*parameters)(void *self, const char *name, const PluginCall *call, json_t **announcements);
+
+    /* Text that changes when the plugin may have, for a cache key. Free it. The member may be NULL. */
+    char *(*fingerprint)(void *self, const char *name);
 } PluginProvider;

@@ -37,13 +37,21 @@ static const char *application_of(const Run *run)
     return text_empty(run->request.application) ? NULL : run->request.application;
 }
 
+static LogLevel level_for(const Run *run)
+{
+    if (run->runner->host->is_one_off)
+        return LOG_DEBUG;
+    return run->error ? LOG_WARN : LOG_INFO;
+}
+
 void report_start(const Run *run, int64_t waited_ms)
 {
     const char *plugin = run->runner->plugin->name;
     const Admission *admission = &run->runner->host->admission;
     metric_observe(&wait_seconds, (double)waited_ms / 1000, LABELS(plugin));
-    log_app(LOG_INFO, application_of(run), "plugin %s: starting after %s in the queue; %d running, %zu waiting", plugin,
-            duration_format(waited_ms).text, admission->running, admission->tickets.len - (size_t)admission->running);
+    log_app(level_for(run), application_of(run), "plugin %s: starting after %s in the queue; %d running, %zu waiting",
+            plugin, duration_format(waited_ms).text, admission->running,
+            admission->tickets.len - (size_t)admission->running);
 }
 
 void report_end(const Run *run, int64_t ran_ms)
@@ -55,8 +63,7 @@ void report_end(const Run *run, int64_t ran_ms)
     if (killed_for)
         metric_add(&kills_total, 1, LABELS(plugin, killed_for));
     /* The error itself goes to the caller: it quotes the plugin's stderr, which may hold anything. */
-    log_app(run->error ? LOG_WARN : LOG_INFO, application_of(run), "plugin %s: %s%s after %s, with a peak of %s",
-            plugin,
+    log_app(level_for(run), application_of(run), "plugin %s: %s%s after %s, with a peak of %s", plugin,
             killed_for   ? "killed for "
             : run->error ? "failed"
                          : "finished",

@@ -19,7 +19,7 @@ struct PluginRunner {
 struct PluginHost {
     Workdir *workdir;
     char *cgroup;
-    bool inherit_env;
+    bool inherit_env, is_one_off;
     int64_t ceiling;             /* where even a run without a limit is killed, before the kernel kills the container */
     VEC(PluginRunner *) runners; /* in name order */
     PluginCluster *cluster;
