@@ -7,7 +7,7 @@
 /* How far the destination's clock may be behind ours. */
 enum { CLOCK_SKEW_S = 60 };
 
-#define TASK_TEST(name, condition)                        \
+#define DEFINE_TEST(name, condition)                        \
     bool name(const SyncPlan *plan, const SyncTask *task) \
     {                                                     \
         (void)plan;                                       \
@@ -26,26 +26,26 @@ static bool is_multi_step(const SyncPlan *plan)
 }
 
 // clang-format off
-TASK_TEST(task_is_pending, task->progress == OPERATION_PENDING)
-TASK_TEST(task_is_running, task->progress == OPERATION_RUNNING)
-TASK_TEST(task_is_prune, !task->target)
-TASK_TEST(task_is_finished_hook, task->is_hook && operation_phase_is_final(task->progress))
-TASK_TEST(task_replaces_old_hook, task_is_pending(plan, task) && has_policy(task, HOOK_DELETE_BEFORE_CREATION))
-TASK_TEST(task_awaits_confirmation, !task->target && task_is_pending(plan, task) && !plan->confirmed &&
+DEFINE_TEST(task_is_pending, task->progress == OPERATION_PENDING)
+DEFINE_TEST(task_is_running, task->progress == OPERATION_RUNNING)
+DEFINE_TEST(task_is_prune, !task->target)
+DEFINE_TEST(task_is_finished_hook, task->is_hook && operation_phase_is_final(task->progress))
+DEFINE_TEST(task_replaces_old_hook, task_is_pending(plan, task) && has_policy(task, HOOK_DELETE_BEFORE_CREATION))
+DEFINE_TEST(task_awaits_confirmation, !task->target && task_is_pending(plan, task) && !plan->confirmed &&
           doc_bool(plan->request, "prune") && sync_option_is(task->live, plan->options, "Prune", "confirm"))
-static TASK_TEST(is_hook, task->is_hook)
-static TASK_TEST(is_fail_hook, task->phase == HOOK_SYNC_FAIL)
-static TASK_TEST(has_failed, task->progress == OPERATION_FAILED || task->progress == OPERATION_ERROR)
-static TASK_TEST(fails_the_sync, !is_fail_hook(plan, task) && has_failed(plan, task))
-static TASK_TEST(was_refused, task->code == RESULT_SYNC_FAILED && !is_fail_hook(plan, task))
-static TASK_TEST(is_refused_fail_hook, task->code == RESULT_SYNC_FAILED && is_fail_hook(plan, task))
-static TASK_TEST(is_awaited, task_is_running(plan, task) && (task->is_hook || is_multi_step(plan)))
-static TASK_TEST(is_terminating, task->code == RESULT_PRUNED && doc_get(task->live, "metadata.deletionTimestamp"))
-static TASK_TEST(goes_on_success, !task_is_running(plan, task) && has_policy(task, HOOK_DELETE_ON_SUCCESS))
-static TASK_TEST(goes_on_failure, !task_is_running(plan, task) && has_policy(task, HOOK_DELETE_ON_FAILURE))
-static TASK_TEST(holds_up_wave, task_replaces_old_hook(plan, task) || (!task->target && task_is_pending(plan, task)))
-static TASK_TEST(would_delete, !task->target && task_is_pending(plan, task) && !sync_reason_not_to_prune(plan, task))
-static TASK_TEST(is_due, task_is_pending(plan, task) && !is_fail_hook(plan, task) &&
+static DEFINE_TEST(is_hook, task->is_hook)
+static DEFINE_TEST(is_fail_hook, task->phase == HOOK_SYNC_FAIL)
+static DEFINE_TEST(has_failed, task->progress == OPERATION_FAILED || task->progress == OPERATION_ERROR)
+static DEFINE_TEST(fails_the_sync, !is_fail_hook(plan, task) && has_failed(plan, task))
+static DEFINE_TEST(was_refused, task->code == RESULT_SYNC_FAILED && !is_fail_hook(plan, task))
+static DEFINE_TEST(is_refused_fail_hook, task->code == RESULT_SYNC_FAILED && is_fail_hook(plan, task))
+static DEFINE_TEST(is_awaited, task_is_running(plan, task) && (task->is_hook || is_multi_step(plan)))
+static DEFINE_TEST(is_terminating, task->code == RESULT_PRUNED && doc_get(task->live, "metadata.deletionTimestamp"))
+static DEFINE_TEST(goes_on_success, !task_is_running(plan, task) && has_policy(task, HOOK_DELETE_ON_SUCCESS))
+static DEFINE_TEST(goes_on_failure, !task_is_running(plan, task) && has_policy(task, HOOK_DELETE_ON_FAILURE))
+static DEFINE_TEST(holds_up_wave, task_replaces_old_hook(plan, task) || (!task->target && task_is_pending(plan, task)))
+static DEFINE_TEST(would_delete, !task->target && task_is_pending(plan, task) && !sync_reason_not_to_prune(plan, task))
+static DEFINE_TEST(is_due, task_is_pending(plan, task) && !is_fail_hook(plan, task) &&
                  (task->modified || !task->target || !sync_options_have(plan->options, "ApplyOutOfSyncOnly=true")))
     // clang-format on
 

@@ -171,7 +171,7 @@ waves:
 
 wave-waits-for-health:
   steps:
-    - commit: {Deployment/web: {pods: hang}, ConfigMap/next: {wave: 1}}
+    - commit: {Deployment/web: {pods: wait}, ConfigMap/next: {wave: 1}}
     - sync: {}
       until: waiting for healthy state
     - terminate:

@@ -57,7 +57,7 @@ hook-skip:
 
 hook-terminated:
   steps:
-    - commit: {Job/pre: {hook: PreSync, pods: hang}, ConfigMap/a: }
+    - commit: {Job/pre: {hook: PreSync, pods: wait}, ConfigMap/a: }
     - sync: {}
       until: waiting for completion of hook
     - terminate:

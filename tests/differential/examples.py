@@ -1,0 +1,89 @@
+"""Syncs the Applications of a checkout of argocd-example-apps with both engines, and compares how they end."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+import shutil
+from pathlib import Path
+
+from lab import ARGOCD, FLOTILLA, Json, Lab, Plane, Repo, dig, in_parallel, wait_for
+
+from . import suite
+from .scenario import Scenario
+
+REMOTE = re.compile(r"^\s*(-|repository:)\s*['\"]?(https?://|oci://|github\.com/|git@)", re.MULTILINE)
+
+
+def needs_internet(directory: Path) -> bool:
+    recipes = [directory / name for name in ("Chart.yaml", "requirements.yaml", "kustomization.yaml")]
+    return any(REMOTE.search(recipe.read_text()) for recipe in recipes if recipe.exists())
+
+
+class Example(Scenario):
+    def __init__(self, lab: Lab, name: str, number: int, repo: Repo) -> None:
+        super().__init__(lab, name, number, {"steps": [{"commit": {}}, {"sync": {}}]})
+        self.repo = repo
+
+    def _commit(self, files: Json, _: Json) -> None:
+        self.commits.append(self.repo.git("rev-parse", "HEAD"))
+        source: Json = {}
+        if self.name == "apps":
+            # One child, from this copy of the repository and into a namespace of this lab.
+            values = {
+                "config": {"spec": {"source": {"repoURL": self.repo.url, "targetRevision": "main"}}},
+                "applications": [{"name": "guestbook", "namespace": self.lab.unique("child")}],
+            }
+            source = {"helm": {"valuesObject": values}}
+        self.lab.app(self.name, self.repo, self.name, self.ns, source, automated=False)
+
+    def _is_done(self, app: Json | None, until: str | None) -> bool:
+        """Health may stay Progressing, as nothing here gives a load balancer an address."""
+        if not app or "operation" in app:
+            return False
+        listed = dig(app, "status.resources", []) + dig(app, "status.operationState.syncResult.resources", [])
+        for entry in listed:
+            prefix = f"/apis/{entry['group']}" if entry.get("group") else "/api"
+            plural = entry["kind"].lower() + ("es" if entry["kind"].endswith("s") else "s")
+            self.collections[entry["kind"]] = f"{prefix}/{entry['version']}/namespaces/{self.ns}/{plural}"
+        if self.name == "apps" and "operationState" in app["status"]:
+            return self.lab.settled("example.guestbook")
+        deployments = self.lab.items("deployments", self.ns)
+        return all(dig(item, "status.availableReplicas") == item["spec"]["replicas"] for item in deployments)
+
+    def _scrub(self, text: str) -> str:
+        return super()._scrub(text.replace(self.repo.url, "$REPO"))
+
+
+def _run(plane: Plane, engine: str, checkout: Path, names: list[str], expected: suite.Outcomes) -> suite.Outcomes:
+    with Lab(plane) as lab:
+        repo = lab.repo()
+        shutil.copytree(checkout, repo.path, ignore=shutil.ignore_patterns(".git"), dirs_exist_ok=True)
+        for template in repo.path.glob("apps/templates/*"):
+            template.write_text(template.read_text().replace("namespace: argocd", f"namespace: {lab.ns}"))
+        repo.commit({})
+        suite.start_engine(lab, engine)
+        examples = [Example(lab, name, number, repo) for number, name in enumerate(names)]
+        outcomes = in_parallel(lambda example: example.play(expected.get(example.name)), examples)
+    # The other engine needs the node ports that these Services hold.
+    for example in examples:
+        wait_for("clean-up", lambda path=lab.path("services", "", example.ns): not plane.api.names(path))  # type: ignore[misc]
+    return dict(zip(names, outcomes, strict=True))
+
+
+def compare(plane: Plane, checkout: Path, patterns: list[str]) -> dict[str, str]:
+    """The differences for each example. Those under plugins/ need programs from the internet."""
+    names = []
+    for directory in sorted(checkout.iterdir()):
+        if not directory.is_dir() or not any(fnmatch.fnmatch(directory.name, pattern) for pattern in patterns):
+            continue
+        if directory.name == "plugins" or needs_internet(directory):
+            print(f"{directory.name}: skipped, as it needs the internet")
+        elif not directory.name.startswith("."):
+            names.append(directory.name)
+    argocd = _run(plane, ARGOCD, checkout, names, {})
+    flotilla = _run(plane, FLOTILLA, checkout, names, argocd)
+    for name in names:
+        end = flotilla[name][0] | flotilla[name][1]
+        print(f"{name}: {end['status']}, operation {end['operation']['phase']}")
+    return {name: suite.differences({}, argocd[name], flotilla[name]) for name in names}
