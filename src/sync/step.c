@@ -34,6 +34,7 @@ DEFINE_TEST(task_replaces_old_hook, task_is_pending(plan, task) && has_policy(ta
 DEFINE_TEST(task_awaits_confirmation, !task->target && task_is_pending(plan, task) && !plan->confirmed &&
           doc_bool(plan->request, "prune") && sync_option_is(task->live, plan->options, "Prune", "confirm"))
 static DEFINE_TEST(is_hook, task->is_hook)
+static DEFINE_TEST(is_running_hook, task->is_hook && task_is_running(plan, task))
 static DEFINE_TEST(is_fail_hook, task->phase == HOOK_SYNC_FAIL)
 static DEFINE_TEST(has_failed, task->progress == OPERATION_FAILED || task->progress == OPERATION_ERROR)
 static DEFINE_TEST(fails_the_sync, !is_fail_hook(plan, task) && has_failed(plan, task))
@@ -43,7 +44,8 @@ static DEFINE_TEST(is_awaited, task_is_running(plan, task) && (task->is_hook || 
 static DEFINE_TEST(is_terminating, task->code == RESULT_PRUNED && doc_get(task->live, "metadata.deletionTimestamp"))
 static DEFINE_TEST(goes_on_success, !task_is_running(plan, task) && has_policy(task, HOOK_DELETE_ON_SUCCESS))
 static DEFINE_TEST(goes_on_failure, !task_is_running(plan, task) && has_policy(task, HOOK_DELETE_ON_FAILURE))
-static DEFINE_TEST(holds_up_wave, task_replaces_old_hook(plan, task) || (!task->target && task_is_pending(plan, task)))
+static DEFINE_TEST(holds_up_wave, task_replaces_old_hook(plan, task) || (task_is_pending(plan, task) &&
+                   (!task->target || doc_get(task->live, "metadata.deletionTimestamp"))))
 static DEFINE_TEST(would_delete, !task->target && task_is_pending(plan, task) && !sync_reason_not_to_prune(plan, task))
 static DEFINE_TEST(is_due, task_is_pending(plan, task) && !is_fail_hook(plan, task) &&
                  (task->modified || !task->target || !sync_options_have(plan->options, "ApplyOutOfSyncOnly=true")))
@@ -124,8 +126,23 @@ static SyncStep wait_for(const SyncPlan *plan, SyncTasks tasks, bool deletion)
     return step;
 }
 
+static bool share_a_wave(const SyncTask *a, const SyncTask *b)
+{
+    return a->phase == b->phase && a->wave == b->wave;
+}
+
+/* What was started may depend on the rest of its wave, so waiting for it alone could be for ever. */
+static bool wave_is_half_started(const SyncPlan *plan)
+{
+    SyncTasks due = sync_select(plan, plan->tasks, is_due), running = sync_select(plan, plan->tasks, task_is_running);
+    return due.count > 0 && running.count > 0 && share_a_wave(due.items[0], running.items[0]) &&
+           !sync_any(plan, plan->tasks, fails_the_sync);
+}
+
 SyncStep sync_wait(const SyncPlan *plan)
 {
+    if (wave_is_half_started(plan))
+        return (SyncStep){.kind = STEP_GO_ON};
     if (sync_any(plan, plan->tasks, is_awaited))
         return wait_for(plan, sync_select(plan, plan->tasks, is_awaited), false);
     if (sync_any(plan, plan->tasks, is_terminating))
@@ -206,8 +223,7 @@ SyncStep sync_next(const SyncPlan *plan)
     if (due.count == 0)
         return succeed(plan, "successfully synced (no more tasks)");
     size_t size = 1;
-    while (size < due.count && due.items[size]->phase == due.items[0]->phase &&
-           due.items[size]->wave == due.items[0]->wave)
+    while (size < due.count && share_a_wave(due.items[size], due.items[0]))
         size++;
     return (SyncStep){.kind = STEP_WAVE, .tasks = {due.items, size}, .last = size == due.count};
 }
@@ -223,7 +239,7 @@ SyncStep sync_after_wave(const SyncPlan *plan, const SyncStep *wave)
     if (sync_any(plan, wave->tasks, task_is_pending))
         return wait_for(plan, sync_select(plan, wave->tasks, holds_up_wave), true);
     /* A last wave is not waited for: without waves or hooks, a sync is just an apply. */
-    if (wave->kind == STEP_WAVE && wave->last && !sync_any(plan, wave->tasks, is_hook))
+    if (wave->kind == STEP_WAVE && wave->last && !sync_any(plan, plan->tasks, is_running_hook))
         return succeed(plan, "successfully synced (all tasks run)");
     SyncStep step = wait_for(plan, wave->tasks, false);
     step.kind = STEP_GO_ON;
