@@ -19,10 +19,15 @@ bool object_is_crd(const json_t *object)
     return doc_is(object, "kind", "CustomResourceDefinition") && str_is(object_group(object), "apiextensions.k8s.io");
 }
 
-/* A copy whose metadata may be changed; everything below is shared. */
-static json_t *with_own_metadata(Arena *arena, json_t *object)
+const char *object_version(const json_t *object)
 {
-    json_t *copy = arena_json_take(arena, json_copy(object)), *metadata = doc_get(object, "metadata");
+    const char *api_version = doc_str(object, "apiVersion"), *slash = strchr(api_version, '/');
+    return slash ? slash + 1 : api_version;
+}
+
+json_t *object_with_own_metadata(Arena *arena, const json_t *object)
+{
+    json_t *copy = arena_json_take(arena, json_copy((json_t *)object)), *metadata = doc_get(object, "metadata");
     json_object_set_new(copy, "metadata", json_is_object(metadata) ? json_copy(metadata) : json_object());
     return copy;
 }
@@ -30,12 +35,11 @@ static json_t *with_own_metadata(Arena *arena, json_t *object)
 static SyncTask *add_task(SyncPlan *plan, HookType phase, json_t *target, json_t *live)
 {
     const json_t *object = target ? target : live;
-    const char *api_version = doc_str(object, "apiVersion"), *slash = strchr(api_version, '/');
     SyncTask *task = ARENA_NEW(plan->arena, SyncTask, 1);
     *task = (SyncTask){.target = target,
                        .live = live,
                        .group = arena_copy(plan->arena, object_group(object)),
-                       .version = slash ? slash + 1 : api_version,
+                       .version = object_version(object),
                        .kind = doc_str(object, "kind"),
                        .ns = doc_str(object, "metadata.namespace"),
                        .name = doc_str(object, "metadata.name"),
@@ -61,11 +65,24 @@ static bool is_selected(const SyncPlan *plan, const json_t *object)
     return json_array_size(selection) == 0;
 }
 
+static bool is_hook_target(const SyncInput *in, const json_t *live)
+{
+    DOC_EACH(hook, in->hooks)
+        if (hook_types(hook) & HOOK_SYNC_PHASES && doc_is(hook, "metadata.name", doc_str(live, "metadata.name")) &&
+            doc_is(hook, "kind", doc_str(live, "kind")) && str_eq(object_group(hook), object_group(live)) &&
+            text_is(doc_str(hook, "metadata.namespace"), doc_str(live, "metadata.namespace")))
+            return true;
+    return false;
+}
+
 static void add_resources(SyncPlan *plan, const SyncInput *in)
 {
     for (size_t i = 0; i < in->pair_count; i++) {
         const SyncPair *pair = &in->pairs[i];
         const json_t *object = pair->target ? pair->target : pair->live;
+        /* An object that has become a hook is replaced by the hook, and pruning it would hit that. */
+        if (!pair->target && is_hook_target(in, object))
+            continue;
         if (object && !hook_is(object) && !hook_is_skipped(object) && is_selected(plan, object))
             add_task(plan, HOOK_SYNC, pair->target, pair->live)->modified = pair->modified || !pair->live;
     }
@@ -97,7 +114,7 @@ static void name_hook(const SyncPlan *plan, json_t *hook, HookType phase)
 
 static void add_hook(SyncPlan *plan, const SyncInput *in, json_t *manifest, HookType phase)
 {
-    json_t *hook = with_own_metadata(plan->arena, manifest), *finalizers = json_array();
+    json_t *hook = object_with_own_metadata(plan->arena, manifest), *finalizers = json_array();
     if (!*doc_str(hook, "metadata.name"))
         name_hook(plan, hook, phase);
     json_array_extend(finalizers, doc_get(hook, "metadata.finalizers"));

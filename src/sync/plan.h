@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     json_t *state; /* status.operationState, with a syncResult; the plan writes results into it */
     const json_t *app;
-    const SyncPair *pairs; /* without live objects whose tracking id names another object */
+    const SyncPair *pairs; /* without those extra objects, hooks aside, whose tracking id names another object */
     size_t pair_count;
     const json_t *hooks;    /* array of hook targets */
     json_t *live_namespace; /* the destination Namespace; only read under CreateNamespace=true */
@@ -69,3 +69,6 @@ bool sync_same_object(const SyncTask *a, const SyncTask *b);
 bool object_is_crd(const json_t *object);
 /* The group of an object's apiVersion; empty for the core group. */
 Str object_group(const json_t *object);
+const char *object_version(const json_t *object);
+/* A copy whose metadata may be changed; everything below is shared. */
+json_t *object_with_own_metadata(Arena *arena, const json_t *object);

@@ -96,22 +96,6 @@ bool sync_has_intent(const SyncTask *task)
     return sync_result_is_intent(task->result);
 }
 
-static bool is_claimed(const SyncPlan *plan, const json_t *result)
-{
-    for (size_t i = 0; i < plan->tasks.count; i++)
-        if (plan->tasks.items[i]->result == result)
-            return true;
-    return false;
-}
-
-void sync_forget_stray_intents(SyncPlan *plan)
-{
-    json_t *results = doc_get(plan->state, "syncResult.resources");
-    for (size_t i = json_array_size(results); i-- > 0;)
-        if (sync_result_is_intent(json_array_get(results, i)) && !is_claimed(plan, json_array_get(results, i)))
-            json_array_remove(results, i);
-}
-
 const char *sync_task_message(const SyncTask *task)
 {
     return doc_str(task->result, "message");

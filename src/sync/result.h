@@ -13,8 +13,6 @@ void sync_record(SyncPlan *plan, SyncTask *task, ResultCode code, OperationPhase
 void sync_record_intent(SyncPlan *plan, SyncTask *task);
 bool sync_has_intent(const SyncTask *task);
 bool sync_result_is_intent(const json_t *result);
-/* Removes the intents that no task of the plan has, as their objects are gone or no longer ours. */
-void sync_forget_stray_intents(SyncPlan *plan);
 const char *sync_task_message(const SyncTask *task);
 /* Whether the attempt has any entry yet. */
 bool sync_has_started(const SyncPlan *plan);

@@ -7,7 +7,7 @@
 /* How far the destination's clock may be behind ours. */
 enum { CLOCK_SKEW_S = 60 };
 
-#define DEFINE_TEST(name, condition)                        \
+#define DEFINE_TEST(name, condition)                      \
     bool name(const SyncPlan *plan, const SyncTask *task) \
     {                                                     \
         (void)plan;                                       \
@@ -36,8 +36,8 @@ DEFINE_TEST(task_awaits_confirmation, !task->target && task_is_pending(plan, tas
 static DEFINE_TEST(is_hook, task->is_hook)
 static DEFINE_TEST(is_running_hook, task->is_hook && task_is_running(plan, task))
 static DEFINE_TEST(is_fail_hook, task->phase == HOOK_SYNC_FAIL)
-static DEFINE_TEST(has_failed, task->progress == OPERATION_FAILED || task->progress == OPERATION_ERROR)
-static DEFINE_TEST(fails_the_sync, !is_fail_hook(plan, task) && has_failed(plan, task))
+DEFINE_TEST(task_has_failed, task->progress == OPERATION_FAILED || task->progress == OPERATION_ERROR)
+static DEFINE_TEST(fails_the_sync, !is_fail_hook(plan, task) && task_has_failed(plan, task))
 static DEFINE_TEST(was_refused, task->code == RESULT_SYNC_FAILED && !is_fail_hook(plan, task))
 static DEFINE_TEST(is_refused_fail_hook, task->code == RESULT_SYNC_FAILED && is_fail_hook(plan, task))
 static DEFINE_TEST(is_awaited, task_is_running(plan, task) && (task->is_hook || is_multi_step(plan)))
@@ -87,20 +87,33 @@ bool sync_hook_needs_intent(const SyncPlan *plan, const SyncTask *task)
     return false;
 }
 
-/* A hook keeps its finalizer until its end has been recorded, and leftovers lose theirs when an operation starts. So a
- * hook that has the finalizer and no record was created by a step that died. */
-void sync_adopt_hooks(SyncPlan *plan)
+bool sync_is_run_again(const SyncPlan *plan, const SyncTask *task)
 {
     for (size_t i = 0; i < plan->tasks.count; i++) {
-        SyncTask *task = plan->tasks.items[i];
-        int64_t created_s;
-        if (task->is_hook && task_is_pending(plan, task) &&
-            doc_array_has(doc_get(task->live, "metadata.finalizers"), HOOK_FINALIZER) &&
-            time_parse(doc_str(task->live, "metadata.creationTimestamp"), &created_s) &&
-            created_s >= operation_started_s(plan->state) - CLOCK_SKEW_S &&
-            (sync_has_intent(task) || !sync_hook_needs_intent(plan, task)))
-            sync_record(plan, task, RESULT_SYNCED, OPERATION_RUNNING, "created before the operation was resumed");
+        const SyncTask *other = plan->tasks.items[i];
+        if (other != task && task_is_running(plan, other) && sync_same_object(other, task))
+            return true;
     }
+    return false;
+}
+
+/* A hook keeps its finalizer until its end has been recorded, and leftovers lose theirs when an operation starts. So a
+ * hook that has the finalizer and no record was created by a step that died. */
+void sync_adopt_hook(SyncPlan *plan, SyncTask *task)
+{
+    int64_t created_s;
+    if (task->is_hook && task_is_pending(plan, task) &&
+        doc_array_has(doc_get(task->live, "metadata.finalizers"), HOOK_FINALIZER) &&
+        time_parse(doc_str(task->live, "metadata.creationTimestamp"), &created_s) &&
+        created_s >= operation_started_s(plan->state) - CLOCK_SKEW_S &&
+        (sync_has_intent(task) || !sync_hook_needs_intent(plan, task)))
+        sync_record(plan, task, RESULT_SYNCED, OPERATION_RUNNING, "created before the operation was resumed");
+}
+
+void sync_adopt_hooks(SyncPlan *plan)
+{
+    for (size_t i = 0; i < plan->tasks.count; i++)
+        sync_adopt_hook(plan, plan->tasks.items[i]);
 }
 
 static SyncStep wait_for(const SyncPlan *plan, SyncTasks tasks, bool deletion)
@@ -230,13 +243,13 @@ SyncStep sync_next(const SyncPlan *plan)
 
 SyncStep sync_after_wave(const SyncPlan *plan, const SyncStep *wave)
 {
-    if (wave->kind == STEP_WAVE && sync_any(plan, wave->tasks, has_failed)) {
+    if (wave->kind == STEP_WAVE && sync_any(plan, wave->tasks, task_has_failed)) {
         if (!sync_any(plan, wave->tasks, task_is_running))
             return fail_or_run_fail_hooks(plan, "one or more objects failed to apply");
         SyncTasks fail_hooks = pending_fail_hooks(plan);
         return (SyncStep){.kind = fail_hooks.count ? STEP_FAIL_HOOKS : STEP_GO_ON, .tasks = fail_hooks, .last = true};
     }
-    if (sync_any(plan, wave->tasks, task_is_pending))
+    if (sync_any(plan, wave->tasks, task_is_pending) && !sync_any(plan, wave->tasks, task_has_failed))
         return wait_for(plan, sync_select(plan, wave->tasks, holds_up_wave), true);
     /* A last wave is not waited for: without waves or hooks, a sync is just an apply. */
     if (wave->kind == STEP_WAVE && wave->last && !sync_any(plan, plan->tasks, is_running_hook))

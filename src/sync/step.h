@@ -30,8 +30,11 @@ OperationPhase sync_hook_progress(const Health *health);
 
 /* Marks as running the hooks that this operation created without living to record it. */
 void sync_adopt_hooks(SyncPlan *plan);
+void sync_adopt_hook(SyncPlan *plan, SyncTask *task);
 /* Whether only a stored intent can tell this hook's object from the one that an earlier phase made. */
 bool sync_hook_needs_intent(const SyncPlan *plan, const SyncTask *task);
+/* Whether a later phase is running this hook's object now. */
+bool sync_is_run_again(const SyncPlan *plan, const SyncTask *task);
 
 /* STEP_WAIT, with the running or terminating tasks that are waited for, or STEP_GO_ON. */
 SyncStep sync_wait(const SyncPlan *plan);
@@ -47,6 +50,7 @@ SyncStep sync_fail(const SyncPlan *plan, const char *headline);
 /* NULL if the prune task may delete its object, else why not. */
 const char *sync_reason_not_to_prune(const SyncPlan *plan, const SyncTask *task);
 
-TaskTest task_is_pending, task_is_running, task_is_prune, task_is_finished_hook, task_awaits_confirmation;
+TaskTest task_is_pending, task_is_running, task_has_failed, task_is_prune, task_is_finished_hook,
+    task_awaits_confirmation;
 /* A pending hook whose object from an earlier run must go first. */
 TaskTest task_replaces_old_hook;

@@ -66,8 +66,8 @@ def _run(plane: Plane, engine: str, checkout: Path, names: list[str], expected: 
         examples = [Example(lab, name, number, repo) for number, name in enumerate(names)]
         outcomes = in_parallel(lambda example: example.play(expected.get(example.name)), examples)
     # The other engine needs the node ports that these Services hold.
-    for example in examples:
-        wait_for("clean-up", lambda path=lab.path("services", "", example.ns): not plane.api.names(path))  # type: ignore[misc]
+    services = [lab.path("services", "", example.ns) for example in examples]
+    wait_for("clean-up", lambda: not any(map(plane.api.names, services)), 300, 1)
     return dict(zip(names, outcomes, strict=True))
 
 

@@ -60,7 +60,7 @@ class Scenario:
         while True:
             app = self._refreshed(began)
             now = self._observe(app, began) if self._is_done(app, step.get("until")) else None
-            if now is not None and (now == last or "live" in self.script.get("intended", {})):
+            if now is not None and now == last:
                 stable_since = stable_since or time.time()
                 matches = expected is None or self.comparable(self._change(before, now)) == self.comparable(expected)
                 if matches or time.time() > stable_since + GRACE_S:

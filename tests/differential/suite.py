@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-import yaml  # type: ignore[import-untyped]
+import yaml  # type: ignore[import]
 
 from lab import ARGOCD, FLOTILLA, Json, Lab, in_parallel
 

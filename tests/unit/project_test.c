@@ -112,7 +112,8 @@ static void scoped_secrets_and_global_projects_add_rules(void **state)
         "             {'projectName': 'absent', 'labelSelector': {'matchExpressions':"
         "                 [{'key': 'tier', 'operator': 'NotIn', 'values': ['gold']}]}}, {'projectName': 'team'}],"
         " 'missing': [{'projectName': 'absent'}],"
-        " 'bad': [{'projectName': 'global', 'labelSelector': {'matchExpressions': [{'key': 'a', 'operator': 'Is'}]}}]}");
+        " 'bad': [{'projectName': 'global', 'labelSelector': {'matchExpressions': [{'key': 'a', 'operator': "
+        "'Is'}]}}]}");
     ProjectScope scope = {doc_get(inputs, "repositories"), doc_get(inputs, "clusters"), doc_get(inputs, "fitting"),
                           find_global, global};
     json_auto_t *effective = NULL;

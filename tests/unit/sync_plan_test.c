@@ -18,8 +18,8 @@ static void fixture_drop(Fixture *f)
 
 static void fixture_init(Fixture *f, const char *request)
 {
-    json_t *operation = arena_json_take(&f->arena, json_pack("{s:o,s:{s:b}}", "sync", test_json(request), "initiatedBy",
-                                                             "automated", true));
+    json_t *operation = arena_json_take(
+        &f->arena, json_pack("{s:o,s:{s:b}}", "sync", test_json(request), "initiatedBy", "automated", true));
     f->input = (SyncInput){
         .state = arena_json_take(&f->arena, operation_state_new(operation, 0)),
         .app = arena_json_take(&f->arena, test_json("{'spec': {'destination': {'namespace': 'web'}}}")),
@@ -32,8 +32,8 @@ static void fixture_init(Fixture *f, const char *request)
 
 static json_t *object(Fixture *f, const char *kind, const char *name, int wave, const char *hook)
 {
-    json_t *made = json_pack("{s:s,s:s,s:{s:s,s:{s:s,s:s*}}}", "apiVersion", "v1", "kind", kind, "metadata", "name", name,
-                             "annotations", "argocd.argoproj.io/sync-wave", arena_printf(&f->arena, "%d", wave),
+    json_t *made = json_pack("{s:s,s:s,s:{s:s,s:{s:s,s:s*}}}", "apiVersion", "v1", "kind", kind, "metadata", "name",
+                             name, "annotations", "argocd.argoproj.io/sync-wave", arena_printf(&f->arena, "%d", wave),
                              "argocd.argoproj.io/hook", hook);
     if (hook)
         json_array_append((json_t *)f->input.hooks, made);
@@ -141,7 +141,8 @@ static void run_step(SyncPlan *plan, const SyncStep *step, uint64_t *seed, bool 
 static void every_task_runs_at_most_once_and_after_all_before_it(void **state)
 {
     (void)state;
-    static const char *const hooks[] = {NULL, NULL, NULL, "PreSync", "Sync", "PostSync", "SyncFail", "PreSync,PostSync"};
+    static const char *const hooks[] = {NULL,   NULL,       NULL,       "PreSync",
+                                        "Sync", "PostSync", "SyncFail", "PreSync,PostSync"};
     for (uint64_t round = 0, seed = 1; round < 300; round++) {
         AUTO(fixture_drop) Fixture f = {0};
         fixture_init(&f, "{}");

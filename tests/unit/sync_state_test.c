@@ -7,7 +7,7 @@
 #define NOW_S INT64_C(1000)
 #define NOW_MS (NOW_S * SECOND_MS)
 #define HEALING "'spec': {'syncPolicy': {'automated': {'selfHeal': true}}}"
-#define LAST(fields)                                                                                              \
+#define LAST(fields)                                                                                           \
     "'status': {'operationState': {'phase': 'Succeeded', 'finishedAt': '1970-01-01T00:16:39Z', 'syncResult': " \
     "{'revision': 'new', 'source': {'path': 'a', 'helm': {}}}" fields "}}"
 #define HEALS(count) LAST(", 'operation': {'sync': {'autoHealAttemptsCount': " #count "}}")

@@ -61,17 +61,25 @@ static void schedules_say_when_a_window_is_active(void **state)
         const char *schedule, *duration, *zone;
         bool active;
     } cases[] = {
-        {"0 12 * * *", "31m", "", true},          {"0 12 * * *", "30m", "", false},
-        {"30 12 * * *", "1m", "", true},          {"31 12 * * *", "23h", "", false},
-        {"*/20 9-17 * * MON-fri", "11m", "", true}, {"5/20 * * * ?", "4m", "", false},
-        {"0 0 * * sat,sun", "72h", "", false},    {"0 0 * * sat,sun", "96h", "", true},
-        {"0 12 1 * 3", "1h", "", true},           {"0 12 1 * *", "1h", "", false},
-        {"0 0 1 Jan *", "8760h", "", true},       {"0 14 * * *", "1h", "Europe/Berlin", true},
-        {"0 12 * * *", "1h", "Europe/Berlin", false}, {"0 18 * * *", "1m", "Asia/Kolkata", true},
+        {"0 12 * * *", "31m", "", true},
+        {"0 12 * * *", "30m", "", false},
+        {"30 12 * * *", "1m", "", true},
+        {"31 12 * * *", "23h", "", false},
+        {"*/20 9-17 * * MON-fri", "11m", "", true},
+        {"5/20 * * * ?", "4m", "", false},
+        {"0 0 * * sat,sun", "72h", "", false},
+        {"0 0 * * sat,sun", "96h", "", true},
+        {"0 12 1 * 3", "1h", "", true},
+        {"0 12 1 * *", "1h", "", false},
+        {"0 0 1 Jan *", "8760h", "", true},
+        {"0 14 * * *", "1h", "Europe/Berlin", true},
+        {"0 12 * * *", "1h", "Europe/Berlin", false},
+        {"0 18 * * *", "1m", "Asia/Kolkata", true},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
-        AUTO_FREE char *window = text_printf("{'kind': 'allow', 'schedule': '%s', 'duration': '%s', 'timeZone': '%s', " MINE
-                                             "}", cases[i].schedule, cases[i].duration, cases[i].zone);
+        AUTO_FREE char *window =
+            text_printf("{'kind': 'allow', 'schedule': '%s', 'duration': '%s', 'timeZone': '%s', " MINE "}",
+                        cases[i].schedule, cases[i].duration, cases[i].zone);
         bool open;
         assert_ok(ask(window, false, &open));
         if (open != cases[i].active)

@@ -58,6 +58,9 @@ copied-tracking-id:
     - sync: {prune: true}
 
 cluster-scoped:
+  intended: &rbac
+    writes: Argo CD writes each RBAC object twice, through `kubectl auth reconcile` and then an apply.
+    managers: Without `kubectl auth reconcile`, only argocd-controller manages an RBAC object's fields.
   steps:
     - commit: {ClusterRole/$NS-reader: , ConfigMap/a: }
     - sync: {}
@@ -65,9 +68,7 @@ cluster-scoped:
     - sync: {prune: true}
 
 role-ref-changes:
-  intended:
-    writes: Argo CD writes each RBAC object twice, through `kubectl auth reconcile` and then an apply.
-    managers: Without `kubectl auth reconcile`, only argocd-controller manages an RBAC object's fields.
+  intended: *rbac
   steps:
     - commit: {Role/one: , Role/two: , RoleBinding/b: {roleRef: {name: one}}}
     - sync: {}

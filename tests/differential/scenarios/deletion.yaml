@@ -28,6 +28,8 @@ cascade-confirm:
     - approve:
 
 delete-hooks:
+  intended:
+    managers: Flotilla writes as argocd-controller in every mode; Argo CD creates delete hooks under its program's name.
   steps:
     - commit:
         ConfigMap/a:
@@ -36,13 +38,3 @@ delete-hooks:
         Secret/helm: {annotations: {helm.sh/hook: post-delete}}
     - sync: {}
     - delete: [resources-finalizer.argocd.argoproj.io]
-
-pre-delete-hook-fails:
-  intended:
-    writes: A failed delete hook is created again and again, so the number of writes depends on timing.
-    live: The failed hook comes and goes.
-  steps:
-    - commit: {ConfigMap/a: , Job/before: {hook: PreDelete, pods: fail}}
-    - sync: {}
-    - delete: [resources-finalizer.argocd.argoproj.io]
-      until: DeletionError

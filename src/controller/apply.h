@@ -1,0 +1,70 @@
+/* Writes to an Application's destination cluster. Everything here waits.
+ *
+ * Every update and delete names the resourceVersion that it was decided on, so a request that was held up never undoes
+ * a newer one. When that precondition fails, the object is read again and the decision is checked anew. Each reply goes
+ * into the live state, so the next read has it. */
+#pragma once
+
+#include "controller/pass.h"
+
+enum { WRITE_PARALLELISM = 16, WRITE_ATTEMPTS = 8 };
+
+typedef struct {
+    Pass *pass;
+    const char *user; /* to impersonate, or NULL */
+} Writer;
+
+/* Finds the service account to act as, if argocd-cm asks for impersonation. Does not wait. */
+MUST_USE Error *writer_open(Pass *pass, Writer *out);
+
+/* Whether an error says nothing about the object, so that the same step is worth trying again: the API server is out of
+ * reach or busy, another writer got in the way, or this shard has to stop. */
+bool write_was_interrupted(const Error *err);
+
+typedef struct {
+    bool server_side, replace, force;
+    bool ignore_unknown_fields;
+    bool create_only;         /* an object that turns out to exist is left alone */
+    const char *migrate_from; /* the client-side manager whose fields a server-side apply takes over, or NULL */
+} ApplyMode;
+
+typedef enum {
+    APPLY_UNCHANGED,
+    APPLY_WRITTEN,
+    APPLY_BLOCKED, /* the old object is in the way: it is terminating, or create_only met it */
+} ApplyEffect;
+
+typedef struct {
+    ApplyEffect effect;
+    const char *message; /* as kubectl words it; lives in the pass's arena */
+} Applied;
+
+/* live is what the cluster is believed to hold, or NULL. An error's message never holds a Secret's data. */
+MUST_USE Error *writer_apply(const Writer *writer, const KubeResource *resource, const json_t *target, json_t *live,
+                             const ApplyMode *mode, Applied *out);
+/* A plain create, with no last-applied annotation. */
+MUST_USE Error *writer_create(const Writer *writer, const KubeResource *resource, const json_t *target);
+
+/* Whether the object is tracked to another Application. Does not wait. */
+bool writer_is_foreign(const Writer *writer, const json_t *live);
+
+/* The functions below replace *live with the object as it is afterwards, in the pass's arena; NULL once it is gone. */
+
+/* propagation is Foreground, Background or Orphan. Refuses what belongs to another Application. Is interrupted if the
+ * object has since been replaced, or has changed its owner or its sync annotations. */
+MUST_USE Error *writer_delete(const Writer *writer, json_t **live, const char *propagation);
+/* Removes the hook finalizer. No request if it has none, or is another Application's. */
+MUST_USE Error *writer_release_hook(const Writer *writer, json_t **live);
+/* Gives the object a new resourceVersion and leaves it as it was, so that a delete still on its way fails. */
+MUST_USE Error *writer_fence(const Writer *writer, json_t **live);
+
+/* For the files of this module. */
+
+/* Sends a write to the object, or for a POST to its collection. An error has the HTTP status as its code. */
+MUST_USE Error *writer_send(const Writer *writer, const KubeResource *resource, const json_t *object,
+                            KubeRequest request, const char *query, KubeReply *reply);
+/* Reads the object that `like` names from the server; *live is NULL if there is none. */
+MUST_USE Error *writer_reread(const Writer *writer, const json_t *like, json_t **live);
+LiveKey writer_key(const Writer *writer, const json_t *object);
+/* "kind.group/name" */
+const char *writer_label(const Writer *writer, const json_t *object);

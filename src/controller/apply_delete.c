@@ -1,0 +1,147 @@
+/* Deletes, and the small patches that go with them. */
+#include "base/clock.h"
+#include "base/doc.h"
+#include "controller/apply.h"
+#include "diff/apply.h"
+#include "sync/plan.h"
+
+#define FENCE_ANNOTATION "flotilla.dev/kept-at"
+
+/* One try against the object as it is believed to be. */
+typedef Error *Change(const Writer *writer, const KubeResource *resource, json_t **live, const char *argument);
+
+static const char *const deciding_annotations[] = {
+    TRACKING_ID_ANNOTATION,
+    "argocd.argoproj.io/sync-options",
+    "argocd.argoproj.io/sync-wave",
+    "argocd.argoproj.io/hook",
+    "helm.sh/hook",
+    "helm.sh/resource-policy",
+};
+
+static bool is_judged_alike(const Writer *writer, const json_t *old, const json_t *fresh)
+{
+    const Tracking *tracking = &writer->pass->settings->tracking;
+    for (size_t i = 0; i < COUNT(deciding_annotations); i++)
+        if (!text_is(doc_annotation(old, deciding_annotations[i]), doc_annotation(fresh, deciding_annotations[i])))
+            return false;
+    return doc_is(fresh, "metadata.uid", doc_str(old, "metadata.uid")) &&
+           str_eq(tracking_object_owner(tracking, old), tracking_object_owner(tracking, fresh)) &&
+           doc_equal_ignoring_empty(doc_get(old, "metadata.ownerReferences"),
+                                    doc_get(fresh, "metadata.ownerReferences"));
+}
+
+static void note_gone(const Writer *writer, json_t **live)
+{
+    live_record_gone(writer->pass->live, writer_key(writer, *live), doc_str(*live, "metadata.uid"));
+    *live = NULL;
+}
+
+/* The reply to a write that completes a deletion still shows the object, and must not bring it back into the index. */
+static void note_reply(const Writer *writer, const KubeReply *reply, json_t **live)
+{
+    *live = arena_json_take(&writer->pass->arena, doc_load(buf_view(&reply->body)));
+    if (!doc_get(*live, "metadata.deletionTimestamp") || json_array_size(doc_get(*live, "metadata.finalizers")) > 0)
+        live_record(writer->pass->live, buf_view(&reply->body));
+}
+
+static Error *change_with_retries(const Writer *writer, json_t **live, Change *change, const char *argument)
+{
+    const KubeResource *resource = NULL;
+    LiveKey key = writer_key(writer, *live);
+    TRY(kube_resource(live_client(writer->pass->live), key.group, object_version(*live), key.kind, &resource));
+    for (int tries = 1; *live; tries++) {
+        const json_t *old = *live;
+        AUTO(error_drop) Error *err = change(writer, resource, live, argument);
+        if (error_is(err, ERR_NOT_FOUND)) {
+            note_gone(writer, live);
+            break;
+        }
+        if (!error_is(err, ERR_CONFLICT) || tries == WRITE_ATTEMPTS)
+            return MOVE(err);
+        json_t *fresh = NULL;
+        TRY(writer_reread(writer, old, &fresh));
+        if (fresh && !is_judged_alike(writer, old, fresh))
+            return error_new(ERR_CONFLICT, "%s was changed by someone else", writer_label(writer, old));
+        *live = fresh;
+    }
+    return NULL;
+}
+
+static Error *delete_once(const Writer *writer, const KubeResource *resource, json_t **live, const char *propagation)
+{
+    if (doc_get(*live, "metadata.deletionTimestamp"))
+        return NULL;
+    json_auto_t *options =
+        json_pack("{s:s,s:s,s:s,s:{s:s,s:s}}", "apiVersion", "v1", "kind", "DeleteOptions", "propagationPolicy",
+                  propagation, "preconditions", "uid", doc_str(*live, "metadata.uid"), "resourceVersion",
+                  doc_str(*live, "metadata.resourceVersion"));
+    AUTO(kube_reply_drop) KubeReply reply = {0};
+    TRY(writer_send(writer, resource, *live, (KubeRequest){.method = "DELETE", .json = options}, NULL, &reply));
+    json_auto_t *answer = doc_load(buf_view(&reply.body));
+    if (doc_get(answer, "metadata.deletionTimestamp"))
+        note_reply(writer, &reply, live);
+    else
+        note_gone(writer, live);
+    return NULL;
+}
+
+bool writer_is_foreign(const Writer *writer, const json_t *live)
+{
+    Str owner = live ? tracking_object_owner(&writer->pass->settings->tracking, live) : STR("");
+    return owner.len > 0 && !str_is(owner, writer->pass->instance);
+}
+
+Error *writer_delete(const Writer *writer, json_t **live, const char *propagation)
+{
+    Str owner = tracking_object_owner(&writer->pass->settings->tracking, *live);
+    if (writer_is_foreign(writer, *live))
+        return error_new(ERR_DENIED, "%s is not deleted, as it belongs to Application " STR_FMT,
+                         writer_label(writer, *live), STR_ARG(owner));
+    return change_with_retries(writer, live, delete_once, propagation);
+}
+
+static Error *patch_metadata(const Writer *writer, const KubeResource *resource, json_t **live, json_t *metadata)
+{
+    doc_set_str(metadata, "resourceVersion", doc_str(*live, "metadata.resourceVersion"));
+    json_auto_t *patch = json_pack("{s:O}", "metadata", metadata);
+    AUTO(kube_reply_drop) KubeReply reply = {0};
+    KubeRequest request = {.method = "PATCH", .content_type = KUBE_MERGE_PATCH, .json = patch};
+    TRY(writer_send(writer, resource, *live, request, "fieldManager=" FIELD_MANAGER, &reply));
+    note_reply(writer, &reply, live);
+    return NULL;
+}
+
+static Error *remove_finalizer(const Writer *writer, const KubeResource *resource, json_t **live, const char *finalizer)
+{
+    const json_t *held = doc_get(*live, "metadata.finalizers");
+    if (!doc_array_has(held, finalizer))
+        return NULL;
+    json_auto_t *metadata = json_pack("{s:[]}", "finalizers");
+    DOC_EACH(item, held)
+        if (!text_is(json_string_value(item), finalizer))
+            json_array_append(json_object_get(metadata, "finalizers"), item);
+    return patch_metadata(writer, resource, live, metadata);
+}
+
+Error *writer_release_hook(const Writer *writer, json_t **live)
+{
+    if (!doc_array_has(doc_get(*live, "metadata.finalizers"), HOOK_FINALIZER) || writer_is_foreign(writer, *live))
+        return NULL;
+    return change_with_retries(writer, live, remove_finalizer, HOOK_FINALIZER);
+}
+
+static Error *set_fence(const Writer *writer, const KubeResource *resource, json_t **live, const char *value)
+{
+    json_auto_t *metadata = json_pack("{s:{s:s?}}", "annotations", FENCE_ANNOTATION, value);
+    return patch_metadata(writer, resource, live, metadata);
+}
+
+Error *writer_fence(const Writer *writer, json_t **live)
+{
+    if (*live && !doc_get(*live, "metadata.deletionTimestamp"))
+        TRY(change_with_retries(writer, live, set_fence, time_format_micro(clock_wall_ms()).text));
+    if (!doc_annotation(*live, FENCE_ANNOTATION))
+        return NULL;
+    return change_with_retries(writer, live, set_fence, NULL);
+}

@@ -1,0 +1,120 @@
+/* What all writes share: who sends them, and how they fail. */
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "base/doc.h"
+#include "controller/apply.h"
+#include "sync/plan.h"
+
+enum { HTTP_TOO_MANY_REQUESTS = 429, SHORTEST_MASKED_VALUE = 4 };
+
+Error *writer_open(Pass *pass, Writer *out)
+{
+    char *user = NULL;
+    if (pass->settings->impersonation_enabled) {
+        TRY(error_wrap(project_service_account(pass->project, pass->app, pass->cluster.server, &user),
+                       "failed to find a matching service account to impersonate"));
+        arena_defer(&pass->arena, free, user);
+    }
+    *out = (Writer){pass, user};
+    return NULL;
+}
+
+bool write_was_interrupted(const Error *err)
+{
+    if (error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT))
+        return err->code == 0 || err->code == HTTP_TOO_MANY_REQUESTS;
+    return error_is(err, ERR_CANCELLED) || error_is(err, ERR_CONFLICT);
+}
+
+LiveKey writer_key(const Writer *writer, const json_t *object)
+{
+    return (LiveKey){arena_copy(&writer->pass->arena, object_group(object)), doc_str(object, "kind"),
+                     doc_str(object, "metadata.namespace"), doc_str(object, "metadata.name")};
+}
+
+const char *writer_label(const Writer *writer, const json_t *object)
+{
+    Str group = object_group(object);
+    const char *kind = doc_str(object, "kind");
+    char *label = arena_printf(&writer->pass->arena, "%s%s" STR_FMT "/%s", kind, group.len ? "." : "", STR_ARG(group),
+                               doc_str(object, "metadata.name"));
+    for (size_t i = 0; kind[i]; i++)
+        label[i] = (char)tolower((unsigned char)label[i]);
+    return label;
+}
+
+Error *writer_reread(const Writer *writer, const json_t *like, json_t **live)
+{
+    json_t *fresh = NULL;
+    TRY(live_get(writer->pass->live, writer_key(writer, like), object_version(like), LIVE_FRESH | LIVE_MANAGED_FIELDS,
+                 &fresh));
+    *live = arena_json_take(&writer->pass->arena, fresh);
+    return NULL;
+}
+
+/* A patch that cannot be decoded is quoted back whole, with the rest of the object merged in. */
+static void omit_quoted_patch(Error *err)
+{
+    static const char marker[] = "patch: Invalid value: \"";
+    char *start = strstr(err->message, marker);
+    if (!start)
+        return;
+    start += strlen(marker);
+    const char *end = start;
+    while (*end && *end != '"')
+        end += end[0] == '\\' && end[1] ? 2 : 1;
+    memmove(start, end, strlen(end) + 1);
+}
+
+static void mask_values(Error *err, json_t *values)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(values, key, value) {
+        AUTO_FREE char *text = json_is_string(value) ? text_dup(json_string_value(value)) : doc_dump(value);
+        size_t length = strlen(text);
+        for (char *at = err->message; length >= SHORTEST_MASKED_VALUE && (at = strstr(at, text)); at += length)
+            memset(at, '+', length);
+    }
+}
+
+typedef struct {
+    Pass *pass;
+    bool refused;
+} Permit;
+
+static Error *ask_permit(void *user)
+{
+    Permit *permit = user;
+    Error *err = pass_may_write(permit->pass);
+    permit->refused = err != NULL;
+    return err;
+}
+
+Error *writer_send(const Writer *writer, const KubeResource *resource, const json_t *object, KubeRequest request,
+                   const char *query, KubeReply *reply)
+{
+    AUTO(buf_drop) Buf path = {0};
+    kube_resource_path(&path, resource, doc_str(object, "metadata.namespace"),
+                       text_is(request.method, "POST") ? NULL : doc_str(object, "metadata.name"));
+    if (!text_empty(query))
+        buf_printf(&path, "?%s", query);
+    Permit permit = {writer->pass};
+    request.path = buf_text(&path);
+    request.impersonate = writer->user;
+    request.guard = ask_permit;
+    request.guard_user = &permit;
+    Error *err = kube_send(live_client(writer->pass->live), &request, reply);
+    if (!err)
+        return NULL;
+    if (permit.refused)
+        err->kind = ERR_CANCELLED;
+    err->code = reply->code;
+    omit_quoted_patch(err);
+    if (doc_is(object, "kind", "Secret")) {
+        mask_values(err, doc_get(object, "data"));
+        mask_values(err, doc_get(object, "stringData"));
+    }
+    return err;
+}
