@@ -21,3 +21,6 @@ MUST_USE Error *renderer_list_apps(Renderer *renderer, const RenderRequest *requ
  * result's revision is the request's. */
 MUST_USE Error *renderer_generate_local(Renderer *renderer, const RenderRequest *request, const char *root,
                                         RenderResult **out);
+
+/* The code of the ERR_DENIED that says that a source refers to a path above the root. */
+enum { RENDER_OUTSIDE_ROOT = 1000 };

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/hash.h"
-#include "check.h"
+#include "unit/check.h"
 
 static void dialects_match_as_documented(void **state)
 {

@@ -2,7 +2,7 @@
 
 #include "base/doc.h"
 #include "base/hash.h"
-#include "check.h"
+#include "unit/check.h"
 
 static void expect_documents(Str text, const char *want)
 {

@@ -1,0 +1,158 @@
+#include "render/pipeline.h"
+
+#include <stdlib.h>
+
+#include "base/doc.h"
+#include "base/log.h"
+#include "render/planners.h"
+
+Error *pipeline_open(Renderer *renderer, const RenderRequest *request, Snapshot **out)
+{
+    RepoQuery query = repo_query_of(request);
+    AUTO(snapshot_drop) Snapshot *snapshot = NULL;
+    TRY(repos_open(renderer->options.repos, &query, &snapshot));
+    if (!renderer->options.allow_oob_symlinks)
+        TRY(snapshot_check_links(snapshot));
+    *out = MOVE(snapshot);
+    return NULL;
+}
+
+RepoQuery repo_query_of(const RenderRequest *request)
+{
+    return (RepoQuery){
+        .repository = request->repo,
+        .chart = doc_str(request->source, "chart"),
+        .revision = text_empty(request->revision) ? doc_str(request->source, "targetRevision") : request->revision,
+        .fresh_after_ms = request->fresh_since_ms,
+        .no_cache = request->no_cache,
+    };
+}
+
+/* One source of one Application, at any revision. */
+static Digest owner_of(const RenderRequest *request)
+{
+    AUTO_FREE char *text = text_printf(STR_FMT "\n%s\n%s\n%s\n%s", STR_ARG(str_of(request->app_name)), doc_str(request->repo, "repo"),
+                                       doc_str(request->source, "path"), doc_str(request->source, "chart"),
+                                       doc_str(request->source, "helm.releaseName"));
+    return sha256_of(str_of(text));
+}
+
+Error *pipeline_execute_take(Renderer *renderer, Plan *plan, RunOutput *out)
+{
+    AUTO(plan_drop) Plan *owned = plan;
+    const RenderRequest *request = plan->request;
+    Digest owner = owner_of(request);
+    TRY(plan_seal(plan));
+    return runs_execute_take(renderer->runs, MOVE(owned), &owner, request, out);
+}
+
+Error *pipeline_discover(Renderer *renderer, Plan *plan, const char *name, const char **found)
+{
+    const PluginProvider *plugins = renderer->options.plugins;
+    json_auto_t *names = NULL;
+    *found = NULL;
+    if (plugins)
+        TRY(error_wrap(plugins->list(plugins->self, &names), "listing plugins"));
+    /* While a sidecar restarts, its sources would pass for plain directories, and their objects be pruned. */
+    Digest owner = owner_of(plan->request);
+    const char *last = history_plugin(&renderer->history, &owner);
+    if (!*name && last && !doc_array_has(names, last) && !plan->fresh)
+        return error_new(ERR_UNAVAILABLE, "the plugin %s, which rendered this source, is not there; if it is gone for good, do a hard refresh", last);
+    if (*name ? !doc_array_has(names, name) : json_array_size(names) == 0)
+        return NULL;
+    Plan *discovery = plan_sibling(plan);
+    plugin_discovery_plan(discovery, name, names);
+    AUTO(run_output_drop) RunOutput output = {0};
+    TRY(pipeline_execute_take(renderer, discovery, &output));
+    if (output.lines.len > 0)
+        *found = arena_copy(&plan->arena, buf_view(&output.lines));
+    return NULL;
+}
+
+static Error *type_by_files(Plan *plan)
+{
+    AUTO(snapshot_listing_drop) SnapshotListing listing = {0};
+    TRY(snapshot_list(plan->snapshot, plan->dir, &listing));
+    plan->type = SOURCE_DIRECTORY;
+    for (size_t i = 0; i < listing.len; i++) {
+        SourceType type = source_type_of_file(plan->request, listing.items[i].name);
+        if (type != SOURCE_NONE && listing.items[i].kind != ENTRY_DIRECTORY)
+            plan->type = type;
+    }
+    return NULL;
+}
+
+Error *pipeline_choose_type(Renderer *renderer, Plan *plan, const char **plugin)
+{
+    TRY(plan_explicit_type(plan, &plan->type));
+    if (plan->type != SOURCE_NONE && plan->type != SOURCE_PLUGIN)
+        return NULL;
+    const char *name = doc_str(plan->source, "plugin.name");
+    TRY(pipeline_discover(renderer, plan, name, plugin));
+    if (*plugin) {
+        plan->type = SOURCE_PLUGIN;
+        return NULL;
+    }
+    if (*name)
+        return error_new(ERR_INVALID, "could not find cmp-server plugin with name \"%s\" supporting the given repository", name);
+    if (plan->type == SOURCE_PLUGIN)
+        return error_new(ERR_INVALID, "could not find plugin supporting the given repository");
+    return type_by_files(plan);
+}
+
+static Error *plan_source(Renderer *renderer, Plan *plan)
+{
+    const char *plugin = NULL;
+    TRY(pipeline_choose_type(renderer, plan, &plugin));
+    switch (plan->type) {
+    case SOURCE_HELM:
+        return helm_plan(plan);
+    case SOURCE_KUSTOMIZE:
+        return kustomize_plan(plan);
+    case SOURCE_PLUGIN:
+        return plugin_source_plan(plan, plugin);
+    default:
+        return directory_plan(plan);
+    }
+}
+
+static char *explain(Renderer *renderer, const RenderRequest *request, const Digest *owner, const RenderMemo *memo, OutputOrigin origin)
+{
+    if (origin == OUTPUT_CACHED)
+        return text_dup(memo->keyed_by_commit ? "same revision" : "inputs unchanged");
+    if (request->no_cache)
+        return text_dup("hard refresh");
+    if (text_empty(snapshot_revision(memo->snapshot)))
+        return text_dup("local files");
+    return history_explain(&renderer->history, owner, memo, renderer->options.repos, request->repo);
+}
+
+Error *pipeline_render(Renderer *renderer, const RenderRequest *request, Snapshot *snapshot, const char *revision, RenderResult **out)
+{
+    AUTO(plan_drop) Plan *plan = NULL;
+    TRY(plan_new(&renderer->options, renderer->workspace, request, snapshot, revision, &plan));
+    TRY(plan_source(renderer, plan));
+    TRY(plan_seal(plan));
+    SourceType type = plan->type;
+    Digest owner = owner_of(request);
+    AUTO(memo_drop) RenderMemo memo = memo_of_plan(plan);
+    AUTO(run_output_drop) RunOutput output = {0};
+    TRY(runs_execute_take(renderer->runs, MOVE(plan), &owner, request, &output));
+
+    RenderResult *result = render_result_new(str_of(revision), type);
+    result->manifests = output.lines;
+    output.lines = (Buf){0};
+    Str manifest;
+    for (size_t at = 0; render_result_next(result, &at, &manifest);)
+        result->count++;
+    result->commands = MOVE(output.commands);
+    result->cached = output.origin == OUTPUT_CACHED;
+    free(result->reason);
+    result->reason = explain(renderer, request, &owner, &memo, output.origin);
+    if (output.origin == OUTPUT_RENDERED)
+        log_debug("rendered " STR_FMT " at %s: %s", STR_ARG(str_of(request->app_name)), revision, result->reason);
+    if (!text_empty(snapshot_revision(snapshot)))
+        history_record(&renderer->history, &owner, &memo);
+    *out = result;
+    return NULL;
+}

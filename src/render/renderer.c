@@ -1,0 +1,151 @@
+#include "render/renderer.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/doc.h"
+#include "base/fs.h"
+#include "base/glob.h"
+#include "model/repository.h"
+#include "render/details.h"
+#include "render/pipeline.h"
+#include "render/workspace.h"
+
+RendererOptions renderer_default_options(void)
+{
+    return (RendererOptions){
+        .cache_size = (int64_t)GIB,
+        .cache_expiration_ms = 24 * HOUR_MS,
+        .exec_timeout_ms = repos_default_options().exec_timeout_ms,
+        .max_directory_size = 10 * 1000 * 1000,
+    };
+}
+
+static bool is_git(const RenderRequest *request)
+{
+    return text_empty(doc_str(request->source, "chart")) && !text_starts(doc_str(request->repo, "repo"), "oci://");
+}
+
+static Error *resolve(ManifestSource *self, const RenderRequest *request, char **revision)
+{
+    RepoQuery query = repo_query_of(request);
+    return repos_resolve(((Renderer *)self)->options.repos, &query, revision);
+}
+
+static Error *verify(const Renderer *renderer, const RenderRequest *request, RenderResult *result)
+{
+    /* A caller that has resolved the revision still means the tag that the source names. */
+    const char *named = repo_query_of(request).revision;
+    if (text_is(named, result->revision))
+        named = doc_str(request->source, "targetRevision");
+    char *text = NULL;
+    TRY(repos_verify_signature(renderer->options.repos, request->repo, named, result->revision, &text));
+    free(result->verify_result);
+    result->verify_result = text;
+    return NULL;
+}
+
+static Error *generate(ManifestSource *self, const RenderRequest *request, RenderResult **out)
+{
+    Renderer *renderer = (Renderer *)self;
+    AUTO(render_result_drop) RenderResult *result = NULL;
+    if (request->has_multiple_sources && is_git(request) && text_empty(doc_str(request->source, "path"))) {
+        AUTO_FREE char *revision = NULL;
+        TRY(resolve(self, request, &revision));
+        result = render_result_new(str_of(revision), SOURCE_NONE);
+    } else {
+        AUTO(snapshot_drop) Snapshot *snapshot = NULL;
+        TRY(pipeline_open(renderer, request, &snapshot));
+        TRY(pipeline_render(renderer, request, snapshot, snapshot_revision(snapshot), &result));
+    }
+    if (request->verify_signature && is_git(request))
+        TRY(verify(renderer, request, result));
+    *out = MOVE(result);
+    return NULL;
+}
+
+static bool any_declared(const json_t *declared, const StrList *files)
+{
+    DOC_EACH(item, declared) {
+        const char *path = json_string_length(item) > 0 ? json_string_value(item) : ".";
+        for (size_t i = 0; i < files->len; i++)
+            if (path_within(path, files->items[i]) || glob_match(GLOB_FILEPATH, str_of(path), str_of(files->items[i])))
+                return true;
+    }
+    return false;
+}
+
+static Error *compare_declared(Repos *repos, RepoQuery query, const char *earlier, const json_t *declared, bool *changed)
+{
+    AUTO(snapshot_drop) Snapshot *before = NULL;
+    AUTO(snapshot_drop) Snapshot *now = NULL;
+    AUTO(strlist_drop) StrList files = {0};
+    TRY(repos_open(repos, &query, &now));
+    query.revision = earlier;
+    TRY(repos_open(repos, &query, &before));
+    TRY(snapshot_changes(before, now, &files));
+    *changed = any_declared(declared, &files);
+    return NULL;
+}
+
+static Error *paths_changed(ManifestSource *self, const RenderRequest *request, const char *synced_revision, bool *changed, char **revision)
+{
+    AUTO_FREE char *resolved = NULL;
+    TRY(resolve(self, request, &resolved));
+    json_auto_t *declared = render_generate_paths(request->generate_paths, doc_str(request->source, "path"));
+    bool comparable = json_array_size(declared) > 0 && json_object_size(request->ref_sources) == 0;
+    *changed = !comparable || !text_is(resolved, synced_revision);
+    if (*changed && comparable && is_git(request) && synced_revision && revision_is_commit(synced_revision)) {
+        RepoQuery query = {.repository = request->repo, .revision = resolved};
+        /* The earlier commit may be gone after a forced push, which leaves the answer at "changed". */
+        AUTO(error_drop) Error *err = compare_declared(((Renderer *)self)->options.repos, query, synced_revision, declared, changed);
+        if (error_is(err, ERR_CANCELLED))
+            return MOVE(err);
+    }
+    *revision = MOVE(resolved);
+    return NULL;
+}
+
+Error *renderer_generate_local(Renderer *renderer, const RenderRequest *request, const char *root, RenderResult **out)
+{
+    AUTO(snapshot_drop) Snapshot *snapshot = NULL;
+    TRY(snapshot_of_directory(root, &snapshot));
+    /* A working tree may hold much that was never committed, so only the source's own links are checked. */
+    AUTO(strlist_drop) StrList source = strlist_of(doc_str(request->source, "path"));
+    AUTO(strlist_drop) StrList reachable = {0};
+    if (!renderer->options.allow_oob_symlinks)
+        TRY(snapshot_closure(snapshot, &source, &reachable));
+    return pipeline_render(renderer, request, snapshot, request->revision ? request->revision : "", out);
+}
+
+Error *renderer_new(const RendererOptions *options, Renderer **out)
+{
+    AUTO(renderer_drop) Renderer *renderer = NEW(Renderer);
+    *renderer = (Renderer){.source = {generate, resolve, paths_changed}, .options = *options};
+    renderer->options.cache_dir = NULL;
+    AUTO_FREE char *work = options->cache_dir ? path_join(options->cache_dir, "work") : NULL;
+    TRY(workspace_new(work, &renderer->workspace));
+    if (options->cache_dir) {
+        AUTO_FREE char *manifests = path_join(options->cache_dir, "manifests");
+        TRY(render_cache_new(manifests, (uint64_t)options->cache_size, &renderer->cache));
+    }
+    renderer->runs = runs_new(&renderer->options, renderer->cache);
+    *out = MOVE(renderer);
+    return NULL;
+}
+
+void renderer_drop(Renderer **renderer)
+{
+    if (!*renderer)
+        return;
+    runs_drop(&(*renderer)->runs);
+    workspace_drop(&(*renderer)->workspace);
+    render_cache_drop(&(*renderer)->cache);
+    history_drop(&(*renderer)->history);
+    mem_drop((void *)renderer);
+}
+
+ManifestSource *renderer_source(Renderer *renderer)
+{
+    return &renderer->source;
+}

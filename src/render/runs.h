@@ -1,0 +1,26 @@
+/* Gets a plan's output: from the cache, from an equal render under way, or by running it when its lane has room.
+ * Thread: I/O. */
+#pragma once
+
+#include "render/cache.h"
+#include "render/plan.h"
+
+typedef struct Runs Runs;
+/* Both are borrowed, and the cache may be NULL. */
+Runs *runs_new(const RendererOptions *options, RenderCache *cache);
+/* Ends whatever still runs. Nobody may be waiting. */
+void runs_drop(Runs **runs);
+
+typedef enum { OUTPUT_RENDERED, OUTPUT_JOINED, OUTPUT_CACHED } OutputOrigin;
+
+typedef struct {
+    Buf lines;
+    json_t *commands;
+    OutputOrigin origin;
+} RunOutput;
+void run_output_drop(RunOutput *output);
+
+/* Consumes the sealed plan. A run goes on if its callers are cancelled; while it is still queued, the next plan of the
+ * same owner replaces it. The request gives the priority and on_wait. Waits. */
+MUST_USE Error *runs_execute_take(Runs *runs, Plan *plan, const Digest *owner, const RenderRequest *request,
+                                  RunOutput *out);
