@@ -1,5 +1,5 @@
 /* The three calls to a plugin, as plans. */
-#include <stdlib.h>
+#include <inttypes.h>
 
 #include "base/doc.h"
 #include "render/planners.h"
@@ -84,7 +84,11 @@ static Error *run_parameters(Plan *plan, Manifests *out, json_t *commands)
 static void add_fingerprint(Plan *plan, const char *name)
 {
     const PluginProvider *plugins = plan->options->plugins;
-    AUTO_FREE char *fingerprint = plugins->fingerprint(plugins->self, name);
+    /* Without one, what an earlier process cached may be another plugin's work. */
+    static uint64_t this_process;
+    if (this_process == 0)
+        random_fill(&this_process, sizeof this_process);
+    AUTO_FREE char *fingerprint = plugins->fingerprint ? plugins->fingerprint(plugins->self, name) : text_printf("%" PRIx64, this_process);
     json_object_set_new(doc_ensure(plan->recipe, "fingerprints"), name, doc_string(str_of(fingerprint)));
 }
 

@@ -1,0 +1,122 @@
+"""Several sources, chart repositories, and the details that argocd-server shows."""
+
+import base64
+import functools
+import http.server
+
+import pytest
+from render_client import chart, names_of, start_fixture, values_of  # noqa: F401
+
+from lab import config_map, deployment, in_background
+
+LOGIN = {"username": "reader", "password": "only-for-tests"}
+
+
+class PrivateFiles(http.server.SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if self.headers["Authorization"] == "Basic " + base64.b64encode(":".join(LOGIN.values()).encode()).decode():
+            super().do_GET()
+        else:
+            self.send_error(401)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def charts(workbench, start):
+    """The URL of a private Helm repository that has lib 1.0.0."""
+    source, served = workbench.repo("chart"), workbench.dir / "served"
+    source.commit(chart("lib", "lib", values="from: chart"))
+    workbench.run("helm", "package", source.path / "lib", "-d", served)
+    workbench.run("helm", "repo", "index", served)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(PrivateFiles, directory=served)) as server:
+        in_background(server.serve_forever, 0.02)
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_chart_takes_values_from_a_referenced_repository(workbench, start, charts):
+    values, renderer = workbench.repo(), start()
+    values.commit({"prod/values.yaml": "from: git"})
+    refs = {"ref_sources": {"$v": {"repo": {"repo": values.url}, "targetRevision": "main"}}}
+
+    def render(value_file="$v/prod/values.yaml"):
+        source = {"repoURL": charts, "chart": "lib", "targetRevision": "1.x", "helm": {"valueFiles": [value_file]}}
+        request = {"repo": {"repo": charts, "type": "helm"} | LOGIN, "source": source, "app_name": "shop"}
+        return renderer.receive(renderer.send_raw(request | refs))
+
+    first = render()
+    assert (first["revision"], values_of(first["objects"])) == ("1.0.0", {"from": "git"})
+    revision = values.commit({"README.md": ""})
+    assert render()["cached"]
+    only_ref = renderer.render(values, "", {"ref": "v"}, **refs)
+    assert (only_ref["revision"], only_ref["type"], only_ref["objects"]) == (revision, "", [])
+    values.commit({"prod/values.yaml": "from: later"})
+    assert values_of(render()["objects"]) == {"from": "later"}
+    assert 'referenced "$w", but no source' in render("$w/prod/values.yaml")["error"]
+    assert "outside the repository root" in render("$v/../src/values.yaml")["error"]
+
+
+def test_one_repository_is_not_read_at_two_revisions(workbench, start):
+    repo, renderer = workbench.repo(), start()
+    old = repo.commit(chart("app") | {"v.yaml": "v: 1"})
+    repo.commit({"v.yaml": "v: 2"})
+
+    def render(revision):
+        refs = {"$v": {"repo": {"repo": repo.url}, "targetRevision": revision}}
+        return renderer.ask(repo, "app", {"helm": {"valueFiles": ["$v/v.yaml"]}}, ref_sources=refs)
+
+    assert values_of(render("main")["objects"]) == {"v": 2}
+    assert "different revision of the same repository" in render(old)["error"]
+
+
+def test_private_dependencies_serve_only_callers_with_credentials(workbench, start, charts):
+    repo, renderer = workbench.repo(), start()
+    repo.commit(
+        chart("pinned", dependencies=[{"name": "lib", "version": "1.0.0", "repository": charts}])
+        | chart("floating", dependencies=[{"name": "lib", "version": "1.x", "repository": "@mine"}])
+    )
+    by_template = {"helm_repo_creds": [{"url": charts} | LOGIN]}
+    by_name = {"repos": [{"repo": charts, "name": "mine"} | LOGIN]}
+    answer = renderer.render(repo, "pinned", **by_template)
+    assert names_of(answer["objects"]) == ["pinned-lib", "pinned-echo"]
+    assert LOGIN["password"] not in str(answer["commands"])
+    assert "error building helm chart dependencies" in renderer.ask(repo, "pinned")["error"]
+    assert "error" in renderer.ask(repo, "pinned", helm_repo_creds=[{"url": charts[:-1]} | LOGIN])
+    renderer.render(repo, "floating", **by_name)
+    repo.commit({"README.md": ""})
+    assert renderer.render(repo, "pinned", **by_template)["cached"]
+    assert not renderer.render(repo, "floating", **by_name)["cached"]
+
+
+def test_a_missing_path_or_a_link_out_of_the_repository_is_an_error(workbench, start):
+    repo, renderer = workbench.repo(), start()
+    repo.commit({"app/a.yaml": config_map("a")})
+    for path, cause in (("gone", "does not exist"), ("app/a.yaml", "is not a directory"), ("../x", "outside root")):
+        assert renderer.ask(repo, path)["error"] == f"{path}: app path {cause}"
+    (repo.path / "link").symlink_to("../outside")
+    repo.commit({})
+    assert "out-of-bounds symlinks. file: link" in renderer.ask(repo, "app")["error"]
+
+
+def test_details_and_the_list_of_apps(workbench, start):
+    repo, renderer = workbench.repo(), start()
+    defaults = "image: {tag: 1}\nhosts: [a]\n"
+    repo.commit(
+        chart("helm", values=defaults)
+        | {"helm/env/values-prod.yaml": "image: {tag: two}", "plain/a.yaml": config_map("a")}
+        | {"k/kustomization.yaml": "resources: [d.yaml]", "k/d.yaml": deployment("d", image="web:1")}
+    )
+
+    def details(path, source=None, **request):
+        return renderer.render(repo, path, source, call="details", **request)["value"]
+
+    assert details("helm", {"helm": {"valueFiles": ["env/values-prod.yaml"]}})["helm"] == {
+        "values": defaults,
+        "valueFiles": ["env/values-prod.yaml", "values.yaml"],
+        "parameters": [{"name": "hosts[0]", "value": "a"}, {"name": "image.tag", "value": "two"}],
+    }
+    assert details("k") == {"type": "Kustomize", "kustomize": {"images": ["web:1"]}}
+    assert details("plain") == details("helm", enabled_source_types={"Helm": False}) == {"type": "Directory"}
+    assert renderer.render(repo, call="apps")["value"] == {"helm": "Helm", "k": "Kustomize"}
