@@ -13,7 +13,7 @@
 #include "io/pool.h"
 #include "io/task.h"
 #include "plugin/host.h"
-#include "plugin/supervisor.h"
+#include "plugin/worker.h"
 #include "render/details.h"
 #include "render/jsonnet.h"
 #include "render/renderer.h"
@@ -158,8 +158,8 @@ int main(int argc, char **argv)
 {
     if (argc > 1 && text_is(argv[1], JSONNET_WORKER_COMMAND))
         return jsonnet_worker_main(argc - 1, argv + 1);
-    if (argc > 1 && text_is(argv[1], SUPERVISOR_COMMAND))
-        return supervisor_main(argc - 1, argv + 1);
+    if (argc > 1 && text_is(argv[1], WORKER_COMMAND))
+        return worker_main(argc - 1, argv + 1);
     json_auto_t *settings = argc == 2 ? doc_load(str_of(argv[1])) : NULL;
     AUTO(error_drop) Error *err = loop_main(run, settings);
     pool_stop();
