@@ -62,8 +62,8 @@ static bool read_class(const Program *program, size_t *at, uint32_t point, bool 
     Str pattern = program->pattern;
     /* A gobwas class is either one range or a list of characters. */
     bool gobwas = program->dialect == GLOB_TEXT || program->dialect == GLOB_SEPARATED;
-    bool negated = (byte_is(pattern, *at, '!') && program->dialect != GLOB_FILEPATH) ||
-                   (byte_is(pattern, *at, '^') && !gobwas);
+    bool negated =
+        (byte_is(pattern, *at, '!') && program->dialect != GLOB_FILEPATH) || (byte_is(pattern, *at, '^') && !gobwas);
     *at += negated;
     size_t items = 0;
     bool found = false;

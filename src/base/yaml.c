@@ -139,7 +139,8 @@ static Error *on_alias(Reader *reader, const char *name)
         return too_deep();
     reader->alias_bytes += node.bytes;
     if (reader->alias_bytes > YAML_MAX_ALIAS_BYTES)
-        return error_new(ERR_TOO_LARGE, "the expansion of aliases exceeds the limit of %d MiB", YAML_MAX_ALIAS_BYTES >> 20);
+        return error_new(ERR_TOO_LARGE, "the expansion of aliases exceeds the limit of %d MiB",
+                         YAML_MAX_ALIAS_BYTES >> 20);
     node.value = json_deep_copy(json_array_get(anchor, 0));
     return add_node_take(reader, node, NULL);
 }

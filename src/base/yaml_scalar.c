@@ -122,7 +122,8 @@ static Error *resolve_binary(Str text, json_t **out)
     if (!base64_decode(&bytes, buf_view(&packed)))
         return error_new(ERR_INVALID, "a !!binary value is not base64");
     *out = json_stringn(buf_text(&bytes), bytes.len);
-    return *out ? NULL : error_new(ERR_INVALID, "a !!binary value is not UTF-8 text; remove the tag to keep it as base64");
+    return *out ? NULL
+                : error_new(ERR_INVALID, "a !!binary value is not UTF-8 text; remove the tag to keep it as base64");
 }
 
 Error *scalar_resolve_tagged(const char *tag, Str text, json_t **out)

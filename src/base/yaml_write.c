@@ -23,7 +23,8 @@ static void emit(yaml_emitter_t *emitter, int initialised, yaml_event_t *event)
 static void emit_scalar(yaml_emitter_t *emitter, Str text, yaml_scalar_style_t style)
 {
     yaml_event_t event;
-    emit(emitter, yaml_scalar_event_initialize(&event, NULL, NULL, (const yaml_char_t *)text.ptr, (int)text.len, 1, 1, style),
+    emit(emitter,
+         yaml_scalar_event_initialize(&event, NULL, NULL, (const yaml_char_t *)text.ptr, (int)text.len, 1, 1, style),
          &event);
 }
 
@@ -41,7 +42,8 @@ static void emit_string(yaml_emitter_t *emitter, Str text)
     if (other_meaning || unrepresentable || str_is(text, "<<") || str_is(text, "=") || looks_like_time(text))
         emit_scalar(emitter, text, YAML_DOUBLE_QUOTED_SCALAR_STYLE);
     else
-        emit_scalar(emitter, text, memchr(text.ptr, '\n', text.len) ? YAML_LITERAL_SCALAR_STYLE : YAML_ANY_SCALAR_STYLE);
+        emit_scalar(emitter, text,
+                    memchr(text.ptr, '\n', text.len) ? YAML_LITERAL_SCALAR_STYLE : YAML_ANY_SCALAR_STYLE);
 }
 
 static int compare_keys(const void *left, const void *right)

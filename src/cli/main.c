@@ -3,7 +3,7 @@
 /* Each is defined in the file of its subject. */
 #define COMMANDS(row)                                                                                  \
     row(cmp_server_command) row(plugin_worker_command) row(job_install_command) row(job_agent_command) \
-        row(health_test_command) row(jq_worker_command)
+        row(health_test_command) row(jq_worker_command) row(render_command) row(jsonnet_worker_command)
 
 #define DECLARE(command) extern const Command command;
 #define LIST(command) &command,

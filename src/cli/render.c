@@ -24,14 +24,18 @@ typedef struct {
 
 #define AT(field) offsetof(Options, field)
 static const Flag general_flags[] = {
-    {"output", FLAG_TEXT, AT(output), "yaml", "YAML documents, or one JSON array", .letter = 'o', .choices = "yaml|json"},
+    {"output", FLAG_TEXT, AT(output), "yaml", "YAML documents, or one JSON array", .letter = 'o',
+     .choices = "yaml|json"},
     {"root", FLAG_TEXT, AT(root), NULL, "The repository's root (default: the Git checkout that holds DIR)"},
-    {"source", FLAG_TEXT, AT(source_file), NULL, "YAML file with a source's helm, kustomize, directory or plugin block"},
-    {"app-name", FLAG_TEXT, AT(name), NULL, "The Application; objects get its tracking mark (default: DIR's name, no mark)"},
+    {"source", FLAG_TEXT, AT(source_file), NULL,
+     "YAML file with a source's helm, kustomize, directory or plugin block"},
+    {"app-name", FLAG_TEXT, AT(name), NULL,
+     "The Application; objects get its tracking mark (default: DIR's name, no mark)"},
     {"dest-namespace", FLAG_TEXT, AT(namespace), "default", "The destination namespace", .letter = 'n'},
     {"project", FLAG_TEXT, AT(project), "default", "ARGOCD_APP_PROJECT_NAME"},
     {"revision", FLAG_TEXT, AT(revision), NULL, "ARGOCD_APP_REVISION"},
-    {"tracking-method", FLAG_TEXT, AT(tracking_method), "annotation", "The kind of mark", .choices = "annotation|annotation+label|label"},
+    {"tracking-method", FLAG_TEXT, AT(tracking_method), "annotation", "The kind of mark",
+     .choices = "annotation|annotation+label|label"},
     {"kube-version", FLAG_TEXT, AT(kube_version), NULL, "The cluster's version, for Helm and plugins"},
     {"api-versions", FLAG_LIST, AT(api_versions), NULL, "The cluster's APIs, for Helm and plugins"},
     {0},
@@ -40,7 +44,8 @@ static const Flag directory_flags[] = {
     {"recurse", FLAG_BOOL, AT(recurse), "false", "Read subdirectories too"},
     {"include", FLAG_TEXT, AT(include), NULL, "Read only the files that match this glob"},
     {"exclude", FLAG_TEXT, AT(exclude), NULL, "Leave out the files that match this glob"},
-    {"max-combined-directory-manifests-size", FLAG_SIZE, AT(max_directory_size), "10M", "Of all files together; 0: no limit"},
+    {"max-combined-directory-manifests-size", FLAG_SIZE, AT(max_directory_size), "10M",
+     "Of all files together; 0: no limit"},
     {"jsonnet-ext-var", FLAG_LIST, AT(ext_vars), NULL, "An external variable, as NAME=VALUE", .separator = '\n'},
     {"jsonnet-tla", FLAG_LIST, AT(tlas), NULL, "A top-level argument, as NAME=VALUE", .separator = '\n'},
     {"jsonnet-libs", FLAG_LIST, AT(libs), NULL, "Library directories, from the root"},
@@ -85,8 +90,9 @@ static Error *append_pairs(json_t *source, const char *path, const StrList *pair
         Str name, value;
         if (!str_cut(str_of(pairs->items[i]), '=', &name, &value))
             return error_new(ERR_USAGE, "--%s %s: expected NAME=VALUE", flag, pairs->items[i]);
-        append_to(source, path, json_pack("{s:o,s:o,s:b}", "name", doc_string(name), "value", doc_string(value),
-                                          "forceString", text_is(flag, "set-string")));
+        append_to(source, path,
+                  json_pack("{s:o,s:o,s:b}", "name", doc_string(name), "value", doc_string(value), "forceString",
+                            text_is(flag, "set-string")));
     }
     return NULL;
 }
@@ -99,8 +105,10 @@ static Error *read_source_file(const char *path, json_t *source)
     TRY(error_wrap(yamldoc_parse(buf_view(&text), &blocks), "%s", path));
     TRY(error_wrap(source_override_check(blocks), "%s", path));
     for (void *at = json_object_iter(blocks); at; at = json_object_iter_next(blocks, at))
-        if (!text_list_has("helm,kustomize,directory,plugin,repoURL,path,targetRevision,name", json_object_iter_key(at)))
-            return error_new(ERR_INVALID, "%s: %s is not one of helm, kustomize, directory and plugin", path, json_object_iter_key(at));
+        if (!text_list_has("helm,kustomize,directory,plugin,repoURL,path,targetRevision,name",
+                           json_object_iter_key(at)))
+            return error_new(ERR_INVALID, "%s: %s is not one of helm, kustomize, directory and plugin", path,
+                             json_object_iter_key(at));
     json_object_update(source, blocks);
     return NULL;
 }
@@ -110,8 +118,8 @@ static Error *describe_source(const Options *options, json_t *source)
     if (*options->source_file)
         TRY(read_source_file(options->source_file, source));
     const char *const texts[][2] = {
-        {"directory.include", options->include}, {"directory.exclude", options->exclude},
-        {"helm.releaseName", options->release_name}, {"kustomize.namePrefix", options->name_prefix},
+        {"directory.include", options->include},        {"directory.exclude", options->exclude},
+        {"helm.releaseName", options->release_name},    {"kustomize.namePrefix", options->name_prefix},
         {"kustomize.nameSuffix", options->name_suffix}, {"plugin.name", options->plugin},
     };
     for (size_t i = 0; i < COUNT(texts); i++)
@@ -154,7 +162,8 @@ static char *find_checkout(const char *dir)
     }
 }
 
-/* Outside a checkout nothing marks the root, so it is the nearest directory that holds all that the source refers to. */
+/* Outside a checkout nothing marks the root, so it is the nearest directory that holds all that the source refers to.
+ */
 static Error *render_directory(Renderer *renderer, const Options *options, RenderRequest *request, json_t *source,
                                const char *dir, RenderResult **out)
 {
@@ -236,10 +245,16 @@ static Error *run_render(void *parsed, const StrList *operands)
     json_auto_t *apis = doc_from_strlist(&options->api_versions);
     json_auto_t *kustomize = json_pack("{s:o}", "buildOptions", doc_string(str_of(options->build_options)));
     RenderRequest request = {
-        .source = source, .revision = options->revision, .app_name = *options->name ? options->name : default_name,
-        .namespace = options->namespace, .project_name = options->project,
-        .app_label_key = *options->name ? DEFAULT_INSTANCE_LABEL : NULL, .tracking_method = options->tracking_method,
-        .kube_version = options->kube_version, .api_versions = apis, .kustomize_options = kustomize,
+        .source = source,
+        .revision = options->revision,
+        .app_name = *options->name ? options->name : default_name,
+        .namespace = options->namespace,
+        .project_name = options->project,
+        .app_label_key = *options->name ? DEFAULT_INSTANCE_LABEL : NULL,
+        .tracking_method = options->tracking_method,
+        .kube_version = options->kube_version,
+        .api_versions = apis,
+        .kustomize_options = kustomize,
     };
     AUTO(render_result_drop) RenderResult *result = NULL;
     TRY(render_directory(renderer, options, &request, source, dir, &result));
@@ -254,8 +269,12 @@ const Command render_command = {
     .summary = "Print the manifests of a local directory as the repo-server would render them",
     .examples = "flotilla render apps/guestbook\n"
                 "flotilla render charts/api -f values-prod.yaml --set image.tag=1.4.2 -o json\n",
-    .groups = (const FlagGroup[]){{"Flags", general_flags}, {"Directories", directory_flags}, {"Helm", helm_flags},
-                                  {"Kustomize", kustomize_flags}, {"Plugins", plugin_flags}, {0}},
+    .groups = (const FlagGroup[]){{"Flags", general_flags},
+                                  {"Directories", directory_flags},
+                                  {"Helm", helm_flags},
+                                  {"Kustomize", kustomize_flags},
+                                  {"Plugins", plugin_flags},
+                                  {0}},
     .options_size = sizeof(Options),
     .run = run_render,
 };

@@ -23,7 +23,9 @@ static void flatten(const json_t *value, const char *name, json_t *flat)
     if (!*name || json_is_object(value) || json_is_array(value))
         return;
     AUTO_FREE char *dumped = json_is_null(value) ? text_dup("<nil>") : doc_dump(value);
-    json_object_set_new(flat, name, json_pack("{s:s,s:s}", "name", name, "value", json_is_string(value) ? json_string_value(value) : dumped));
+    json_object_set_new(
+        flat, name,
+        json_pack("{s:s,s:s}", "name", name, "value", json_is_string(value) ? json_string_value(value) : dumped));
 }
 
 static Error *add_parameters(Str text, const char *file, json_t *flat)
@@ -77,8 +79,11 @@ static Error *describe_helm(Plan *plan, json_t *helm)
     doc_set_take(helm, "valueFiles", value_files);
     for (size_t i = 0; i < files.len; i++) {
         const char *name = path_base(files.items[i]), *extension = strrchr(name, '.');
-        if (strstr(name, "values") && extension && (strcasecmp(extension, ".yaml") == 0 || strcasecmp(extension, ".yml") == 0))
-            json_array_append_new(value_files, doc_string(str_of(files.items[i] + (text_is(plan->dir, ".") ? 0 : strlen(plan->dir) + 1))));
+        if (strstr(name, "values") && extension &&
+            (strcasecmp(extension, ".yaml") == 0 || strcasecmp(extension, ".yml") == 0))
+            json_array_append_new(
+                value_files,
+                doc_string(str_of(files.items[i] + (text_is(plan->dir, ".") ? 0 : strlen(plan->dir) + 1))));
     }
     doc_set_copy(helm, "fileParameters", doc_get(plan->source, "helm.fileParameters"));
     return describe_parameters(plan, helm);

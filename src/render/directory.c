@@ -12,7 +12,8 @@
 
 static bool is_manifest_name(const char *name)
 {
-    return text_ends(name, ".yaml") || text_ends(name, ".yml") || text_ends(name, ".json") || text_ends(name, ".jsonnet");
+    return text_ends(name, ".yaml") || text_ends(name, ".yml") || text_ends(name, ".json") ||
+           text_ends(name, ".jsonnet");
 }
 
 static bool is_selected(const Plan *plan, const char *path)
@@ -58,7 +59,8 @@ static Error *add_json(Manifests *out, Str text)
     return json_is_object(document) ? manifests_add_stream(out, text) : manifests_add(out, document);
 }
 
-/* A directory may hold other YAML, such as Helm values. A file is passed over if nothing in it looks like a manifest. */
+/* A directory may hold other YAML, such as Helm values. A file is passed over if nothing in it looks like a manifest.
+ */
 static Error *add_yaml(Manifests *out, Str text)
 {
     size_t before = out->documents;
@@ -148,7 +150,8 @@ Error *directory_plan(Plan *plan)
     static const char *const patterns[] = {"directory.include", "directory.exclude"};
     for (size_t i = 0; i < COUNT(patterns); i++)
         if (!glob_is_valid(GLOB_TEXT, str_of(doc_str(plan->source, patterns[i]))))
-            return error_new(ERR_INVALID, "%s: %s is not a valid glob", patterns[i], doc_str(plan->source, patterns[i]));
+            return error_new(ERR_INVALID, "%s: %s is not a valid glob", patterns[i],
+                             doc_str(plan->source, patterns[i]));
     json_t *files = json_array();
     doc_set_take(plan->recipe, "files", files);
     doc_set_take(plan->recipe, "maxBytes", json_integer(plan->options->max_directory_size));

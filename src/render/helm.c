@@ -79,8 +79,13 @@ static bool lacks_dependencies(const Error *err)
 static Error *run_helm(Plan *plan, Manifests *out, json_t *commands)
 {
     static const char *const private_paths[][2] = {
-        {"XDG_CACHE_HOME", "cache"}, {"XDG_CONFIG_HOME", "config"}, {"XDG_DATA_HOME", "data"}, {"HELM_CONFIG_HOME", "config"},
-        {"HELM_CACHE_HOME", "cache"}, {"HELM_REPOSITORY_CONFIG", HELM_REPOSITORIES_FILE}, {"HELM_REGISTRY_CONFIG", HELM_REGISTRIES_FILE},
+        {"XDG_CACHE_HOME", "cache"},
+        {"XDG_CONFIG_HOME", "config"},
+        {"XDG_DATA_HOME", "data"},
+        {"HELM_CONFIG_HOME", "config"},
+        {"HELM_CACHE_HOME", "cache"},
+        {"HELM_REPOSITORY_CONFIG", HELM_REPOSITORIES_FILE},
+        {"HELM_REGISTRY_CONFIG", HELM_REGISTRIES_FILE},
     };
     AUTO(tool_end) ToolRun run = {0};
     TRY(tool_begin(&run, plan, commands));
@@ -113,7 +118,8 @@ static void add_parameters(Plan *plan, StrList *argv, bool as_strings)
     const char *name = NULL;
     json_t *parameter = NULL;
     json_object_foreach(latest, name, parameter)
-        add_assignment(argv, as_strings ? "--set-string" : "--set", name, plan_expand(plan, doc_str(parameter, "value")));
+        add_assignment(argv, as_strings ? "--set-string" : "--set", name,
+                       plan_expand(plan, doc_str(parameter, "value")));
 }
 
 static Error *plan_arguments(Plan *plan)
@@ -137,7 +143,8 @@ static Error *plan_arguments(Plan *plan)
             strlist_add(&argv, switches[i].flag);
     doc_set_take(plan->recipe, "argv", doc_from_strlist(&argv));
     const json_t *apis = doc_get(plan->source, "helm.apiVersions");
-    doc_set_take(plan->recipe, "apiVersions", json_incref((json_t *)(json_array_size(apis) > 0 ? apis : request->api_versions)));
+    doc_set_take(plan->recipe, "apiVersions",
+                 json_incref((json_t *)(json_array_size(apis) > 0 ? apis : request->api_versions)));
     return NULL;
 }
 

@@ -16,8 +16,10 @@ static bool url_covers(const char *prefix, const char *url)
     size_t length = strlen(prefix);
     while (length > 0 && prefix[length - 1] == '/')
         length--;
-    bool within_path = strchr(strstr(prefix, "://") ? strstr(prefix, "://") + 3 : prefix, '/') && !text_ends(prefix, "/");
-    return length > 0 && strncmp(prefix, url, length) == 0 && (url[length] == '\0' || url[length] == '/' || within_path);
+    bool within_path =
+        strchr(strstr(prefix, "://") ? strstr(prefix, "://") + 3 : prefix, '/') && !text_ends(prefix, "/");
+    return length > 0 && strncmp(prefix, url, length) == 0 &&
+           (url[length] == '\0' || url[length] == '/' || within_path);
 }
 
 static const json_t *find_credentials(const RenderRequest *request, const char *url)
@@ -31,11 +33,13 @@ static const json_t *find_credentials(const RenderRequest *request, const char *
             return repository;
     }
     DOC_EACH(template, request->helm_repo_creds)
-        if (url_covers(without_oci(doc_str(template, "url")), url) && strlen(doc_str(template, "url")) > strlen(doc_str(best, "url")))
+        if (url_covers(without_oci(doc_str(template, "url")), url) &&
+            strlen(doc_str(template, "url")) > strlen(doc_str(best, "url")))
             best = template;
     DOC_EACH(repository, oci && !best ? request->repos : NULL) {
         const char *known = without_oci(doc_str(repository, "repo"));
-        if ((doc_bool(repository, "enableOCI") || doc_is(repository, "type", "oci")) && (url_covers(known, url) || url_covers(url, known)))
+        if ((doc_bool(repository, "enableOCI") || doc_is(repository, "type", "oci")) &&
+            (url_covers(known, url) || url_covers(url, known)))
             return repository;
     }
     return best;
@@ -51,7 +55,9 @@ static bool is_permitted(const RenderRequest *request, const char *url)
 
 static void add_remote(Plan *plan, const char *written)
 {
-    const char *alias = written[0] == '@' ? written + 1 : text_starts(written, "alias:") ? written + strlen("alias:") : NULL;
+    const char *alias = written[0] == '@'                ? written + 1
+                        : text_starts(written, "alias:") ? written + strlen("alias:")
+                                                         : NULL;
     const json_t *known = alias ? NULL : find_credentials(plan->request, written);
     DOC_EACH(repository, alias ? plan->request->repos : NULL)
         if (doc_is(repository, "name", alias))
@@ -106,7 +112,8 @@ Error *helm_plan_dependencies(Plan *plan)
         json_t *chart = NULL;
         TRY(plan_read_yaml(plan, path, &chart));
         DOC_EACH(dependency, doc_get(chart, "dependencies"))
-            TRY(error_wrap(add_dependency(plan, dependency, locked), "%s: dependency %s", path, doc_str(dependency, "name")));
+            TRY(error_wrap(add_dependency(plan, dependency, locked), "%s: dependency %s", path,
+                           doc_str(dependency, "name")));
     }
     if (doc_get(plan->recipe, "remotes") && doc_bool(plan->source, "helm.passCredentials"))
         doc_set_take(plan->recipe, "passCredentials", json_true());

@@ -20,12 +20,15 @@ static Error *check_same_revision(const Plan *plan, const char *name, const json
 {
     for (size_t i = 0; i < plan->trees.len; i++) {
         const PlanTree *tree = &plan->trees.items[i];
-        const json_t *other = i == 0 ? plan->repo : doc_get(json_object_get(plan->request->ref_sources, tree->name), "repo");
+        const json_t *other =
+            i == 0 ? plan->repo : doc_get(json_object_get(plan->request->ref_sources, tree->name), "repo");
         if (repository_same_url(doc_str(other, "repo"), doc_str(repository, "repo")) &&
             !text_is(snapshot_revision(tree->snapshot), snapshot_revision(opened)))
-            return error_new(ERR_INVALID, "cannot reference a different revision of the same repository (%s resolves to "
-                             "%s while %s resolves to %s)", name, snapshot_revision(opened),
-                             i == 0 ? "the application" : tree->name, snapshot_revision(tree->snapshot));
+            return error_new(ERR_INVALID,
+                             "cannot reference a different revision of the same repository (%s resolves to "
+                             "%s while %s resolves to %s)",
+                             name, snapshot_revision(opened), i == 0 ? "the application" : tree->name,
+                             snapshot_revision(tree->snapshot));
     }
     return NULL;
 }
@@ -36,9 +39,13 @@ static Error *open_reference(Plan *plan, const char *name, const json_t *target,
         if (text_is(plan->trees.items[*index].name, name))
             return NULL;
     if (!text_empty(doc_str(target, "chart")))
-        return error_new(ERR_INVALID, "source %s has a 'chart' field defined, but Helm charts are not supported for 'ref' sources", name);
-    RepoQuery query = {.repository = doc_get(target, "repo"), .revision = doc_str(target, "targetRevision"),
-                       .fresh_after_ms = plan->request->fresh_since_ms, .no_cache = plan->fresh};
+        return error_new(ERR_INVALID,
+                         "source %s has a 'chart' field defined, but Helm charts are not supported for 'ref' sources",
+                         name);
+    RepoQuery query = {.repository = doc_get(target, "repo"),
+                       .revision = doc_str(target, "targetRevision"),
+                       .fresh_after_ms = plan->request->fresh_since_ms,
+                       .no_cache = plan->fresh};
     if (!plan->options->repos)
         return error_new(ERR_INVALID, "%s is a repository, and only a local directory is at hand", name);
     AUTO(snapshot_drop) Snapshot *snapshot = NULL;
@@ -54,7 +61,8 @@ static Error *open_reference(Plan *plan, const char *name, const json_t *target,
 static size_t scheme_length(const char *text)
 {
     size_t length = 0;
-    while (isalpha((unsigned char)text[length]) || (length > 0 && text[length] && strchr("0123456789+-.", text[length])))
+    while (isalpha((unsigned char)text[length]) ||
+           (length > 0 && text[length] && strchr("0123456789+-.", text[length])))
         length++;
     return text[length] == ':' ? length : 0;
 }

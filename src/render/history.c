@@ -33,8 +33,10 @@ static const Entry *find(const RenderHistory *history, const Digest *owner)
 
 RenderMemo memo_of_plan(const Plan *plan)
 {
-    RenderMemo memo = {.recipe = hash_fast(str_of(plan->recipe_digest.hex), 0), .revision = text_dup(plan->revision),
-                       .snapshot = snapshot_ref(plan->snapshot), .keyed_by_commit = plan->keyed_by_commit};
+    RenderMemo memo = {.recipe = hash_fast(str_of(plan->recipe_digest.hex), 0),
+                       .revision = text_dup(plan->revision),
+                       .snapshot = snapshot_ref(plan->snapshot),
+                       .keyed_by_commit = plan->keyed_by_commit};
     text_set(&memo.plugin, json_string_value(doc_get(plan->recipe, "plugin")));
     strlist_extend(&memo.inputs, &plan->trees.items[0].paths);
     return memo;

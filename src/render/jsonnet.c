@@ -95,7 +95,8 @@ static void add_variables(Search *search, const char *field)
     DOC_EACH(variable, json_object_get(doc_get(plan->source, "directory.jsonnet"), field)) {
         const char *value = plan_expand(plan, doc_str(variable, "value"));
         bool code = doc_bool(variable, "code");
-        json_array_append_new(variables, json_pack("{s:s,s:s,s:b}", "name", doc_str(variable, "name"), "value", value, "code", code));
+        json_array_append_new(
+            variables, json_pack("{s:s,s:s,s:b}", "name", doc_str(variable, "name"), "value", value, "code", code));
         if (code)
             follow_imports(search, ".", value);
     }
@@ -148,8 +149,13 @@ static Error *evaluate(ToolRun *run, const char *path, Manifests *out)
     AUTO(strlist_drop) StrList argv = strlist_of("flotilla", JSONNET_WORKER_COMMAND, path);
     AUTO(strlist_drop) StrList env = {0};
     child_env_inherit(&env, (const char *const[]){"LD_LIBRARY_PATH", NULL});
-    ChildSpec spec = {.argv = &argv, .program = "/proc/self/exe", .env = &env, .dir = run->root, .input = str_of(settings),
-                      .timeout_ms = run->plan->options->exec_timeout_ms, .max_output = RENDER_MAX_BYTES};
+    ChildSpec spec = {.argv = &argv,
+                      .program = "/proc/self/exe",
+                      .env = &env,
+                      .dir = run->root,
+                      .input = str_of(settings),
+                      .timeout_ms = run->plan->options->exec_timeout_ms,
+                      .max_output = RENDER_MAX_BYTES};
     AUTO(child_result_drop) ChildResult result = {0};
     TRY(child_run(&spec, &result));
     if (result.status == JSONNET_PROGRAM_FAILED)

@@ -10,7 +10,8 @@ enum {
     JSONNET_PROGRAM_FAILED = 3,   /* the exit status with which standard error holds the reason */
 };
 
-/* Adds the source's variables to the recipe, and all that the .jsonnet files among these import to the inputs. Waits. */
+/* Adds the source's variables to the recipe, and all that the .jsonnet files among these import to the inputs. Waits.
+ */
 MUST_USE Error *jsonnet_source_plan(Plan *plan, const json_t *files);
 /* Waits. */
 MUST_USE Error *jsonnet_source_evaluate(ToolRun *run, const char *path, Manifests *out);

@@ -38,9 +38,11 @@ static void *symbol(const Evaluator *evaluator, const char *name)
 static void limit_resources(void)
 {
     AUTO(buf_drop) Buf status = {0};
-    const char *line = error_discard(fs_read("/proc/self/status", MIB, &status)) ? NULL : strstr(buf_text(&status), "VmData:");
+    const char *line =
+        error_discard(fs_read("/proc/self/status", MIB, &status)) ? NULL : strstr(buf_text(&status), "VmData:");
     rlim_t bytes = (line ? strtoull(line + strlen("VmData:"), NULL, 10) * KIB : 0) + JSONNET_MAX_MEMORY;
-    if (setrlimit(RLIMIT_DATA, &(struct rlimit){bytes, bytes}) != 0 || setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0)
+    if (setrlimit(RLIMIT_DATA, &(struct rlimit){bytes, bytes}) != 0 ||
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0)
         fail("cannot limit the memory of the Jsonnet evaluator");
 }
 
@@ -86,7 +88,8 @@ static int import_since_0_19(void *user, const char *base, const char *name, cha
     return !found;
 }
 
-static void bind_variables(const Evaluator *evaluator, const json_t *variables, const char *as_text, const char *as_code)
+static void bind_variables(const Evaluator *evaluator, const json_t *variables, const char *as_text,
+                           const char *as_code)
 {
     DOC_EACH(variable, variables) {
         Bind *bind = symbol(evaluator, doc_bool(variable, "code") ? as_code : as_text);
@@ -106,7 +109,8 @@ static void start_evaluator(Evaluator *evaluator, const json_t *settings)
     evaluator->vm = make();
     evaluator->libs = doc_get(settings, "libs");
     /* The callback's type changed, and the library's name did not. */
-    on_import(evaluator->vm, strverscmp(version(), "v0.19") < 0 ? (void *)import_before_0_19 : (void *)import_since_0_19, evaluator);
+    on_import(evaluator->vm,
+              strverscmp(version(), "v0.19") < 0 ? (void *)import_before_0_19 : (void *)import_since_0_19, evaluator);
     bind_variables(evaluator, doc_get(settings, "extVars"), "jsonnet_ext_var", "jsonnet_ext_code");
     bind_variables(evaluator, doc_get(settings, "tlas"), "jsonnet_tla_var", "jsonnet_tla_code");
 }
@@ -125,7 +129,8 @@ int jsonnet_worker_main(int argc, char **argv)
     Error *err = fs_read(argv[1], RENDER_MAX_BYTES, &raw);
     if (err || (err = text_to_utf8(buf_view(&raw), &decoded, &program)))
         fail(err->message);
-    char *(*evaluate)(void *vm, const char *name, const char *text, int *failed) = symbol(&evaluator, "jsonnet_evaluate_snippet");
+    char *(*evaluate)(void *vm, const char *name, const char *text, int *failed) =
+        symbol(&evaluator, "jsonnet_evaluate_snippet");
     int failed = 0;
     const char *output = evaluate(evaluator.vm, argv[1], str_dup(program), &failed);
     if (failed)

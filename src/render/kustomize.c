@@ -49,7 +49,8 @@ static Error *edit_workloads(Plan *plan, const json_t *options)
     DOC_EACH(replica, doc_get(options, "replicas")) {
         int64_t count = doc_int(replica, "count");
         if (!json_is_integer(doc_get(replica, "count")) && !str_to_int(str_of(doc_str(replica, "count")), &count))
-            return error_new(ERR_INVALID, "kustomize.replicas %s: expected integer value for count", doc_str(replica, "name"));
+            return error_new(ERR_INVALID, "kustomize.replicas %s: expected integer value for count",
+                             doc_str(replica, "name"));
         strlist_addf(&replicas, "%s=%lld", doc_str(replica, "name"), (long long)count);
     }
     add_edit(plan, "set replicas", &replicas);
@@ -142,7 +143,8 @@ static Error *run_kustomize(Plan *plan, Manifests *out, json_t *commands)
     }
     DOC_EACH(edit, doc_get(plan->recipe, "edits")) {
         AUTO(strlist_drop) StrList argv = doc_to_strlist(edit);
-        TRY(json_is_array(edit) ? tool_run(&run, run.dir, &argv, NULL) : append_patches(&run, doc_get(edit, "patches")));
+        TRY(json_is_array(edit) ? tool_run(&run, run.dir, &argv, NULL)
+                                : append_patches(&run, doc_get(edit, "patches")));
     }
     AUTO(strlist_drop) StrList argv = strlist_of("kustomize", "build", run.dir);
     DOC_EACH(option, doc_get(plan->recipe, "options"))
@@ -176,7 +178,8 @@ static Error *plan_helm(Plan *plan, StrList *options)
     if (version.len > 0)
         strlist_addf(options, "--helm-kube-version=%s", buf_text(&version));
     const json_t *apis = doc_get(plan->source, "kustomize.apiVersions");
-    doc_set_take(plan->recipe, "apiVersions", json_incref((json_t *)(json_array_size(apis) > 0 ? apis : plan->request->api_versions)));
+    doc_set_take(plan->recipe, "apiVersions",
+                 json_incref((json_t *)(json_array_size(apis) > 0 ? apis : plan->request->api_versions)));
     /* Without Helm, only a kustomization that has charts fails. */
     error_discard(plan_add_tool(plan, "helm", "helm"));
     return NULL;
@@ -191,7 +194,8 @@ Error *kustomize_plan(Plan *plan)
     for (char *space = written; (space = strpbrk(space, "\t\r\n"));)
         *space = ' ';
     AUTO(strlist_drop) StrList options = strlist_split(str_of(written), ' ');
-    KustomizePowers powers = {.any_file = strstr(written, "restrictor") != NULL, .helm = strstr(written, "--enable-helm") != NULL,
+    KustomizePowers powers = {.any_file = strstr(written, "restrictor") != NULL,
+                              .helm = strstr(written, "--enable-helm") != NULL,
                               .plugins = strstr(written, "plugins") || strstr(written, "--enable-exec")};
     if (powers.helm)
         TRY(plan_helm(plan, &options));

@@ -19,8 +19,9 @@ typedef enum {
 } FieldKind;
 
 static const char *const fields[] = {
-    [FIELD_INERT] = "apiVersion,kind,metadata,namePrefix,nameSuffix,namespace,commonLabels,labels,commonAnnotations,images,"
-                    "imageTags,replicas,vars,generatorOptions,buildMetadata,sortOptions,helmGlobals",
+    [FIELD_INERT] =
+        "apiVersion,kind,metadata,namePrefix,nameSuffix,namespace,commonLabels,labels,commonAnnotations,images,"
+        "imageTags,replicas,vars,generatorOptions,buildMetadata,sortOptions,helmGlobals",
     [FIELD_ROOTS] = "resources,bases,components",
     [FIELD_CONFIGS] = "generators,transformers,validators",
     [FIELD_FILES] = "patches,patchesStrategicMerge,patchesJson6902,replacements,configMapGenerator,secretGenerator,"
@@ -98,7 +99,8 @@ static Error *add_root(Search *search, const Root *from, const char *reference, 
         TRY(snapshot_stat(plan->snapshot, path, &kind));
     if (holds_configs && kind != ENTRY_DIRECTORY) {
         AUTO(buf_drop) Buf text = {0};
-        plan->reads_anything |= kind == ENTRY_FILE && error_discard(snapshot_read(plan->snapshot, path, PLAN_MAX_FILE_BYTES, &text));
+        plan->reads_anything |=
+            kind == ENTRY_FILE && error_discard(snapshot_read(plan->snapshot, path, PLAN_MAX_FILE_BYTES, &text));
         check_config(search, kind == ENTRY_FILE ? buf_view(&text) : str_of(reference));
     }
     if (kind != ENTRY_DIRECTORY)
@@ -144,7 +146,8 @@ static Error *add_charts(Search *search, const char *dir, const json_t *kustomiz
     return add_files(search, dir, charts, false);
 }
 
-static Error *add_field(Search *search, const Root *root, const json_t *kustomization, const char *name, const json_t *value)
+static Error *add_field(Search *search, const Root *root, const json_t *kustomization, const char *name,
+                        const json_t *value)
 {
     FieldKind kind = FIELD_INERT;
     while (kind < FIELD_UNKNOWN && !text_list_has(fields[kind], name))
@@ -194,8 +197,9 @@ Error *kustomize_plan_inputs(Plan *plan, KustomizePowers powers, const json_t *a
     vec_push(&search.roots, top);
     Error *err = error_wrap(add_fields(&search, &top, additions), "kustomize");
     for (size_t i = 0; !err && i < search.roots.len; i++)
-        err = i < MAX_DIRECTORIES ? visit_root(&search, search.roots.items[i])
-                                  : error_new(ERR_TOO_LARGE, "%s uses more than %d kustomizations", plan->path, MAX_DIRECTORIES);
+        err = i < MAX_DIRECTORIES
+                  ? visit_root(&search, search.roots.items[i])
+                  : error_new(ERR_TOO_LARGE, "%s uses more than %d kustomizations", plan->path, MAX_DIRECTORIES);
     vec_drop(&search.roots);
     map_drop(&search.seen);
     return err;

@@ -19,7 +19,8 @@ static const struct {
      "helm.passCredentials,helm.ignoreMissingValueFiles,helm.skipCrds,helm.skipTests,helm.skipSchemaValidation,"
      "helm.parameters.*.forceString,kustomize.forceCommonLabels,kustomize.forceCommonAnnotations,"
      "kustomize.commonAnnotationsEnvsubst,kustomize.ignoreMissingComponents,kustomize.labelWithoutSelector,"
-     "kustomize.labelIncludeTemplates,directory.recurse,directory.jsonnet.extVars.*.code,directory.jsonnet.tlas.*.code"},
+     "kustomize.labelIncludeTemplates,directory.recurse,directory.jsonnet.extVars.*.code,directory.jsonnet.tlas.*."
+     "code"},
     {JSON_STRING, "a string; quote it",
      "helm.releaseName,helm.values,helm.version,helm.namespace,helm.kubeVersion,helm.valueFiles.*,helm.apiVersions.*,"
      "helm.parameters.*.name,helm.parameters.*.value,helm.fileParameters.*.name,helm.fileParameters.*.path,"

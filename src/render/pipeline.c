@@ -31,9 +31,9 @@ RepoQuery repo_query_of(const RenderRequest *request)
 /* One source of one Application, at any revision. */
 static Digest owner_of(const RenderRequest *request)
 {
-    AUTO_FREE char *text = text_printf(STR_FMT "\n%s\n%s\n%s\n%s", STR_ARG(str_of(request->app_name)), doc_str(request->repo, "repo"),
-                                       doc_str(request->source, "path"), doc_str(request->source, "chart"),
-                                       doc_str(request->source, "helm.releaseName"));
+    AUTO_FREE char *text = text_printf(STR_FMT "\n%s\n%s\n%s\n%s", STR_ARG(str_of(request->app_name)),
+                                       doc_str(request->repo, "repo"), doc_str(request->source, "path"),
+                                       doc_str(request->source, "chart"), doc_str(request->source, "helm.releaseName"));
     return sha256_of(str_of(text));
 }
 
@@ -57,7 +57,9 @@ Error *pipeline_discover(Renderer *renderer, Plan *plan, const char *name, const
     Digest owner = owner_of(plan->request);
     const char *last = history_plugin(&renderer->history, &owner);
     if (!*name && last && !doc_array_has(names, last) && !plan->fresh)
-        return error_new(ERR_UNAVAILABLE, "the plugin %s, which rendered this source, is not there; if it is gone for good, do a hard refresh", last);
+        return error_new(
+            ERR_UNAVAILABLE,
+            "the plugin %s, which rendered this source, is not there; if it is gone for good, do a hard refresh", last);
     if (*name ? !doc_array_has(names, name) : json_array_size(names) == 0)
         return NULL;
     Plan *discovery = plan_sibling(plan);
@@ -94,7 +96,8 @@ Error *pipeline_choose_type(Renderer *renderer, Plan *plan, const char **plugin)
         return NULL;
     }
     if (*name)
-        return error_new(ERR_INVALID, "could not find cmp-server plugin with name \"%s\" supporting the given repository", name);
+        return error_new(ERR_INVALID,
+                         "could not find cmp-server plugin with name \"%s\" supporting the given repository", name);
     if (plan->type == SOURCE_PLUGIN)
         return error_new(ERR_INVALID, "could not find plugin supporting the given repository");
     return type_by_files(plan);
@@ -116,7 +119,8 @@ static Error *plan_source(Renderer *renderer, Plan *plan)
     }
 }
 
-static char *explain(Renderer *renderer, const RenderRequest *request, const Digest *owner, const RenderMemo *memo, OutputOrigin origin)
+static char *explain(Renderer *renderer, const RenderRequest *request, const Digest *owner, const RenderMemo *memo,
+                     OutputOrigin origin)
 {
     if (origin == OUTPUT_CACHED)
         return text_dup(memo->keyed_by_commit ? "same revision" : "inputs unchanged");
@@ -127,7 +131,8 @@ static char *explain(Renderer *renderer, const RenderRequest *request, const Dig
     return history_explain(&renderer->history, owner, memo, renderer->options.repos, request->repo);
 }
 
-Error *pipeline_render(Renderer *renderer, const RenderRequest *request, Snapshot *snapshot, const char *revision, RenderResult **out)
+Error *pipeline_render(Renderer *renderer, const RenderRequest *request, Snapshot *snapshot, const char *revision,
+                       RenderResult **out)
 {
     AUTO(plan_drop) Plan *plan = NULL;
     TRY(plan_new(&renderer->options, renderer->workspace, request, snapshot, revision, &plan));

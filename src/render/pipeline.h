@@ -25,5 +25,5 @@ MUST_USE Error *pipeline_discover(Renderer *renderer, Plan *plan, const char *na
 MUST_USE Error *pipeline_execute_take(Renderer *renderer, Plan *plan, RunOutput *out);
 
 /* All of the steps. */
-MUST_USE Error *pipeline_render(Renderer *renderer, const RenderRequest *request, Snapshot *snapshot, const char *revision,
-                                RenderResult **out);
+MUST_USE Error *pipeline_render(Renderer *renderer, const RenderRequest *request, Snapshot *snapshot,
+                                const char *revision, RenderResult **out);

@@ -17,7 +17,10 @@ static const struct {
     const char *block;
     SourceType type;
 } typed_blocks[] = {
-    {"kustomize", SOURCE_KUSTOMIZE}, {"helm", SOURCE_HELM}, {"directory", SOURCE_DIRECTORY}, {"plugin", SOURCE_PLUGIN},
+    {"kustomize", SOURCE_KUSTOMIZE},
+    {"helm", SOURCE_HELM},
+    {"directory", SOURCE_DIRECTORY},
+    {"plugin", SOURCE_PLUGIN},
 };
 
 static Plan *plan_alloc(const RendererOptions *options, Workspace *workspace, const RenderRequest *request,
@@ -144,7 +147,8 @@ SourceType source_type_of_file(const RenderRequest *request, const char *name)
     SourceType type = SOURCE_NONE;
     if (text_ends(name, "Chart.yaml"))
         type = SOURCE_HELM;
-    else if (text_is(name, "kustomization.yaml") || text_is(name, "kustomization.yml") || text_is(name, "Kustomization"))
+    else if (text_is(name, "kustomization.yaml") || text_is(name, "kustomization.yml") ||
+             text_is(name, "Kustomization"))
         type = SOURCE_KUSTOMIZE;
     return source_type_enabled(request, type) ? type : SOURCE_NONE;
 }
@@ -201,10 +205,12 @@ Error *plan_expand_glob(Snapshot *snapshot, const char *base, const char *patter
     AUTO_FREE char *dir = NULL;
     AUTO(strlist_drop) StrList below = {0};
     TRY(snapshot_resolve(snapshot, start, &dir));
-    TRY(snapshot_walk(snapshot, dir, 1U << ENTRY_FILE | 1U << ENTRY_LINK | (doublestar ? 0 : 1U << ENTRY_DIRECTORY), &below));
+    TRY(snapshot_walk(snapshot, dir, 1U << ENTRY_FILE | 1U << ENTRY_LINK | (doublestar ? 0 : 1U << ENTRY_DIRECTORY),
+                      &below));
     size_t skip = text_empty(dir) || text_is(dir, ".") ? 0 : strlen(dir) + 1;
     for (size_t i = 0; i < below.len; i++)
-        if (glob_match(doublestar ? GLOB_DOUBLESTAR : GLOB_FILEPATH, str_of(pattern + plain), str_of(below.items[i] + skip)))
+        if (glob_match(doublestar ? GLOB_DOUBLESTAR : GLOB_FILEPATH, str_of(pattern + plain),
+                       str_of(below.items[i] + skip)))
             strlist_add_take(out, path_join(start, below.items[i] + skip));
     return NULL;
 }

@@ -80,7 +80,8 @@ void plan_add_input(Plan *plan, const char *path);
 /* Adds the inputs that manifest-generate-paths names, and tells whether it names any. */
 MUST_USE Error *plan_add_declared_inputs(Plan *plan, bool *declared);
 /* Appends the paths below base that match a pattern, which is relative to it. */
-MUST_USE Error *plan_expand_glob(Snapshot *snapshot, const char *base, const char *pattern, bool doublestar, StrList *out);
+MUST_USE Error *plan_expand_glob(Snapshot *snapshot, const char *base, const char *pattern, bool doublestar,
+                                 StrList *out);
 
 /* Ends planning, and computes the key. */
 MUST_USE Error *plan_seal(Plan *plan);

@@ -23,8 +23,11 @@ static Error *open_call(const Plan *plan, OpenCall *open)
     TRY(checkout_acquire(plan, &open->checkout));
     open->env = json_copy(doc_get(plan->recipe, "env"));
     variables_add_revision(open->env, plan->revision);
-    open->call = (PluginCall){.dir = checkout_dir(open->checkout), .source_id = checkout_id(open->checkout),
-                              .app_path = plan->dir, .env = open->env, .fresh = plan->fresh};
+    open->call = (PluginCall){.dir = checkout_dir(open->checkout),
+                              .source_id = checkout_id(open->checkout),
+                              .app_path = plan->dir,
+                              .env = open->env,
+                              .fresh = plan->fresh};
     return NULL;
 }
 
@@ -64,7 +67,8 @@ static Error *run_discovery(Plan *plan, Manifests *out, json_t *commands)
     AUTO(close_call) OpenCall open = {0};
     AUTO_FREE char *found = NULL;
     TRY(open_call(plan, &open));
-    TRY(error_wrap(plugins->detect(plugins->self, doc_str(plan->recipe, "plugin"), &open.call, &found), "plugin discovery"));
+    TRY(error_wrap(plugins->detect(plugins->self, doc_str(plan->recipe, "plugin"), &open.call, &found),
+                   "plugin discovery"));
     buf_append(&out->text, str_of(found));
     return NULL;
 }
@@ -88,7 +92,8 @@ static void add_fingerprint(Plan *plan, const char *name)
     static uint64_t this_process;
     if (this_process == 0)
         random_fill(&this_process, sizeof this_process);
-    AUTO_FREE char *fingerprint = plugins->fingerprint ? plugins->fingerprint(plugins->self, name) : text_printf("%" PRIx64, this_process);
+    AUTO_FREE char *fingerprint =
+        plugins->fingerprint ? plugins->fingerprint(plugins->self, name) : text_printf("%" PRIx64, this_process);
     json_object_set_new(doc_ensure(plan->recipe, "fingerprints"), name, doc_string(str_of(fingerprint)));
 }
 
@@ -126,7 +131,8 @@ Error *plugin_source_plan(Plan *plan, const char *name)
 void plugin_discovery_plan(Plan *plan, const char *name, const json_t *names)
 {
     AUTO(buf_drop) Buf version = {0};
-    bool as_for_generate = doc_get(plan->source, "plugin") && !error_discard(kube_version_numbers(plan->request->kube_version, &version));
+    bool as_for_generate =
+        doc_get(plan->source, "plugin") && !error_discard(kube_version_numbers(plan->request->kube_version, &version));
     plan_call(plan, "detect", name, as_for_generate ? buf_text(&version) : NULL);
     DOC_EACH(other, *name ? NULL : names)
         add_fingerprint(plan, json_string_value(other));

@@ -75,7 +75,8 @@ static bool any_declared(const json_t *declared, const StrList *files)
     return false;
 }
 
-static Error *compare_declared(Repos *repos, RepoQuery query, const char *earlier, const json_t *declared, bool *changed)
+static Error *compare_declared(Repos *repos, RepoQuery query, const char *earlier, const json_t *declared,
+                               bool *changed)
 {
     AUTO(snapshot_drop) Snapshot *before = NULL;
     AUTO(snapshot_drop) Snapshot *now = NULL;
@@ -88,7 +89,8 @@ static Error *compare_declared(Repos *repos, RepoQuery query, const char *earlie
     return NULL;
 }
 
-static Error *paths_changed(ManifestSource *self, const RenderRequest *request, const char *synced_revision, bool *changed, char **revision)
+static Error *paths_changed(ManifestSource *self, const RenderRequest *request, const char *synced_revision,
+                            bool *changed, char **revision)
 {
     AUTO_FREE char *resolved = NULL;
     TRY(resolve(self, request, &resolved));
@@ -98,7 +100,8 @@ static Error *paths_changed(ManifestSource *self, const RenderRequest *request, 
     if (*changed && comparable && is_git(request) && synced_revision && revision_is_commit(synced_revision)) {
         RepoQuery query = {.repository = request->repo, .revision = resolved};
         /* The earlier commit may be gone after a forced push, which leaves the answer at "changed". */
-        AUTO(error_drop) Error *err = compare_declared(((Renderer *)self)->options.repos, query, synced_revision, declared, changed);
+        AUTO(error_drop)
+        Error *err = compare_declared(((Renderer *)self)->options.repos, query, synced_revision, declared, changed);
         if (error_is(err, ERR_CANCELLED))
             return MOVE(err);
     }

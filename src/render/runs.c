@@ -48,9 +48,14 @@ struct Runs {
 static const char *const lane_names[LANE_COUNT] = {"parse", "tool", "plugin", "discovery"};
 
 static Metric renders_metric = {"flotilla_renders_total", "Renders that were run.", METRIC_COUNTER, {"type", "result"}};
-static Metric hits_metric = {"flotilla_render_cache_hits_total", "Requests answered from the cache.", METRIC_COUNTER, {"type"}};
-static Metric discoveries_metric = {"flotilla_render_discoveries_total", "Plugin discoveries that were run.", METRIC_COUNTER, {"result"}};
-static Metric duration_metric = {"flotilla_render_duration_seconds", "Time that a render ran.", METRIC_HISTOGRAM, {"type"},
+static Metric hits_metric = {
+    "flotilla_render_cache_hits_total", "Requests answered from the cache.", METRIC_COUNTER, {"type"}};
+static Metric discoveries_metric = {
+    "flotilla_render_discoveries_total", "Plugin discoveries that were run.", METRIC_COUNTER, {"result"}};
+static Metric duration_metric = {"flotilla_render_duration_seconds",
+                                 "Time that a render ran.",
+                                 METRIC_HISTOGRAM,
+                                 {"type"},
                                  {0.01, 0.05, 0.25, 1, 5, 20, 60, 300}};
 static Metric queued_metric = {"flotilla_renders_queued", "Renders that wait for a slot.", METRIC_GAUGE, {"lane"}};
 static Metric running_metric = {"flotilla_renders_running", "Renders that hold a slot.", METRIC_GAUGE, {"lane"}};
@@ -135,7 +140,8 @@ static Run *dequeue(RunLane *lane, size_t index)
 {
     Run *run = lane->queue.items[index];
     lane->queue.len--;
-    memmove((void *)&lane->queue.items[index], (void *)&lane->queue.items[index + 1], (lane->queue.len - index) * sizeof(Run *));
+    memmove((void *)&lane->queue.items[index], (void *)&lane->queue.items[index + 1],
+            (lane->queue.len - index) * sizeof(Run *));
     return run;
 }
 

@@ -6,7 +6,8 @@
 #include "base/fs.h"
 
 static const char *const type_names[] = {
-    [SOURCE_NONE] = "",   [SOURCE_DIRECTORY] = "Directory", [SOURCE_HELM] = "Helm", [SOURCE_KUSTOMIZE] = "Kustomize",
+    [SOURCE_NONE] = "",         [SOURCE_DIRECTORY] = "Directory",
+    [SOURCE_HELM] = "Helm",     [SOURCE_KUSTOMIZE] = "Kustomize",
     [SOURCE_PLUGIN] = "Plugin",
 };
 

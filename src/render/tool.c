@@ -12,8 +12,8 @@
 extern char **environ;
 
 static const char *const passed_variables[] = {
-    "PATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy",
-    "no_proxy", "HELM_PLUGINS", "KUSTOMIZE_PLUGIN_HOME", NULL,
+    "PATH",       "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY",   "HTTPS_PROXY",           "NO_PROXY",
+    "http_proxy", "https_proxy",   "no_proxy",     "HELM_PLUGINS", "KUSTOMIZE_PLUGIN_HOME", NULL,
 };
 
 Error *plan_add_tool(Plan *plan, const char *field, const char *program)
@@ -23,8 +23,8 @@ Error *plan_add_tool(Plan *plan, const char *field, const char *program)
     if (!found || stat(found, &info) != 0)
         return error_new(ERR_FAILED, "%s is not installed%s", program, found ? "" : ": it is not on PATH");
     AUTO_FREE char *path = found[0] == '/' ? MOVE(found) : realpath(found, NULL);
-    AUTO_FREE char *identity = text_printf("%lld %lld.%ld", (long long)info.st_size, (long long)info.st_mtim.tv_sec,
-                                           info.st_mtim.tv_nsec);
+    AUTO_FREE char *identity =
+        text_printf("%lld %lld.%ld", (long long)info.st_size, (long long)info.st_mtim.tv_sec, info.st_mtim.tv_nsec);
     json_t *tool = doc_ensure(plan->recipe, field);
     doc_set_str(tool, "path", path ? path : program);
     doc_set_str(tool, "identity", identity);
@@ -102,8 +102,12 @@ static void record_command(const ToolRun *run, const StrList *argv)
 Error *tool_run(ToolRun *run, const char *dir, const StrList *argv, Buf *output)
 {
     record_command(run, argv);
-    ChildSpec spec = {.argv = argv, .program = doc_str(run->plan->recipe, "tool.path"), .env = &run->env, .dir = dir,
-                      .timeout_ms = run->plan->options->exec_timeout_ms, .max_output = RENDER_MAX_BYTES};
+    ChildSpec spec = {.argv = argv,
+                      .program = doc_str(run->plan->recipe, "tool.path"),
+                      .env = &run->env,
+                      .dir = dir,
+                      .timeout_ms = run->plan->options->exec_timeout_ms,
+                      .max_output = RENDER_MAX_BYTES};
     AUTO(child_result_drop) ChildResult result = {0};
     TRY(error_wrap(child_run(&spec, &result), "`%s %s`", argv->items[0], argv->items[1]));
     if (result.status != 0) {

@@ -32,15 +32,27 @@ static void note_wait(void *user, RenderWait what)
 static RenderRequest request_of(const json_t *json, json_t *answer)
 {
     return (RenderRequest){
-        .repo = doc_get(json, "repo"), .source = doc_get(json, "source"), .revision = doc_str(json, "revision"),
-        .no_cache = doc_bool(json, "no_cache"), .fresh_since_ms = clock_ms(), .app_name = doc_str(json, "app_name"),
-        .namespace = doc_str(json, "namespace"), .project_name = doc_str(json, "project_name"),
-        .generate_paths = doc_str(json, "generate_paths"), .app_label_key = doc_str(json, "app_label_key"),
-        .kube_version = doc_str(json, "kube_version"), .api_versions = doc_get(json, "api_versions"),
-        .repos = doc_get(json, "repos"), .helm_repo_creds = doc_get(json, "helm_repo_creds"),
-        .kustomize_options = doc_get(json, "kustomize_options"), .enabled_source_types = doc_get(json, "enabled_source_types"),
-        .has_multiple_sources = doc_get(json, "ref_sources") != NULL, .ref_sources = doc_get(json, "ref_sources"),
-        .priority = (int)doc_int(json, "priority"), .on_wait = note_wait, .user = answer,
+        .repo = doc_get(json, "repo"),
+        .source = doc_get(json, "source"),
+        .revision = doc_str(json, "revision"),
+        .no_cache = doc_bool(json, "no_cache"),
+        .fresh_since_ms = clock_ms(),
+        .app_name = doc_str(json, "app_name"),
+        .namespace = doc_str(json, "namespace"),
+        .project_name = doc_str(json, "project_name"),
+        .generate_paths = doc_str(json, "generate_paths"),
+        .app_label_key = doc_str(json, "app_label_key"),
+        .kube_version = doc_str(json, "kube_version"),
+        .api_versions = doc_get(json, "api_versions"),
+        .repos = doc_get(json, "repos"),
+        .helm_repo_creds = doc_get(json, "helm_repo_creds"),
+        .kustomize_options = doc_get(json, "kustomize_options"),
+        .enabled_source_types = doc_get(json, "enabled_source_types"),
+        .has_multiple_sources = doc_get(json, "ref_sources") != NULL,
+        .ref_sources = doc_get(json, "ref_sources"),
+        .priority = (int)doc_int(json, "priority"),
+        .on_wait = note_wait,
+        .user = answer,
     };
 }
 

@@ -6,7 +6,8 @@ static void variables_expand_as_in_go(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"$A-${A}x", "1-1x"}, {"$Ax", ""}, {"$$A", "$A"}, {"a$", "a$"}, {"$ b", "$ b"}, {"$1x", "x"}, {"${}x", "x"}, {"${A", "A"}, {"$HOME", ""},
+        {"$A-${A}x", "1-1x"}, {"$Ax", ""},   {"$$A", "$A"}, {"a$", "a$"},  {"$ b", "$ b"},
+        {"$1x", "x"},         {"${}x", "x"}, {"${A", "A"},  {"$HOME", ""},
     };
     json_auto_t *variables = test_json("{'A': '1'}");
     for (size_t i = 0; i < COUNT(cases); i++) {
@@ -18,7 +19,8 @@ static void variables_expand_as_in_go(void **state)
 static void kube_versions_keep_their_numbers(void **state)
 {
     (void)state;
-    static const char *const cases[][2] = {{"", ""}, {"1.30", "1.30"}, {"v1.30.2-eks.1+a", "1.30.2"}, {"1.30+", "1.30"}};
+    static const char *const cases[][2] = {
+        {"", ""}, {"1.30", "1.30"}, {"v1.30.2-eks.1+a", "1.30.2"}, {"1.30+", "1.30"}};
     for (size_t i = 0; i < COUNT(cases); i++) {
         AUTO(buf_drop) Buf got = {0};
         assert_ok(kube_version_numbers(cases[i][0], &got));
@@ -57,8 +59,10 @@ static void jsonnet_imports_are_found_or_doubted(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(variables_expand_as_in_go), cmocka_unit_test(kube_versions_keep_their_numbers),
-        cmocka_unit_test(declared_paths_start_at_the_root), cmocka_unit_test(jsonnet_imports_are_found_or_doubted),
+        cmocka_unit_test(variables_expand_as_in_go),
+        cmocka_unit_test(kube_versions_keep_their_numbers),
+        cmocka_unit_test(declared_paths_start_at_the_root),
+        cmocka_unit_test(jsonnet_imports_are_found_or_doubted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

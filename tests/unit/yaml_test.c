@@ -17,12 +17,38 @@ static void scalars_resolve_as_in_kubernetes(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"yes", "true"}, {"N", "false"}, {"Off", "false"}, {"oFF", "\"oFF\""}, {"'yes'", "\"yes\""}, {"y Y", "\"y Y\""},
-        {"~", "null"}, {"", "null"}, {"0644", "420"}, {"0o17", "15"}, {"089", "89"}, {"0x1F", "31"}, {"-0b11", "-3"},
-        {"1_000", "1000"}, {"+5", "5"}, {"1e3", "1000"}, {"1.0", "1"}, {"0.1", "0.1"}, {".5", "0.5"}, {"1e", "\"1e\""},
-        {"1e999", "\"1e999\""}, {"1.2.3", "\"1.2.3\""}, {"1:30", "\"1:30\""}, {"100m", "\"100m\""}, {"0x", "\"0x\""},
-        {"2001-12-14", "\"2001-12-14\""}, {"9223372036854775807", "9223372036854775807"}, {"!!str 1", "\"1\""},
-        {"!!int '1'", "1"}, {"!!binary aGk=", "\"hi\""}, {"!vault 12", "\"12\""}, {"=", "\"=\""},
+        {"yes", "true"},
+        {"N", "false"},
+        {"Off", "false"},
+        {"oFF", "\"oFF\""},
+        {"'yes'", "\"yes\""},
+        {"y Y", "\"y Y\""},
+        {"~", "null"},
+        {"", "null"},
+        {"0644", "420"},
+        {"0o17", "15"},
+        {"089", "89"},
+        {"0x1F", "31"},
+        {"-0b11", "-3"},
+        {"1_000", "1000"},
+        {"+5", "5"},
+        {"1e3", "1000"},
+        {"1.0", "1"},
+        {"0.1", "0.1"},
+        {".5", "0.5"},
+        {"1e", "\"1e\""},
+        {"1e999", "\"1e999\""},
+        {"1.2.3", "\"1.2.3\""},
+        {"1:30", "\"1:30\""},
+        {"100m", "\"100m\""},
+        {"0x", "\"0x\""},
+        {"2001-12-14", "\"2001-12-14\""},
+        {"9223372036854775807", "9223372036854775807"},
+        {"!!str 1", "\"1\""},
+        {"!!int '1'", "1"},
+        {"!!binary aGk=", "\"hi\""},
+        {"!vault 12", "\"12\""},
+        {"=", "\"=\""},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         AUTO_FREE char *text = text_printf("v: %s\n", cases[i][0]);
@@ -132,9 +158,12 @@ static void written_strings_read_back(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(scalars_resolve_as_in_kubernetes), cmocka_unit_test(streams_become_documents),
-        cmocka_unit_test(errors_name_the_line), cmocka_unit_test(bombs_are_refused),
-        cmocka_unit_test(an_alias_is_a_copy), cmocka_unit_test(written_strings_read_back),
+        cmocka_unit_test(scalars_resolve_as_in_kubernetes),
+        cmocka_unit_test(streams_become_documents),
+        cmocka_unit_test(errors_name_the_line),
+        cmocka_unit_test(bombs_are_refused),
+        cmocka_unit_test(an_alias_is_a_copy),
+        cmocka_unit_test(written_strings_read_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
