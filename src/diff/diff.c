@@ -13,6 +13,8 @@
 #include "diff/canonical.h"
 #include "diff/fields.h"
 #include "diff/ignore.h"
+#include "diff/mask.h"
+#include "diff/restore.h"
 #include "diff/value.h"
 #include "diff/verdict.h"
 
@@ -319,7 +321,10 @@ static Error *compare_by_apply(Differ *differ, const json_t *target, const json_
     json_auto_t *body = value_share(target), *unused = value_share(live);
     ignore_managers(differ, &body, &unused);
     value_remove_metadata(&body, "creationTimestamp");
-    return ask_server(differ, target, live, PATCH_APPLY, body, out);
+    Error *err = ask_server(differ, target, live, PATCH_APPLY, body, out);
+    if (error_is(err, ERR_INVALID) && mask_is_needed(target)) /* the server's reason may quote a value */
+        text_set(&err->message, "the API server refused the Secret as invalid");
+    return err;
 }
 
 static bool applies_server_side(const Differ *differ, const json_t *target)
@@ -355,20 +360,13 @@ Error *diff_keep_ignored(Differ *differ, const json_t *target, const json_t *liv
         *out = json_deep_copy(target);
         return NULL;
     }
-    json_auto_t *wanted = value_share(target), *stripped = value_share(live), *patch = NULL, *result = NULL;
+    json_auto_t *wanted = value_share(target), *stripped = value_share(live);
     ignore_managers(differ, &wanted, &stripped);
     TRY(ignore_by_rules(differ, target, &wanted));
     TRY(ignore_by_rules(differ, target, &stripped));
     AUTO(schema_drop) Schema *schema = NULL;
     TRY(fetch_schema(differ, doc_str(target, "apiVersion"), &schema));
-    const SchemaNode *type = schema_kind(schema, doc_str(target, "kind"));
-    if (type) {
-        TRY(strategic_patch_three_way(type, NULL, live, stripped, &patch));
-        TRY(strategic_patch_apply(type, wanted, patch, &result));
-    } else {
-        patch = doc_merge_diff(stripped, live);
-        result = merge_patch_apply(wanted, patch);
-    }
+    json_auto_t *result = restore_ignored(schema_kind(schema, doc_str(target, "kind")), wanted, stripped, live);
     *out = json_deep_copy(result);
     return NULL;
 }

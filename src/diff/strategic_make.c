@@ -22,6 +22,16 @@ json_t *list_index(const json_t *list, const char *merge_key)
     return index;
 }
 
+size_t list_take_position(json_t *index, const json_t *list, const char *identity)
+{
+    json_t *positions = json_object_get(index, identity);
+    if (json_array_size(positions) == 0)
+        return json_array_size(list);
+    size_t at = (size_t)json_integer_value(json_array_get(positions, 0));
+    json_array_remove(positions, 0);
+    return at;
+}
+
 Error *list_check_keys(const json_t *list, const char *merge_key)
 {
     DOC_EACH(item, merge_key ? list : NULL)
@@ -42,17 +52,6 @@ static void set_if_any(json_t *patch, const char *prefix, const char *key, json_
         return;
     AUTO_FREE char *name = text_printf("%s%s", prefix, key);
     json_object_set(patch, name, value);
-}
-
-/* Removes and returns the first item that the index still has for this identity, so that repeats pair up in order. */
-static const json_t *take_partner(json_t *index, const json_t *list, const char *identity)
-{
-    json_t *positions = json_object_get(index, identity);
-    if (json_array_size(positions) == 0)
-        return NULL;
-    const json_t *item = json_array_get(list, (size_t)json_integer_value(json_array_get(positions, 0)));
-    json_array_remove(positions, 0);
-    return item;
 }
 
 static bool same_order(const json_t *a, const json_t *b, const char *merge_key)
@@ -98,8 +97,8 @@ static Error *diff_merged_list(const SchemaNode *type, const char *key, Versions
     json_auto_t *changes = json_array(), *dropped_scalars = json_array(), *order = json_array();
     DOC_EACH(item, lists.modified) {
         AUTO_FREE char *identity = list_item_identity(item, merge_key);
-        Versions items = {take_partner(before, lists.original, identity), item,
-                          take_partner(now, lists.current, identity)};
+        Versions items = {json_array_get(lists.original, list_take_position(before, lists.original, identity)), item,
+                          json_array_get(lists.current, list_take_position(now, lists.current, identity))};
         TRY(diff_item(type, items, changes));
         json_array_append_new(order, key_only(item, merge_key));
     }

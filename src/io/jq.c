@@ -109,8 +109,9 @@ Error *filter_run(const char *program, const json_t *input, json_t **out)
             err->kind = ERR_FAILED;
         return err;
     }
-    Str body = str_trim((Str){reply.data + 1, reply.len - 1});
-    if (reply.data[0] == FILTER_OUTPUT)
+    const char *line = buf_text(&reply);
+    Str body = str_trim(str_of(line + 1));
+    if (*line == FILTER_OUTPUT)
         return doc_parse(body, out);
-    return error_new(reply.data[0] == FILTER_FAILED ? ERR_INVALID : ERR_FAILED, STR_FMT, STR_ARG(body));
+    return error_new(*line == FILTER_FAILED ? ERR_INVALID : ERR_FAILED, STR_FMT, STR_ARG(body));
 }

@@ -215,6 +215,28 @@ static void rules_cover_by_kind_name_and_manager(void **state)
     }
 }
 
+static void keeping_ignored_fields_loses_no_change(void **state)
+{
+    (void)state;
+    Server server = {0};
+    AUTO(differ_drop)
+    Differ *differ = differ_for(
+        &server,
+        "{'spec':{'ignoreDifferences':[{'group':'*','kind':'*',"
+        "'jqPathExpressions':['.spec.containers[].n','.spec.strategy.n','.spec.volumes[0]','.spec.added.n']}]}}",
+        NULL);
+    json_auto_t *live =
+        widget("{'containers':[{'name':'a','n':5},{'name':'gone','n':6},{'name':'b'}],'selector':{'a':1},"
+               "'strategy':{'n':7,'old':1},'volumes':[{'name':'injected'}],'added':{'n':8,'other':1}}");
+    json_auto_t *target =
+        widget("{'containers':[{'name':'b'},{'name':'a','n':1}],'selector':{'b':2},'strategy':{'new':1}}");
+    json_auto_t *to_apply = NULL;
+    assert_ok(diff_keep_ignored(differ, target, live, &to_apply));
+    assert_json(doc_get(to_apply, "spec"),
+                "{'containers':[{'name':'b'},{'name':'a','n':5}],'selector':{'b':2},"
+                "'strategy':{'n':7,'new':1},'volumes':[{'name':'injected'}],'added':{'n':8}}");
+}
+
 static void webhook_changes_are_taken_out_of_an_answer(void **state)
 {
     (void)state;
@@ -293,6 +315,7 @@ int main(void)
         cmocka_unit_test(doubt_is_settled_by_the_answer_and_remembered),
         cmocka_unit_test(pointers_and_plain_paths),
         cmocka_unit_test(rules_cover_by_kind_name_and_manager),
+        cmocka_unit_test(keeping_ignored_fields_loses_no_change),
         cmocka_unit_test(webhook_changes_are_taken_out_of_an_answer),
         cmocka_unit_test(a_refused_apply_is_an_error_only_for_server_side_diff),
         cmocka_unit_test(secrets_are_masked_in_every_state),

@@ -31,8 +31,8 @@ static void built_in_checks(void **state)
         {"apps/v2", "Deployment", "'spec':{}", "Unknown", "unsupported Deployment GVK: apps/v2"},
         {"apps/v1", "StatefulSet", "'spec':{}", "Progressing", "to be observed"},
         {"apps/v1", "StatefulSet",
-         "'spec':{'replicas':3,'updateStrategy':{'type':'RollingUpdate','rollingUpdate':{'partition':1}}},"
-         "'status':{'observedGeneration':1,'readyReplicas':3,'updatedReplicas':1}",
+         ("'spec':{'replicas':3,'updateStrategy':{'type':'RollingUpdate','rollingUpdate':{'partition':1}}},"
+          "'status':{'observedGeneration':1,'readyReplicas':3,'updatedReplicas':1}"),
          "Progressing", "1 out of 2"},
         {"apps/v1", "StatefulSet", "'status':{'observedGeneration':1,'updateRevision':'b'}", "Progressing",
          "revision b"},
@@ -41,8 +41,8 @@ static void built_in_checks(void **state)
         {"apps/v1", "ReplicaSet",
          "'status':{'conditions':[{'type':'ReplicaFailure','status':'True','message':'quota'}]}", "Degraded", "quota"},
         {"v1", "Pod",
-         "'spec':{'restartPolicy':'Always'},"
-         "'status':{'containerStatuses':[{'state':{'waiting':{'reason':'ErrImagePull','message':'no image'}}}]}",
+         ("'spec':{'restartPolicy':'Always'},"
+          "'status':{'containerStatuses':[{'state':{'waiting':{'reason':'ErrImagePull','message':'no image'}}}]}"),
          "Degraded", "no image"},
         {"v1", "Pod", "'spec':{'restartPolicy':'Never'},'status':{'phase':'Running'}", "Progressing", ""},
         {"v1", "Pod",
