@@ -6,24 +6,27 @@
 #include "base/fs.h"
 #include "base/map.h"
 #include "rpc/methods.h"
+#include "rpc/sidecar.h"
 #include "rpc/sidecar_queue.h"
+#include "rpc/upload.h"
 
 #define SOCKET_SUFFIX ".sock"
 #define QUESTION_TIMEOUT_MS (90 * SECOND_MS)
-enum { MAX_VERDICTS = 8192, QUESTIONS_AT_ONCE = 4 };
+/* A stock sidecar sends SIGKILL this long after its caller has gone. */
+#define STOCK_KILL_DELAY_MS (5 * SECOND_MS)
 
 struct CmpClient {
     PluginProvider provider;
     CmpClientOptions options;
     Map sidecars; /* by name */
-    SidecarQueue *queue;
-    Gate questions;   /* discovery and parameters, which never wait behind runs */
-    json_t *verdicts; /* of discovery, by call key */
+    SidecarQueue queue;
     Gate packing;
     Parcel *last_parcel; /* one commit's Applications tend to come together */
     char *last_source_id;
 };
 
+/* A sidecar that discovers and has lost its socket still counts: it is restarting, and "no plugin" would have its
+ * Applications rendered as bare directories. */
 static Error *list_names(const CmpClient *client, StrList *names)
 {
     AUTO(strlist_drop) StrList files = {0};
@@ -33,6 +36,10 @@ static Error *list_names(const CmpClient *client, StrList *names)
     for (size_t i = 0; i < files.len; i++)
         if (text_ends(files.items[i], SOCKET_SUFFIX))
             strlist_add_take(names, str_dup((Str){files.items[i], strlen(files.items[i]) - strlen(SOCKET_SUFFIX)}));
+    for (MapIter it = map_iter(&client->sidecars); map_next(&it);)
+        if (((Sidecar *)it.value)->discovers)
+            strlist_add(names, it.key);
+    strlist_sort_unique(names);
     return err;
 }
 
@@ -40,9 +47,13 @@ static Error *provider_list(void *self, json_t **out)
 {
     AUTO(strlist_drop) StrList names = {0};
     TRY(list_names(self, &names));
-    strlist_sort_unique(&names);
     *out = doc_from_strlist(&names);
     return NULL;
+}
+
+static char *socket_path(const CmpClient *client, const char *name)
+{
+    return text_printf("%s/%s" SOCKET_SUFFIX, client->options.socket_dir, name);
 }
 
 /* ERR_NOT_FOUND if there is no plugin of that name. */
@@ -50,7 +61,7 @@ static Error *sidecar_named(CmpClient *client, const char *name, Sidecar **out)
 {
     Sidecar *sidecar = map_get(&client->sidecars, name);
     if (!sidecar) {
-        AUTO_FREE char *path = text_printf("%s/%s" SOCKET_SUFFIX, client->options.socket_dir, name);
+        AUTO_FREE char *path = socket_path(client, name);
         if (strchr(name, '/') || !fs_exists(path))
             return error_new(ERR_NOT_FOUND, "could not find cmp-server plugin with name \"%s\"", name);
         sidecar = sidecar_new(path);
@@ -80,42 +91,11 @@ static Error *parcel_for(CmpClient *client, const PluginCall *call, Parcel **out
 
 static Error *ask(CmpClient *client, Sidecar *sidecar, const GrpcMethod *method, const PluginCall *call, json_t **reply)
 {
-    TRY(gate_enter(&client->questions));
-    AUTO(gate_release) Gate *held = &client->questions;
     AUTO(parcel_drop) Parcel *parcel = NULL;
     TRY(parcel_for(client, call, &parcel));
     PluginCall without_credentials = *call;
     without_credentials.git_env = NULL;
     return sidecar_upload(sidecar, method, parcel, &without_credentials, QUESTION_TIMEOUT_MS, reply);
-}
-
-static Error *sidecar_matches(CmpClient *client, Sidecar *sidecar, const PluginCall *call, bool *matched)
-{
-    Digest key = sidecar_call_key(sidecar, call->source_id, call);
-    const json_t *verdict = call->fresh ? NULL : json_object_get(client->verdicts, key.hex);
-    if (verdict) {
-        *matched = json_is_true(verdict);
-        return NULL;
-    }
-    json_auto_t *reply = NULL;
-    TRY(ask(client, sidecar, &RPC_CMP_MATCH, call, &reply));
-    *matched = doc_bool(reply, "isSupported");
-    if (json_object_size(client->verdicts) >= MAX_VERDICTS)
-        json_object_clear(client->verdicts);
-    if (!text_empty(call->source_id))
-        json_object_set_new(client->verdicts, key.hex, json_boolean(*matched));
-    return NULL;
-}
-
-/* A sidecar that discovers and has lost its socket is restarting: "no plugin" would render the bare directory. */
-static Error *discovery_candidates(const CmpClient *client, StrList *names)
-{
-    TRY(list_names(client, names));
-    for (MapIter it = map_iter(&client->sidecars); map_next(&it);)
-        if (((Sidecar *)it.value)->discovers)
-            strlist_add(names, it.key);
-    strlist_sort_unique(names);
-    return NULL;
 }
 
 static Error *provider_detect(void *self, const char *name, const PluginCall *call, char **found)
@@ -126,12 +106,12 @@ static Error *provider_detect(void *self, const char *name, const PluginCall *ca
     if (named)
         strlist_add(&names, name);
     else
-        TRY(discovery_candidates(client, &names));
+        TRY(list_names(client, &names));
     *found = NULL;
     for (size_t i = 0; i < names.len && !*found; i++) {
         Sidecar *sidecar = NULL;
         Error *err = sidecar_named(client, names.items[i], &sidecar);
-        if (named && error_is(err, ERR_NOT_FOUND) && !map_has(&client->sidecars, name)) {
+        if (named && error_is(err, ERR_NOT_FOUND)) {
             error_drop(&err);
             return NULL;
         }
@@ -139,23 +119,46 @@ static Error *provider_detect(void *self, const char *name, const PluginCall *ca
             err->kind = ERR_UNAVAILABLE;
         if (err)
             return err;
-        bool matched = named;
+        json_auto_t *reply = NULL;
         if (sidecar->discovers)
-            TRY(error_wrap(sidecar_matches(client, sidecar, call, &matched), "plugin %s", names.items[i]));
-        if (matched)
+            TRY(error_wrap(ask(client, sidecar, &RPC_CMP_MATCH, call, &reply), "plugin %s", names.items[i]));
+        if (reply ? doc_bool(reply, "isSupported") : named)
             *found = text_dup(names.items[i]);
     }
     return NULL;
 }
 
-static Error *provider_generate(void *self, const char *name, const PluginCall *call, Buf *out)
+static Error *run_plugin(CmpClient *client, const char *name, const PluginCall *call, Buf *out)
 {
-    CmpClient *client = self;
     Sidecar *sidecar = NULL;
     TRY(sidecar_named(client, name, &sidecar));
     AUTO(parcel_drop) Parcel *parcel = NULL;
     TRY(parcel_for(client, call, &parcel));
-    return sidecar_queue_generate(client->queue, sidecar, parcel, call, out);
+    int64_t timeout_ms = sidecar->is_flotilla ? NO_TIMEOUT : client->options.timeout_ms, began = clock_ms();
+    json_auto_t *reply = NULL;
+    Error *err = sidecar_upload(sidecar, &RPC_CMP_GENERATE, parcel, call, timeout_ms, &reply);
+    if (!err)
+        return manifests_to_lines(doc_get(reply, "manifests"), out);
+    if (timeout_ms == NO_TIMEOUT || err->kind == ERR_CANCELLED || clock_ms() - began < timeout_ms - RPC_DEADLINE_MARGIN_MS)
+        return err;
+    error_discard(task_sleep(STOCK_KILL_DELAY_MS));
+    err->kind = ERR_FAILED;
+    return error_wrap(err, "the plugin ran longer than --plugin-timeout, %s", duration_format(timeout_ms).text);
+}
+
+static Error *provider_generate(void *self, const char *name, const PluginCall *call, Buf *out)
+{
+    CmpClient *client = self;
+    TRY(sidecar_queue_enter(&client->queue, name, call->env));
+    Error *err = run_plugin(client, name, call, out);
+    sidecar_queue_leave(&client->queue);
+    return err;
+}
+
+static char *provider_fingerprint(void *self, const char *name)
+{
+    AUTO_FREE char *path = socket_path(self, name);
+    return sidecar_incarnation(path);
 }
 
 static Error *provider_parameters(void *self, const char *name, const PluginCall *call, json_t **announcements)
@@ -178,11 +181,10 @@ CmpClient *cmp_client_new(const CmpClientOptions *options)
                      .list = provider_list,
                      .detect = provider_detect,
                      .generate = provider_generate,
-                     .parameters = provider_parameters},
+                     .parameters = provider_parameters,
+ .fingerprint = provider_fingerprint},
         .options = *options,
-        .queue = sidecar_queue_new(options->parallelism, options->timeout_ms),
-        .questions = {.limit = QUESTIONS_AT_ONCE},
-        .verdicts = json_object(),
+        .queue = {.limit = options->parallelism},
         .packing = {.limit = 1},
     };
     return client;
@@ -198,9 +200,7 @@ void cmp_client_drop(CmpClient **slot)
     CmpClient *client = MOVE(*slot);
     if (!client)
         return;
-    sidecar_queue_drop(&client->queue);
     map_clear(&client->sidecars, sidecar_release);
-    json_decref(client->verdicts);
     parcel_drop(&client->last_parcel);
     free(client->last_source_id);
     free(client);

@@ -3,6 +3,9 @@
 
 #include "io/grpc.h"
 
+/* A stock sidecar gives up 100 ms before a deadline, with an error of no particular kind. */
+enum { RPC_DEADLINE_MARGIN_MS = 200 };
+
 extern const GrpcMethod RPC_HEALTH, RPC_VERSION, RPC_ASKPASS;
 
 extern const GrpcMethod RPC_CMP_CONFIGURATION, RPC_CMP_MATCH, RPC_CMP_GENERATE, RPC_CMP_PARAMETERS;

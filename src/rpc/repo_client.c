@@ -9,8 +9,6 @@
 #include "rpc/render_wire.h"
 
 enum { ATTEMPTS = 3, SLOW_ANSWER_MS = 250 };
-/* A stock sidecar gives up 100 ms before the deadline, with an error of no particular kind. */
-#define DEADLINE_MARGIN_MS 200
 
 typedef struct {
     ManifestSource source;
@@ -38,7 +36,7 @@ static Error *ask(ManifestSource *self, const GrpcMethod *method, const RenderRe
         Error *err = grpc_call(client->grpc, method, message, client->timeout_ms, reply);
         int64_t spent = clock_ms() - began;
         if (error_is(err, ERR_FAILED) && client->timeout_ms != NO_TIMEOUT &&
-            spent >= client->timeout_ms - DEADLINE_MARGIN_MS)
+            spent >= client->timeout_ms - RPC_DEADLINE_MARGIN_MS)
             err->kind = ERR_TIMEOUT;
         if (!err || err->code != GRPC_UNAVAILABLE)
             return err;

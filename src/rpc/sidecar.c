@@ -73,13 +73,19 @@ void sidecar_drop(Sidecar **slot)
     free(sidecar);
 }
 
-Error *sidecar_greet(Sidecar *sidecar)
+char *sidecar_incarnation(const char *socket_path)
 {
     struct stat file;
-    if (stat(sidecar->path, &file) < 0)
-        return error_errno("%s", sidecar->path);
-    AUTO_FREE char *incarnation =
-        text_printf("%ju/%jd.%ld", (uintmax_t)file.st_ino, (intmax_t)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
+    if (stat(socket_path, &file) < 0)
+        return text_dup("");
+    return text_printf("%ju/%jd.%ld", (uintmax_t)file.st_ino, (intmax_t)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
+}
+
+Error *sidecar_greet(Sidecar *sidecar)
+{
+    AUTO_FREE char *incarnation = sidecar_incarnation(sidecar->path);
+    if (text_empty(incarnation))
+        return error_new(ERR_UNAVAILABLE, "its socket %s is gone", sidecar->path);
     if (text_is(incarnation, sidecar->incarnation))
         return NULL;
     /* A stock sidecar that was told to stop removes its socket but goes on serving the old connection. */

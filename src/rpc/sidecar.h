@@ -28,7 +28,9 @@ typedef struct {
 Sidecar *sidecar_new(const char *socket_path);
 void sidecar_drop(Sidecar **sidecar);
 
-/* Learns the plugin's configuration. Waits, unless it is known. ERR_NOT_FOUND: there is no such socket. */
+/* A text that changes whenever a sidecar starts on that socket; empty if there is none. Released with free(). */
+char *sidecar_incarnation(const char *socket_path);
+/* Learns the plugin's configuration. Waits, unless it is known. */
 MUST_USE Error *sidecar_greet(Sidecar *sidecar);
 
 /* Waits. Sends the parcel with the call's app_path, env, git_env and fresh. */

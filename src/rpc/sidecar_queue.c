@@ -1,224 +1,103 @@
 #include "rpc/sidecar_queue.h"
 
-#include <stdlib.h>
-#include <sys/queue.h>
-
-#include "base/clock.h"
+#include "base/doc.h"
 #include "base/metrics.h"
-#include "rpc/methods.h"
-#include "rpc/upload.h"
 
-#define UNCLAIMED_LIFETIME_MS (10 * MINUTE_MS)
-/* A stock sidecar sends SIGKILL this long after its caller has gone. */
-#define STOCK_KILL_DELAY_MS (5 * SECOND_MS)
+typedef enum { TICKET_WAITING, TICKET_ADMITTED, TICKET_OUTDATED } TicketState;
 
-typedef enum { RUN_WAITING, RUN_RUNNING, RUN_DONE } RunState;
-
-typedef struct Run {
-    SidecarQueue *queue;
-    TAILQ_ENTRY(Run) siblings;
-    Digest key;
-    Sidecar *sidecar;
-    Parcel *parcel;
-    char *app_path;
-    json_t *env, *git_env;
-    bool fresh;
-
-    RunState state;
-    size_t callers;
-    bool claimed; /* its result was handed out, or is of no use to later callers */
+/* Lives on its caller's stack. */
+typedef struct SidecarTicket {
+    LIST_ENTRY(SidecarTicket) siblings;
+    const char *plugin;
+    const json_t *env;
+    TicketState state;
     Signal changed;
-    Error *err;
-    Buf output;
-} Run;
-
-struct SidecarQueue {
-    size_t limit, running;
-    int64_t timeout_ms;
-    TAILQ_HEAD(, Run) runs; /* in order of arrival */
-    json_t *last_turns;     /* by Project: the turn at which it last started a run */
-    json_int_t turn;
-    TaskGroup tasks;
-};
+} Ticket;
 
 static Metric run_count = {"flotilla_sidecar_runs", "Plugin runs that the repo-server holds, by state.", METRIC_GAUGE,
                            .labels = {"state"}};
 
-SidecarQueue *sidecar_queue_new(size_t limit, int64_t timeout_ms)
+static const char *project_of(const Ticket *ticket)
 {
-    SidecarQueue *queue = NEW(SidecarQueue);
-    *queue = (SidecarQueue){.limit = limit, .timeout_ms = timeout_ms, .last_turns = json_object()};
-    TAILQ_INIT(&queue->runs);
-    return queue;
+    return doc_key_str(ticket->env, "ARGOCD_APP_PROJECT_NAME");
 }
 
-void sidecar_queue_drop(SidecarQueue **slot)
+static json_int_t last_turn(const SidecarQueue *queue, const Ticket *ticket)
 {
-    SidecarQueue *queue = MOVE(*slot);
-    if (!queue)
-        return;
-    task_group_drop(&queue->tasks);
-    json_decref(queue->last_turns);
-    free(queue);
+    return json_integer_value(json_object_get(queue->last_turns, project_of(ticket)));
 }
 
-Digest sidecar_call_key(const Sidecar *sidecar, const char *content, const PluginCall *call)
+static void settle(Ticket *ticket, TicketState state)
 {
-    AUTO(sha256_drop) Sha256 *hash = sha256_new();
-    AUTO_FREE char *env = doc_dump(call->env);
-    const char *fields[] = {sidecar->path, sidecar->incarnation, content, call->app_path, env};
-    for (size_t i = 0; i < COUNT(fields); i++)
-        sha256_add_field(hash, str_of(fields[i]));
-    return sha256_finish(hash);
+    LIST_REMOVE(ticket, siblings);
+    ticket->state = state;
+    signal_wake_all(&ticket->changed);
 }
 
-static const char *run_project(const Run *run)
+/* Each call follows one arrival or departure, so at most one run can start. */
+static void advance(SidecarQueue *queue)
 {
-    return doc_key_str(run->env, "ARGOCD_APP_PROJECT_NAME");
-}
-
-static json_int_t last_turn(const Run *run)
-{
-    return json_integer_value(json_object_get(run->queue->last_turns, run_project(run)));
-}
-
-static void queue_advance(SidecarQueue *queue)
-{
-    for (;;) {
-        Run *next = NULL;
-        size_t waiting = 0;
-        for (Run *run = TAILQ_FIRST(&queue->runs); run; run = TAILQ_NEXT(run, siblings)) {
-            if (run->state != RUN_WAITING)
-                continue;
-            waiting++;
-            if (!next || last_turn(run) < last_turn(next))
-                next = run;
-        }
-        metric_set(&run_count, (double)waiting, LABELS("waiting"));
-        metric_set(&run_count, (double)queue->running, LABELS("running"));
-        if (!next && queue->running == 0)
-            json_object_clear(queue->last_turns);
-        if (!next || (queue->limit && queue->running >= queue->limit))
-            return;
-        json_object_set_new(queue->last_turns, run_project(next), json_integer(++queue->turn));
+    Ticket *next = NULL;
+    size_t waiting = 0;
+    for (Ticket *ticket = LIST_FIRST(&queue->waiting); ticket; ticket = LIST_NEXT(ticket, siblings), waiting++)
+        if (!next || last_turn(queue, ticket) <= last_turn(queue, next))
+            next = ticket;
+    if (next && (queue->limit == 0 || queue->running < queue->limit)) {
+        if (!queue->last_turns)
+            queue->last_turns = json_object();
+        json_object_set_new(queue->last_turns, project_of(next), json_integer(++queue->turn));
         queue->running++;
-        next->state = RUN_RUNNING;
-        signal_wake_all(&next->changed);
+        waiting--;
+        settle(next, TICKET_ADMITTED);
     }
+    if (queue->running == 0)
+        json_decref(MOVE(queue->last_turns));
+    metric_set(&run_count, (double)waiting, LABELS("waiting"));
+    metric_set(&run_count, (double)queue->running, LABELS("running"));
 }
 
-static Error *run_call_sidecar(Run *run)
+static bool same_variable(const Ticket *a, const Ticket *b, const char *name)
 {
-    PluginCall call = {.app_path = run->app_path, .env = run->env, .git_env = run->git_env, .fresh = run->fresh};
-    int64_t timeout_ms = run->sidecar->is_flotilla ? NO_TIMEOUT : run->queue->timeout_ms, began = clock_ms();
-    json_auto_t *reply = NULL;
-    Error *err = sidecar_upload(run->sidecar, &RPC_CMP_GENERATE, run->parcel, &call, timeout_ms, &reply);
-    if (!err)
-        return manifests_to_lines(doc_get(reply, "manifests"), &run->output);
-    /* The sidecar gives up a little before the deadline, with an error of no particular kind. */
-    if (timeout_ms == NO_TIMEOUT || err->kind == ERR_CANCELLED || clock_ms() - began < timeout_ms - 200)
-        return err;
-    error_discard(task_sleep(STOCK_KILL_DELAY_MS));
-    err->kind = ERR_FAILED;
-    return error_wrap(err, "the plugin ran longer than --plugin-timeout, %s", duration_format(timeout_ms).text);
+    return text_is(doc_key_str(a->env, name), doc_key_str(b->env, name));
 }
 
-static void run_body(void *user)
+static bool is_outdated_by(const Ticket *old, const Ticket *ticket)
 {
-    Run *run = user;
-    SidecarQueue *queue = run->queue;
-    while (run->state == RUN_WAITING && !error_discard(signal_wait(&run->changed, NO_TIMEOUT))) {
-    }
-    if (run->state == RUN_RUNNING) {
-        run->err = run_call_sidecar(run);
-        queue->running--;
-    }
-    run->state = RUN_DONE;
-    parcel_drop(&run->parcel);
-    signal_wake_all(&run->changed);
-    queue_advance(queue);
-
-    while (run->callers > 0 || !run->claimed)
-        if (error_discard(signal_wait(&run->changed, UNCLAIMED_LIFETIME_MS)) && run->callers == 0)
-            break;
-    TAILQ_REMOVE(&queue->runs, run, siblings);
-    free(run->app_path);
-    json_decref(run->env);
-    json_decref(run->git_env);
-    error_drop(&run->err);
-    buf_drop(&run->output);
-    free(run);
-}
-
-/* A hard refresh takes a run that has not started, or one that an earlier hard refresh started and then left. */
-static bool run_answers(const Run *run, const Digest *key, bool fresh)
-{
-    if (run->claimed || !text_is(run->key.hex, key->hex))
-        return false;
-    return !fresh || run->state == RUN_WAITING || (run->fresh && run->callers == 0);
-}
-
-static bool run_is_outdated_by(const Run *old, const Run *run)
-{
-    static const char *const same[] = {"ARGOCD_APP_NAME", "ARGOCD_APP_SOURCE_REPO_URL", "ARGOCD_APP_SOURCE_PATH",
-                                       "ARGOCD_APP_SOURCE_TARGET_REVISION", "ARGOCD_APP_PARAMETERS"};
-    if (old->state != RUN_WAITING || old->sidecar != run->sidecar)
-        return false;
-    for (size_t i = 0; i < COUNT(same); i++)
-        if (!text_is(doc_key_str(old->env, same[i]), doc_key_str(run->env, same[i])))
+    static const char *const identity[] = {"ARGOCD_APP_NAME", "ARGOCD_APP_SOURCE_REPO_URL", "ARGOCD_APP_SOURCE_PATH",
+                                           "ARGOCD_APP_SOURCE_TARGET_REVISION", "ARGOCD_APP_PARAMETERS"};
+    for (size_t i = 0; i < COUNT(identity); i++)
+        if (!same_variable(old, ticket, identity[i]))
             return false;
-    return !text_is(doc_key_str(old->env, "ARGOCD_APP_REVISION"), doc_key_str(run->env, "ARGOCD_APP_REVISION"));
+    return text_is(old->plugin, ticket->plugin) && !same_variable(old, ticket, "ARGOCD_APP_REVISION");
 }
 
-static void queue_insert(SidecarQueue *queue, Run *run)
+Error *sidecar_queue_enter(SidecarQueue *queue, const char *plugin, const json_t *env)
 {
-    Run *old = TAILQ_FIRST(&queue->runs);
-    while (old && !run_is_outdated_by(old, run))
-        old = TAILQ_NEXT(old, siblings);
+    Ticket ticket = {.plugin = plugin, .env = env}, *old = LIST_FIRST(&queue->waiting);
+    while (old && !is_outdated_by(old, &ticket))
+        old = LIST_NEXT(old, siblings);
     if (old) {
-        TAILQ_INSERT_BEFORE(old, run, siblings);
-        old->state = RUN_DONE;
-        old->claimed = true;
-        old->err = error_new(ERR_CONFLICT, "a run for another commit took this one's place in the queue");
-        signal_wake_all(&old->changed);
+        LIST_INSERT_AFTER(old, &ticket, siblings);
+        settle(old, TICKET_OUTDATED);
     } else {
-        TAILQ_INSERT_TAIL(&queue->runs, run, siblings);
+        LIST_INSERT_HEAD(&queue->waiting, &ticket, siblings);
     }
-    task_spawn(&queue->tasks, run_body, run);
-    queue_advance(queue);
+    advance(queue);
+
+    Error *err = ticket.state == TICKET_WAITING ? signal_wait(&ticket.changed, NO_TIMEOUT) : NULL;
+    if (ticket.state == TICKET_WAITING) {
+        LIST_REMOVE(&ticket, siblings);
+        advance(queue);
+    } else if (err && ticket.state == TICKET_ADMITTED) {
+        sidecar_queue_leave(queue);
+    } else if (!err && ticket.state == TICKET_OUTDATED) {
+        err = error_new(ERR_CONFLICT, "a run for another commit took this one's place in the queue");
+    }
+    return err;
 }
 
-Error *sidecar_queue_generate(SidecarQueue *queue, Sidecar *sidecar, Parcel *parcel, const PluginCall *call, Buf *out)
+void sidecar_queue_leave(SidecarQueue *queue)
 {
-    Digest key = sidecar_call_key(sidecar, parcel->summary.checksum.hex, call);
-    Run *run = TAILQ_FIRST(&queue->runs);
-    while (run && !run_answers(run, &key, call->fresh))
-        run = TAILQ_NEXT(run, siblings);
-    if (!run) {
-        run = NEW(Run);
-        *run = (Run){.queue = queue, .key = key, .sidecar = sidecar, .parcel = parcel_ref(parcel)};
-        run->app_path = text_dup(call->app_path);
-        run->env = json_deep_copy(call->env);
-        queue_insert(queue, run);
-    }
-    if (!run->git_env || run->state == RUN_WAITING) {
-        /* Credentials are lent for the length of a call, so the latest caller's last longest. */
-        json_decref(run->git_env);
-        run->git_env = json_deep_copy(call->git_env);
-    }
-    run->fresh |= call->fresh;
-
-    Error *err = NULL;
-    run->callers++;
-    while (run->state != RUN_DONE && !err)
-        err = signal_wait(&run->changed, NO_TIMEOUT);
-    run->callers--;
-    if (run->state == RUN_DONE)
-        signal_wake_all(&run->changed);
-    if (err)
-        return err;
-    run->claimed = true;
-    if (!run->err)
-        buf_append(out, buf_view(&run->output));
-    return error_copy(run->err);
+    queue->running--;
+    advance(queue);
 }

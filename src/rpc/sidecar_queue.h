@@ -1,21 +1,20 @@
-/* The repo-server's queue of plugin runs, which gives a stock sidecar the promises of Flotilla's own.
- *
- * A slot is held until the sidecar has answered. Equal calls share a run, which outlives them; a result that nobody is
- * waiting for is kept for the next equal call. Projects take turns. */
+/* The repo-server's limit on plugin runs, in all sidecars together. Projects take turns, and a run for a new commit
+ * takes the place of its Application's waiting one. */
 #pragma once
 
-#include "rpc/sidecar.h"
+#include <jansson.h>
+#include <sys/queue.h>
 
-typedef struct SidecarQueue SidecarQueue;
+#include "io/task.h"
 
-/* A limit of 0 admits all. timeout_ms bounds a run in a stock sidecar, which has no limit of its own. */
-SidecarQueue *sidecar_queue_new(size_t limit, int64_t timeout_ms);
-/* After its callers have returned, and before their sidecars are dropped. */
-void sidecar_queue_drop(SidecarQueue **queue);
+/* Valid when zeroed but for the limit, of which 0 admits all. Must not move while in use. */
+typedef struct {
+    size_t limit, running;
+    LIST_HEAD(, SidecarTicket) waiting; /* the latest first */
+    json_t *last_turns;                 /* by Project, until the queue is idle: when it last started a run */
+    json_int_t turn;
+} SidecarQueue;
 
-/* Waits. Keeps the contract of PluginProvider's generate. */
-MUST_USE Error *sidecar_queue_generate(SidecarQueue *queue, Sidecar *sidecar, Parcel *parcel, const PluginCall *call,
-                                       Buf *out);
-
-/* Covers all that a sidecar's answer to the call depends on. content identifies the source. */
-Digest sidecar_call_key(const Sidecar *sidecar, const char *content, const PluginCall *call);
+/* Waits. env is the call's. On success the caller must leave. ERR_CONFLICT: a later run took this one's place. */
+MUST_USE Error *sidecar_queue_enter(SidecarQueue *queue, const char *plugin, const json_t *env);
+void sidecar_queue_leave(SidecarQueue *queue);
