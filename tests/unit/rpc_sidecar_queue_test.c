@@ -1,0 +1,81 @@
+#include "rpc/sidecar_queue.h"
+#include "unit/check.h"
+
+/* A run is written as three letters: its Project, its Application and its commit. */
+typedef struct {
+    SidecarQueue queue;
+    StrList runs;
+    Buf order;
+    size_t inside, peak;
+} Story;
+
+static void run_one(void *user, size_t index)
+{
+    Story *story = user;
+    const char *run = story->runs.items[index];
+    json_auto_t *env = json_pack("{s:s#, s:s#, s:s#}", "ARGOCD_APP_PROJECT_NAME", run, 1, "ARGOCD_APP_NAME", run + 1, 1,
+                                 "ARGOCD_APP_REVISION", run + 2, 1);
+    AUTO(error_drop) Error *err = sidecar_queue_enter(&story->queue, "plugin", env);
+    if (err) {
+        assert_int_equal(err->kind, ERR_CONFLICT);
+        return;
+    }
+    buf_printf(&story->order, "%s%s", story->order.len ? " " : "", run);
+    story->inside++;
+    story->peak = MAX(story->peak, story->inside);
+    assert_ok(task_sleep(5));
+    story->inside--;
+    sidecar_queue_leave(&story->queue);
+}
+
+TASK_TEST(runs_start_in_a_fair_order)
+{
+    static const struct {
+        size_t limit, peak;
+        const char *arrivals, *order;
+    } cases[] = {
+        {1, 1, "Pa1 Pb1 Pc1", "Pa1 Pb1 Pc1"},
+        {1, 1, "Pa1 Pb1 Pc1 Qd1 Qe1", "Pa1 Qd1 Pb1 Qe1 Pc1"},
+        {1, 1, "Pa1 Pb1 Pc1 Pb2 Pa2", "Pa1 Pb2 Pc1 Pa2"},
+        {1, 1, "Pa1 Pb1 Pb1", "Pa1 Pb1 Pb1"},
+        {2, 2, "Pa1 Pb1 Pc1 Pd1", "Pa1 Pb1 Pc1 Pd1"},
+        {0, 3, "Pa1 Pb1 Pc1", "Pa1 Pb1 Pc1"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        Story story = {.queue = {.limit = cases[i].limit}, .runs = strlist_split(str_of(cases[i].arrivals), ' ')};
+        assert_ok(task_each(story.runs.len, story.runs.len, run_one, &story));
+        assert_string_equal(buf_text(&story.order), cases[i].order);
+        assert_int_equal(story.peak, cases[i].peak);
+        assert_int_equal(story.queue.running, 0);
+        strlist_drop(&story.runs);
+        buf_drop(&story.order);
+    }
+}
+
+static void wait_in_vain(void *queue)
+{
+    assert_error(sidecar_queue_enter(queue, "plugin", NULL), ERR_CANCELLED, "");
+}
+
+TASK_TEST(a_cancelled_run_gives_back_its_place)
+{
+    for (int admitted = 0; admitted < 2; admitted++) {
+        SidecarQueue queue = {.limit = 1};
+        assert_ok(sidecar_queue_enter(&queue, "plugin", NULL));
+        Task *waiter = task_start(wait_in_vain, &queue);
+        while (LIST_EMPTY(&queue.waiting))
+            assert_ok(task_sleep(0));
+        if (!admitted)
+            task_drop(&waiter);
+        sidecar_queue_leave(&queue);
+        task_drop(&waiter);
+        assert_int_equal(queue.running, 0);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(runs_start_in_a_fair_order),
+                                       cmocka_unit_test(a_cancelled_run_gives_back_its_place)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
