@@ -22,6 +22,7 @@ PACKAGES = {
     "kubectl": "kubernetes-client=1.34",
     "kustomize": "kustomize",
     "openssl": "openssl",
+    "redis-cli": "redis-server",
     "redis-server": "redis-server",
 }
 

@@ -139,7 +139,7 @@ TASK_TEST(an_error_keeps_its_kind_code_and_text)
     AUTO_FREE char *endless = text_printf("%s the cause", middle);
     assert_error(echo(&bench, "fail", endless, PATIENT_MS), ERR_CONFLICT, "x the cause");
     json_t *reply = NULL;
-    assert_error(grpc_call(bench.client, &ABSENT, NULL, PATIENT_MS, &reply), ERR_FAILED, "unknown method");
+    assert_error(grpc_call(bench.client, &ABSENT, NULL, PATIENT_MS, &reply), ERR_INVALID, "unknown method");
 }
 
 TASK_TEST(a_deadline_or_a_dropped_call_cancels_the_handler)
