@@ -13,14 +13,21 @@
 #define STOCK_CONTROLLER "argocd-application-controller"
 
 const Flag peer_flags[] = {
-    {"repo-server", FLAG_TEXT, AT(repo_server), "argocd-repo-server:8081", "Address of the repo-server", .env = CONTROLLER("REPO_SERVER")},
-    {"repo-server-timeout-seconds", FLAG_INT, AT(repo_server_timeout_s), "60", "How long one call to it may take; 0 is for ever", .env = CONTROLLER("REPO_SERVER_TIMEOUT_SECONDS")},
-    {"repo-server-plaintext", FLAG_BOOL, AT(repo_server_plaintext), "false", "Speak to it without TLS", .env = CONTROLLER("REPO_SERVER_PLAINTEXT")},
-    {"repo-server-strict-tls", FLAG_BOOL, AT(repo_server_strict_tls), "false", "Verify its certificate against controller/tls under the configuration root", .env = CONTROLLER("REPO_SERVER_STRICT_TLS")},
+    {"repo-server", FLAG_TEXT, AT(repo_server), "argocd-repo-server:8081", "Address of the repo-server",
+     .env = CONTROLLER("REPO_SERVER")},
+    {"repo-server-timeout-seconds", FLAG_INT, AT(repo_server_timeout_s), "60",
+     "How long one call to it may take; 0 is for ever", .env = CONTROLLER("REPO_SERVER_TIMEOUT_SECONDS")},
+    {"repo-server-plaintext", FLAG_BOOL, AT(repo_server_plaintext), "false", "Speak to it without TLS",
+     .env = CONTROLLER("REPO_SERVER_PLAINTEXT")},
+    {"repo-server-strict-tls", FLAG_BOOL, AT(repo_server_strict_tls), "false",
+     "Verify its certificate against controller/tls under the configuration root",
+     .env = CONTROLLER("REPO_SERVER_STRICT_TLS")},
     {NULL, FLAG_TEXT, AT(config_root), "/app/config", "The configuration root", .env = "ARGOCD_APP_CONF_PATH"},
-    {"redis", FLAG_TEXT, AT(redis), NULL, "Address of the Redis that Argo CD's UI reads, or none", .env = "REDIS_SERVER"},
+    {"redis", FLAG_TEXT, AT(redis), NULL, "Address of the Redis that Argo CD's UI reads, or none",
+     .env = "REDIS_SERVER"},
     {"redisdb", FLAG_INT, AT(redis_database), "0", "Redis database", .env = "REDISDB"},
-    {"redis-compress", FLAG_TEXT, AT(redis_compress), "gzip", "Must equal argocd-server's", .env = "REDIS_COMPRESSION", .choices = "gzip|none"},
+    {"redis-compress", FLAG_TEXT, AT(redis_compress), "gzip", "Must equal argocd-server's", .env = "REDIS_COMPRESSION",
+     .choices = "gzip|none"},
     {"sentinel", FLAG_LIST, AT(sentinels), NULL, "Address of a Redis sentinel, which displaces --redis"},
     {"sentinelmaster", FLAG_TEXT, AT(sentinel_master), "master", "The sentinels' name for the master"},
     {"redis-use-tls", FLAG_BOOL, AT(redis_tls), "false", "Speak to Redis with TLS"},
@@ -28,8 +35,10 @@ const Flag peer_flags[] = {
     {"redis-client-certificate", FLAG_TEXT, AT(redis_cert), NULL, "Certificate to show to Redis"},
     {"redis-client-key", FLAG_TEXT, AT(redis_key), NULL, "Its key"},
     {"redis-insecure-skip-tls-verify", FLAG_BOOL, AT(redis_skip_verify), "false", "Do not verify Redis"},
-    {"app-state-cache-expiration", FLAG_DURATION, AT(app_lifetime_ms), "1h", "How long entries in Redis outlive the controller", .env = "ARGOCD_APP_STATE_CACHE_EXPIRATION"},
-    {"default-cache-expiration", FLAG_DURATION, AT(default_lifetime_ms), "24h", "The same, if that is 0", .env = "ARGOCD_DEFAULT_CACHE_EXPIRATION"},
+    {"app-state-cache-expiration", FLAG_DURATION, AT(app_lifetime_ms), "1h",
+     "How long entries in Redis outlive the controller", .env = "ARGOCD_APP_STATE_CACHE_EXPIRATION"},
+    {"default-cache-expiration", FLAG_DURATION, AT(default_lifetime_ms), "24h", "The same, if that is 0",
+     .env = "ARGOCD_DEFAULT_CACHE_EXPIRATION"},
     {NULL, FLAG_IGNORED, 0, "3", "Redis is tried until it answers", .env = "REDIS_RETRY_COUNT"},
     {NULL, FLAG_IGNORED, 0, "0", "A tree is one entry", .env = "ARGOCD_APPLICATION_TREE_SHARD_SIZE"},
     {0},
@@ -120,8 +129,8 @@ static const char *redis_address(const PeerOptions *options)
 {
     if (!text_empty(options->redis))
         return text_is(options->redis, "none") ? NULL : options->redis;
-    bool stock_pod =
-        text_is(program_invocation_short_name, STOCK_CONTROLLER) || text_is(getenv("ARGOCD_BINARY_NAME"), STOCK_CONTROLLER);
+    bool stock_pod = text_is(program_invocation_short_name, STOCK_CONTROLLER) ||
+                     text_is(getenv("ARGOCD_BINARY_NAME"), STOCK_CONTROLLER);
     return stock_pod ? "argocd-redis:6379" : NULL;
 }
 

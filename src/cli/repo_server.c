@@ -31,17 +31,26 @@ typedef struct {
 static const Flag serving_flags[] = {
     {"address", FLAG_TEXT, AT(address), "0.0.0.0", "Where to serve gRPC", .env = REPO_SERVER("LISTEN_ADDRESS")},
     {"port", FLAG_INT, AT(port), "8081", "Its port"},
-    {"metrics-address", FLAG_TEXT, AT(metrics_address), "0.0.0.0", "Where to serve /metrics and /healthz", .env = REPO_SERVER("METRICS_LISTEN_ADDRESS")},
+    {"metrics-address", FLAG_TEXT, AT(metrics_address), "0.0.0.0", "Where to serve /metrics and /healthz",
+     .env = REPO_SERVER("METRICS_LISTEN_ADDRESS")},
     {"metrics-port", FLAG_INT, AT(metrics_port), "8084", "Their port"},
     {"disable-tls", FLAG_BOOL, AT(disable_tls), "false", "Serve gRPC in plain text", .env = REPO_SERVER("DISABLE_TLS")},
-    {"tlsminversion", FLAG_TEXT, AT(tls_min_version), "1.2", "Lowest TLS version", .env = "ARGOCD_TLS_MIN_VERSION", .choices = "1.2|1.3"},
-    {"tlsmaxversion", FLAG_TEXT, AT(tls_max_version), "1.3", "Highest TLS version", .env = "ARGOCD_TLS_MAX_VERSION", .choices = "1.2|1.3"},
-    {"tlsciphers", FLAG_TEXT, AT(tls_ciphers), "TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384", "TLS 1.2 suites, joined by colons", .env = "ARGOCD_TLS_CIPHERS"},
-    {NULL, FLAG_TEXT, AT(config_root), "/app/config", "Holds reposerver/tls/tls.crt and tls.key", .env = "ARGOCD_APP_CONF_PATH"},
-    {"streamed-manifest-max-tar-size", FLAG_SIZE, AT(max_upload_size), "100M", "Largest uploaded source", .env = REPO_SERVER("STREAMED_MANIFEST_MAX_TAR_SIZE")},
-    {"streamed-manifest-max-extracted-size", FLAG_SIZE, AT(max_unpacked_size), "1G", "The same, unpacked", .env = REPO_SERVER("STREAMED_MANIFEST_MAX_EXTRACTED_SIZE")},
-    {"include-hidden-directories", FLAG_BOOL, AT(list_hidden_directories), "false", "Show Git generators the directories that start with a dot", .env = REPO_SERVER("INCLUDE_HIDDEN_DIRECTORIES")},
-    {"plugin-timeout", FLAG_DURATION, AT(plugin_timeout_ms), "10m", "How long a run in Argo CD's own sidecar may take; 0 is for ever"},
+    {"tlsminversion", FLAG_TEXT, AT(tls_min_version), "1.2", "Lowest TLS version", .env = "ARGOCD_TLS_MIN_VERSION",
+     .choices = "1.2|1.3"},
+    {"tlsmaxversion", FLAG_TEXT, AT(tls_max_version), "1.3", "Highest TLS version", .env = "ARGOCD_TLS_MAX_VERSION",
+     .choices = "1.2|1.3"},
+    {"tlsciphers", FLAG_TEXT, AT(tls_ciphers), "TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384",
+     "TLS 1.2 suites, joined by colons", .env = "ARGOCD_TLS_CIPHERS"},
+    {NULL, FLAG_TEXT, AT(config_root), "/app/config", "Holds reposerver/tls/tls.crt and tls.key",
+     .env = "ARGOCD_APP_CONF_PATH"},
+    {"streamed-manifest-max-tar-size", FLAG_SIZE, AT(max_upload_size), "100M", "Largest uploaded source",
+     .env = REPO_SERVER("STREAMED_MANIFEST_MAX_TAR_SIZE")},
+    {"streamed-manifest-max-extracted-size", FLAG_SIZE, AT(max_unpacked_size), "1G", "The same, unpacked",
+     .env = REPO_SERVER("STREAMED_MANIFEST_MAX_EXTRACTED_SIZE")},
+    {"include-hidden-directories", FLAG_BOOL, AT(list_hidden_directories), "false",
+     "Show Git generators the directories that start with a dot", .env = REPO_SERVER("INCLUDE_HIDDEN_DIRECTORIES")},
+    {"plugin-timeout", FLAG_DURATION, AT(plugin_timeout_ms), "10m",
+     "How long a run in Argo CD's own sidecar may take; 0 is for ever"},
 
     {"redis", FLAG_IGNORED, 0, NULL, NO_REDIS, .env = "REDIS_SERVER"},
     {"redisdb", FLAG_IGNORED, 0, "0", NO_REDIS, .env = "REDISDB"},
@@ -114,7 +123,8 @@ static Error *repo_server_run(void *parsed, const StrList *operands)
     TRY(server_tls(options, &tls));
 
     const char *temp_dir = text_empty(getenv("TMPDIR")) ? "/tmp" : getenv("TMPDIR");
-    AUTO(cmp_client_drop) CmpClient *sidecars = cmp_client_new(&(CmpClientOptions){
+    AUTO(cmp_client_drop)
+    CmpClient *sidecars = cmp_client_new(&(CmpClientOptions){
         .socket_dir = cmp_socket_dir(),
         .temp_dir = temp_dir,
         .exclusions = &options->render.plugin_exclusions,

@@ -35,9 +35,9 @@ static int64_t ping_interval_ms(void)
 const char *grpc_code_name(int code)
 {
     static const char *const names[] = {
-        "OK",       "Canceled",      "Unknown",          "InvalidArgument",   "DeadlineExceeded",
-        "NotFound", "AlreadyExists", "PermissionDenied", "ResourceExhausted", "FailedPrecondition",
-        "Aborted",  "OutOfRange",    "Unimplemented",    "Internal",          "Unavailable",
+        "OK",       "Canceled",        "Unknown",          "InvalidArgument",   "DeadlineExceeded",
+        "NotFound", "AlreadyExists",   "PermissionDenied", "ResourceExhausted", "FailedPrecondition",
+        "Aborted",  "OutOfRange",      "Unimplemented",    "Internal",          "Unavailable",
         "DataLoss", "Unauthenticated",
     };
     return code >= 0 && (size_t)code < COUNT(names) ? names[code] : "Unknown";
@@ -375,7 +375,8 @@ Error *grpc_call_read(GrpcCall *call, const ProtobufCMessageDescriptor *type, in
     if (call->input.len - call->input_read >= PREFIX_SIZE) {
         const char *prefix = call->input.data + call->input_read;
         if (prefix[0])
-            return call_refuse(call, GRPC_UNIMPLEMENTED, error_new(ERR_INVALID, "compressed messages are not supported"));
+            return call_refuse(call, GRPC_UNIMPLEMENTED,
+                               error_new(ERR_INVALID, "compressed messages are not supported"));
         uint32_t length;
         memcpy(&length, prefix + 1, sizeof(length));
         size = ntohl(length);

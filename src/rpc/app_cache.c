@@ -391,8 +391,8 @@ AppCache *app_cache_new(const AppCacheOptions *options)
     AppCache *cache = NEW(AppCache);
     cache->options = *options;
     RedisOptions *redis = &cache->options.redis;
-    const char **texts[] = {&redis->address,  &redis->master,            &redis->username,
-                            &redis->password, &redis->sentinel_username, &redis->sentinel_password};
+    const char **texts[] = {&redis->address,           &redis->master,           &redis->username, &redis->password,
+                            &redis->sentinel_username, &redis->sentinel_password};
     for (size_t i = 0; i < COUNT(texts); i++)
         *texts[i] = arena_copy(&cache->arena, str_of(*texts[i]));
     if (redis->sentinels)

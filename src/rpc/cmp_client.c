@@ -139,7 +139,8 @@ static Error *run_plugin(CmpClient *client, const char *name, const PluginCall *
     Error *err = sidecar_upload(sidecar, &RPC_CMP_GENERATE, parcel, call, timeout_ms, &reply);
     if (!err)
         return manifests_to_lines(doc_get(reply, "manifests"), out);
-    if (timeout_ms == NO_TIMEOUT || err->kind == ERR_CANCELLED || clock_ms() - began < timeout_ms - RPC_DEADLINE_MARGIN_MS)
+    if (timeout_ms == NO_TIMEOUT || err->kind == ERR_CANCELLED ||
+        clock_ms() - began < timeout_ms - RPC_DEADLINE_MARGIN_MS)
         return err;
     error_discard(task_sleep(STOCK_KILL_DELAY_MS));
     err->kind = ERR_FAILED;
@@ -182,7 +183,7 @@ CmpClient *cmp_client_new(const CmpClientOptions *options)
                      .detect = provider_detect,
                      .generate = provider_generate,
                      .parameters = provider_parameters,
- .fingerprint = provider_fingerprint},
+                     .fingerprint = provider_fingerprint},
         .options = *options,
         .queue = {.limit = options->parallelism},
         .packing = {.limit = 1},

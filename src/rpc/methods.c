@@ -20,7 +20,8 @@ const GrpcMethod RPC_CMP_GENERATE = {CMP("GenerateManifest"), TYPES(cmp__upload,
 const GrpcMethod RPC_CMP_PARAMETERS = {CMP("GetParametersAnnouncement"), TYPES(cmp__upload, cmp__announcements), true};
 
 const GrpcMethod RPC_GENERATE = {REPO("GenerateManifest"), TYPES(repo__manifest_request, repo__manifest_reply)};
-const GrpcMethod RPC_GENERATE_WITH_FILES = {REPO("GenerateManifestWithFiles"), TYPES(repo__upload, repo__manifest_reply), true};
+const GrpcMethod RPC_GENERATE_WITH_FILES = {REPO("GenerateManifestWithFiles"),
+                                            TYPES(repo__upload, repo__manifest_reply), true};
 const GrpcMethod RPC_UPDATE_REVISION = {REPO("UpdateRevisionForPaths"), TYPES(repo__paths_request, repo__paths_reply)};
 const GrpcMethod RPC_RESOLVE = {REPO("ResolveRevision"), TYPES(repo__resolve_request, repo__resolve_reply)};
 const GrpcMethod RPC_TEST_REPOSITORY = {REPO("TestRepository"), TYPES(repo__repo_request, common__empty)};

@@ -97,8 +97,9 @@ Error *render_result_from_wire(const json_t *message, RenderResult **out)
     /* An empty message is well formed, and must not pass for an Application without resources. */
     if (text_empty(doc_str(message, "revision")))
         return error_new(ERR_FAILED, "the repo-server's reply names no revision");
-    AUTO(render_result_drop) RenderResult *result = render_result_new(
-        str_of(doc_str(message, "revision")), source_type_parse(str_of(doc_str(message, "sourceType"))));
+    AUTO(render_result_drop)
+    RenderResult *result = render_result_new(str_of(doc_str(message, "revision")),
+                                             source_type_parse(str_of(doc_str(message, "sourceType"))));
     TRY(manifests_to_lines(doc_get(message, "manifests"), &result->manifests));
     result->count = json_array_size(doc_get(message, "manifests"));
     text_set(&result->verify_result, doc_str(message, "verifyResult"));

@@ -79,8 +79,8 @@ static Error *client_resolve(ManifestSource *self, const RenderRequest *request,
 static bool paths_can_be_compared(const RenderRequest *request, const char *synced_revision)
 {
     return !text_empty(request->generate_paths) && revision_is_commit(synced_revision) &&
-           text_empty(doc_str(request->source, "chart")) && !text_starts(doc_str(request->source, "repoURL"), "oci://") &&
-           doc_int(request->repo, "depth") == 0 &&
+           text_empty(doc_str(request->source, "chart")) &&
+           !text_starts(doc_str(request->source, "repoURL"), "oci://") && doc_int(request->repo, "depth") == 0 &&
            !(doc_get(request->source, "helm") && json_object_size(request->ref_sources));
 }
 

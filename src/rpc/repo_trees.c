@@ -31,7 +31,8 @@ static Error *resolve(const RepoService *service, GrpcCall *call, const RepoQuer
     return grpc_with_code(call, GRPC_INTERNAL, error_wrap(err, "unable to resolve git revision %s", query->revision));
 }
 
-static Error *check_out(const RepoService *service, GrpcCall *call, const json_t *repo, const char *commit, Snapshot **out)
+static Error *check_out(const RepoService *service, GrpcCall *call, const json_t *repo, const char *commit,
+                        Snapshot **out)
 {
     Error *err = repos_open(service->repos, &(RepoQuery){.repository = repo, .revision = commit}, out);
     AUTO_FREE char *url = repository_display_url(doc_str(repo, "repo"));

@@ -12,11 +12,15 @@ from lab.process import http_get
 HOOK = {"argocd.argoproj.io/hook": "PreSync"}
 SERVICE = {"selector": {"app": "web"}, "ports": [{"port": 80}]}
 BACKEND = {"service": {"name": "web", "port": {"number": 80}}}
-INGRESS = {"rules": [{"host": "web.example", "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": BACKEND}]}}]}
+INGRESS = {
+    "rules": [{"host": "web.example", "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": BACKEND}]}}]
+}
 FLEET = {
     "plain/web.yaml": deployment("web"),
     "plain/service.yaml": manifest("v1", "Service", "web", spec=SERVICE),
-    "plain/ingress.yaml": manifest("networking.k8s.io/v1", "Ingress", "web", {"argocd.argoproj.io/ignore-healthcheck": "true"}, spec=INGRESS),
+    "plain/ingress.yaml": manifest(
+        "networking.k8s.io/v1", "Ingress", "web", {"argocd.argoproj.io/ignore-healthcheck": "true"}, spec=INGRESS
+    ),
     "plain/secret.yaml": manifest("v1", "Secret", "key", data={"key": "aHVudGVyMg=="}),
     "plain/hook.yaml": job("migrate", HOOK),
     "plain/fields.yaml": config_map("fields", a=1, b=2, c=3),
@@ -159,7 +163,9 @@ def test_a_mixed_pair_syncs_and_honours_generate_paths(lab, controller, repo_ser
 
 def test_the_stock_cli_drives_flotilla(lab):
     repo = lab.repo()
-    first = repo.commit({"app/a.yaml": config_map("a", n=1), "app/b.yaml": config_map("b", n=1), "app/web.yaml": deployment("web")})
+    first = repo.commit(
+        {"app/a.yaml": config_map("a", n=1), "app/b.yaml": config_map("b", n=1), "app/web.yaml": deployment("web")}
+    )
     start_engine(lab, FLOTILLA)
     server = lab.argocd_server()
 
@@ -169,7 +175,9 @@ def test_the_stock_cli_drives_flotilla(lab):
     def values():
         return [dig(lab.get("configmaps", name), "data.n") for name in "ab"]
 
-    app("create", "demo", "--repo", repo.url, "--path", "app", "--dest-server", IN_CLUSTER, "--dest-namespace", lab.dest)
+    app(
+        "create", "demo", "--repo", repo.url, "--path", "app", "--dest-server", IN_CLUSTER, "--dest-namespace", lab.dest
+    )
     assert "OutOfSync" in app("get", "demo", "--refresh").stdout
     assert app("list", "-o", "name").stdout.split() == [f"{lab.ns}/demo"]
     assert "name: web" in app("manifests", "demo").stdout
@@ -202,7 +210,9 @@ def test_the_stock_cli_drives_flotilla(lab):
     lab.wait("the end of the operation", lambda: lab.status("demo", "operationState.phase") == "Failed")
     assert values() == ["1", "1"]
 
-    lab.wait("cluster info", lambda: dig(api(server, "clusters"), "items.0.info.connectionState.status") == "Successful")
+    lab.wait(
+        "cluster info", lambda: dig(api(server, "clusters"), "items.0.info.connectionState.status") == "Successful"
+    )
     app("delete", "demo", "--yes")
     lab.wait("the deletion", lambda: not lab.get("applications", "demo"))
     assert (values(), lab.get("deployments", "web")) == ([None, None], None)
@@ -213,9 +223,14 @@ def test_the_stock_cli_drives_flotilla(lab):
 @pytest.mark.shared
 def test_an_applicationset_with_git_generators_makes_its_applications(lab):
     repo = lab.repo()
-    repo.commit({"apps/a/x.yaml": config_map("a"), "apps/b/x.yaml": config_map("b"), "teams/c/team.json": '{"team": "c"}'})
+    repo.commit(
+        {"apps/a/x.yaml": config_map("a"), "apps/b/x.yaml": config_map("b"), "teams/c/team.json": '{"team": "c"}'}
+    )
     at = {"repoURL": repo.url, "revision": "main"}
-    generators = [{"git": at | {"directories": [{"path": "apps/*"}]}}, {"git": at | {"files": [{"path": "teams/*/team.json"}]}}]
+    generators = [
+        {"git": at | {"directories": [{"path": "apps/*"}]}},
+        {"git": at | {"files": [{"path": "teams/*/team.json"}]}},
+    ]
     template = {
         "metadata": {"name": "{{path.basename}}"},
         "spec": {
@@ -226,7 +241,11 @@ def test_an_applicationset_with_git_generators_makes_its_applications(lab):
     }
     lab.api.create(
         f"/apis/argoproj.io/v1alpha1/namespaces/{lab.ns}/applicationsets",
-        json.loads(manifest("argoproj.io/v1alpha1", "ApplicationSet", "set", spec={"generators": generators, "template": template})),
+        json.loads(
+            manifest(
+                "argoproj.io/v1alpha1", "ApplicationSet", "set", spec={"generators": generators, "template": template}
+            )
+        ),
     )
     lab.repo_server(FLOTILLA)
     ports = [f"--{name}-addr=127.0.0.1:{free_port()}" for name in ("metrics", "probe", "webhook")]

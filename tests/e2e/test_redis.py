@@ -48,7 +48,10 @@ def test_syncing_goes_on_without_redis_and_the_entries_come_back(lab, repo):
         lab.wait_settled("a", revision)
 
     def wait_for_entries():
-        lab.wait("the entries", lambda: tree_names(port) == sorted(names) and ask(lab, port, "exists", f"{RESOURCES}.gz") == "1")
+        lab.wait(
+            "the entries",
+            lambda: tree_names(port) == sorted(names) and ask(lab, port, "exists", f"{RESOURCES}.gz") == "1",
+        )
 
     lab.controller(FLOTILLA, "--redis", f"127.0.0.1:{port}", "--app-resync", 0)
     lab.wait_settled("a")
@@ -81,7 +84,18 @@ def test_syncing_goes_on_without_redis_and_the_entries_come_back(lab, repo):
 def test_sentinel_tls_login_and_database(lab, repo):
     cert, key = lab.dir / "redis.crt", lab.dir / "redis.key"
     lab.run(
-        *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=r"),
+        *(
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:P-256",
+            "-nodes",
+            "-subj",
+            "/CN=r",
+        ),
         *("-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert),
     )
     tls = ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert]
@@ -90,7 +104,9 @@ def test_sentinel_tls_login_and_database(lab, repo):
     ask(lab, plain, "acl", "setuser", "argo", "on", ">hunter2", "~*", "&*", "+@all")
     config = lab.dir / "sentinel.conf"
     config.write_text(f"requirepass watchword\nsentinel monitor main 127.0.0.1 {secure} 1\n")
-    redis_server(lab, free_port(), "--sentinel", "--tls-port", sentinel, "--tls-replication", "yes", *tls, config=[config])
+    redis_server(
+        lab, free_port(), "--sentinel", "--tls-port", sentinel, "--tls-replication", "yes", *tls, config=[config]
+    )
     logins = lab.dir / "logins"
     logins.mkdir()
     for name, text in {"auth_username": "argo", "auth": "hunter2\n", "sentinel_auth": "watchword"}.items():

@@ -60,7 +60,9 @@ def test_the_limit_holds_to_the_end_of_a_run_and_outlasts_callers(workbench, sid
 
     def generate(app, timeout=90):
         try:
-            return names(call(workbench, "GenerateManifest", request(repo, app, plugin={"name": "slow"}), timeout=timeout))
+            return names(
+                call(workbench, "GenerateManifest", request(repo, app, plugin={"name": "slow"}), timeout=timeout)
+            )
         except GrpcError as error:
             return error.code
 

@@ -24,9 +24,9 @@ static void check_round_trip(const ProtobufCMessageDescriptor *type, const json_
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const ProtobufCMessageDescriptor *const types[] = {
-        &repo__upload__descriptor, &repo__resolve_request__descriptor, &crd__source__descriptor,
-        &crd__kustomize__descriptor, &cmp__upload__descriptor, &cmp__announcements__descriptor,
-        &repo__commit__descriptor, &repo__files__descriptor,
+        &repo__upload__descriptor,   &repo__resolve_request__descriptor, &crd__source__descriptor,
+        &crd__kustomize__descriptor, &cmp__upload__descriptor,           &cmp__announcements__descriptor,
+        &repo__commit__descriptor,   &repo__files__descriptor,
     };
     if (size == 0)
         return 0;

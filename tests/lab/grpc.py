@@ -76,7 +76,11 @@ def call(
     rpc = f"rpc {method}({request}) returns ({reply});"
     definition = bench.dir / f"service-{secrets.token_hex(4)}.proto"
     definition.write_text(f'syntax = "proto3"; package {package}; {imports} service {short_name} {{ {rpc} }}')
-    target = ["-plaintext", f"unix://{bench.dir}/plugins/{plugin}.sock"] if plugin else [*flags, f"127.0.0.1:{bench.repo_port}"]
+    target = (
+        ["-plaintext", f"unix://{bench.dir}/plugins/{plugin}.sock"]
+        if plugin
+        else [*flags, f"127.0.0.1:{bench.repo_port}"]
+    )
     done = bench.run(
         "grpcurl",
         *("-import-path", ROOT / "proto", "-import-path", bench.dir, "-proto", definition.name),

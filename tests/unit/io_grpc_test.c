@@ -10,7 +10,8 @@
 #define PATIENT_MS 60000
 
 static const GrpcMethod ECHO = {"/test.Test/Echo", &common__name_value__descriptor, &common__name_value__descriptor};
-static const GrpcMethod SUM = {"/test.Test/Sum", &common__name_value__descriptor, &common__name_value__descriptor, true};
+static const GrpcMethod SUM = {"/test.Test/Sum", &common__name_value__descriptor, &common__name_value__descriptor,
+                               true};
 static const GrpcMethod ABSENT = {"/test.Test/Absent", &common__empty__descriptor, &common__empty__descriptor};
 
 typedef struct {

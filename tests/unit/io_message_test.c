@@ -39,9 +39,9 @@ static void bytes_from_go_decode(void **state)
         const char *json;
     } cases[] = {
         {STR(""), "{}"},
-        {STR("\x0a\x01u\x12\x00\x22\x00"), "{'repoURL':'u'}"},            /* Go writes empty fields too */
-        {STR("\x5a\x00\xf8\x07\x01"), "{'plugin':{}}"},                   /* and field 127 is unknown */
-        {STR("\x3a\x02\x52\x00"), "{'helm':{}}"},                         /* valuesObject without JSON */
+        {STR("\x0a\x01u\x12\x00\x22\x00"), "{'repoURL':'u'}"},               /* Go writes empty fields too */
+        {STR("\x5a\x00\xf8\x07\x01"), "{'plugin':{}}"},                      /* and field 127 is unknown */
+        {STR("\x3a\x02\x52\x00"), "{'helm':{}}"},                            /* valuesObject without JSON */
         {STR("\x42\x02\x22\x00"), "{'kustomize':{'commonLabels':{'':''}}}"}, /* an empty map entry */
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
@@ -95,7 +95,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_survive_a_round_trip), cmocka_unit_test(bytes_from_go_decode),
-        cmocka_unit_test(bad_bytes_are_refused), cmocka_unit_test(a_small_message_cannot_stand_for_a_huge_one),
+        cmocka_unit_test(bad_bytes_are_refused),       cmocka_unit_test(a_small_message_cannot_stand_for_a_huge_one),
         cmocka_unit_test(bytes_fields_hold_anything),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
