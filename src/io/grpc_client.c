@@ -22,19 +22,19 @@ GrpcClient *grpc_client_new(const char *address, SSL_CTX *tls)
     return client;
 }
 
-void grpc_client_drop(GrpcClient **slot)
+void grpc_client_drop(GrpcClient **client)
 {
-    GrpcClient *client = MOVE(*slot);
-    if (!client)
+    GrpcClient *self = MOVE(*client);
+    if (!self)
         return;
-    task_drop(&client->connector);
-    for (GrpcLink *link = LIST_FIRST(&client->links), *next; link; link = next) {
+    task_drop(&self->connector);
+    for (GrpcLink *link = LIST_FIRST(&self->links), *next; link; link = next) {
         next = LIST_NEXT(link, siblings);
-        grpc_link_close(link, "the client is closing");
+        grpc_link_close(link, "the self is closing");
     }
-    error_drop(&client->connect_error);
-    free(client->address);
-    free(client);
+    error_drop(&self->connect_error);
+    free(self->address);
+    free(self);
 }
 
 static void on_link_closed(void *owner, GrpcLink *link)
@@ -129,17 +129,17 @@ Error *grpc_open(GrpcClient *client, const GrpcMethod *method, int64_t timeout_m
     return NULL;
 }
 
-void grpc_call_drop(GrpcCall **slot)
+void grpc_call_drop(GrpcCall **call)
 {
-    GrpcCall *call = MOVE(*slot);
-    if (!call)
+    GrpcCall *self = MOVE(*call);
+    if (!self)
         return;
-    if (call->link) {
-        nghttp2_submit_rst_stream(call->link->session, NGHTTP2_FLAG_NONE, call->id, NGHTTP2_CANCEL);
-        grpc_link_flush(call->link);
+    if (self->link) {
+        nghttp2_submit_rst_stream(self->link->session, NGHTTP2_FLAG_NONE, self->id, NGHTTP2_CANCEL);
+        grpc_link_flush(self->link);
     }
-    grpc_call_release(call);
-    free(call);
+    grpc_call_release(self);
+    free(self);
 }
 
 static ErrorKind kind_of(const GrpcCall *call, int64_t code)

@@ -279,21 +279,21 @@ void grpc_drain(GrpcServer *server, int64_t timeout_ms)
     }
 }
 
-void grpc_server_drop(GrpcServer **slot)
+void grpc_server_drop(GrpcServer **server)
 {
-    GrpcServer *server = MOVE(*slot);
-    if (!server)
+    GrpcServer *self = MOVE(*server);
+    if (!self)
         return;
-    stop_listening(server);
-    for (GrpcLink *link = LIST_FIRST(&server->links), *next; link; link = next) {
+    stop_listening(self);
+    for (GrpcLink *link = LIST_FIRST(&self->links), *next; link; link = next) {
         next = LIST_NEXT(link, siblings);
-        grpc_link_close(link, "the server is stopping");
+        grpc_link_close(link, "the self is stopping");
     }
-    for (ServedCall *served = LIST_FIRST(&server->calls), *next; served; served = next) {
+    for (ServedCall *served = LIST_FIRST(&self->calls), *next; served; served = next) {
         next = LIST_NEXT(served, siblings);
         reap_call(served);
     }
-    vec_drop(&server->services);
-    free(server->address);
-    free(server);
+    vec_drop(&self->services);
+    free(self->address);
+    free(self);
 }

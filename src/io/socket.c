@@ -213,14 +213,14 @@ static Error *connect_tcp(const char *host, int port, int64_t deadline, int *fd)
 
 typedef struct {
     Signal done;
-    short events;
+    bool failed;
     const char *failure;
 } Handshake;
 
 static void on_handshake(struct bufferevent *socket, short events, void *user)
 {
     Handshake *handshake = user;
-    handshake->events |= events;
+    handshake->failed |= events != BEV_EVENT_CONNECTED;
     handshake->failure = socket_failure(socket, events);
     signal_wake_all(&handshake->done);
 }
@@ -239,7 +239,7 @@ static Error *shake_hands(int fd, SSL_CTX *tls, const char *host, int64_t deadli
     AUTO(socket_drop) struct bufferevent *socket = wrap(fd, ssl, BUFFEREVENT_SSL_CONNECTING);
     bufferevent_setcb(socket, NULL, NULL, on_handshake, &handshake);
     TRY(error_wrap(signal_wait(&handshake.done, MAX(deadline - clock_ms(), 0)), "TLS handshake"));
-    if (handshake.events != BEV_EVENT_CONNECTED)
+    if (handshake.failed)
         return error_new(ERR_UNAVAILABLE, "TLS handshake: %s", handshake.failure);
     bufferevent_setcb(socket, NULL, NULL, NULL, NULL);
     *out = MOVE(socket);

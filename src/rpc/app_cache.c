@@ -408,16 +408,16 @@ AppCache *app_cache_new(const AppCacheOptions *options)
     return cache;
 }
 
-void app_cache_drop(AppCache **slot)
+void app_cache_drop(AppCache **cache)
 {
-    AppCache *cache = MOVE(*slot);
-    if (!cache)
+    AppCache *self = MOVE(*cache);
+    if (!self)
         return;
-    task_drop(&cache->writer);
-    batch_drop(&cache->queued);
-    map_clear(&cache->apps, free);
-    tls_drop(&cache->options.redis.tls);
-    strlist_drop(&cache->sentinels);
-    arena_drop(&cache->arena);
-    free(cache);
+    task_drop(&self->writer);
+    batch_drop(&self->queued);
+    map_clear(&self->apps, free);
+    tls_drop(&self->options.redis.tls);
+    strlist_drop(&self->sentinels);
+    arena_drop(&self->arena);
+    free(self);
 }

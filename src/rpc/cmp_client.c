@@ -56,20 +56,21 @@ static char *socket_path(const CmpClient *client, const char *name)
     return text_printf("%s/%s" SOCKET_SUFFIX, client->options.socket_dir, name);
 }
 
-/* ERR_NOT_FOUND if there is no plugin of that name. */
-static Error *sidecar_named(CmpClient *client, const char *name, Sidecar **out)
+/* NULL if there has never been a plugin of that name. */
+static Sidecar *sidecar_named(CmpClient *client, const char *name)
 {
     Sidecar *sidecar = map_get(&client->sidecars, name);
-    if (!sidecar) {
-        AUTO_FREE char *path = socket_path(client, name);
-        if (strchr(name, '/') || !fs_exists(path))
-            return error_new(ERR_NOT_FOUND, "could not find cmp-server plugin with name \"%s\"", name);
+    AUTO_FREE char *path = socket_path(client, name);
+    if (!sidecar && !strchr(name, '/') && fs_exists(path)) {
         sidecar = sidecar_new(path);
         map_put(&client->sidecars, name, sidecar);
     }
-    TRY(error_wrap(sidecar_greet(sidecar), "plugin %s", name));
-    *out = sidecar;
-    return NULL;
+    return sidecar;
+}
+
+static Error *no_such_plugin(const char *name)
+{
+    return error_new(ERR_UNAVAILABLE, "could not find cmp-server plugin with name \"%s\"", name);
 }
 
 static Error *parcel_for(CmpClient *client, const PluginCall *call, Parcel **out)
@@ -109,16 +110,10 @@ static Error *provider_detect(void *self, const char *name, const PluginCall *ca
         TRY(list_names(client, &names));
     *found = NULL;
     for (size_t i = 0; i < names.len && !*found; i++) {
-        Sidecar *sidecar = NULL;
-        Error *err = sidecar_named(client, names.items[i], &sidecar);
-        if (named && error_is(err, ERR_NOT_FOUND)) {
-            error_drop(&err);
-            return NULL;
-        }
-        if (error_is(err, ERR_NOT_FOUND))
-            err->kind = ERR_UNAVAILABLE;
-        if (err)
-            return err;
+        Sidecar *sidecar = sidecar_named(client, names.items[i]);
+        if (!sidecar)
+            return named ? NULL : no_such_plugin(names.items[i]);
+        TRY(error_wrap(sidecar_greet(sidecar), "plugin %s", names.items[i]));
         json_auto_t *reply = NULL;
         if (sidecar->discovers)
             TRY(error_wrap(ask(client, sidecar, &RPC_CMP_MATCH, call, &reply), "plugin %s", names.items[i]));
@@ -130,8 +125,10 @@ static Error *provider_detect(void *self, const char *name, const PluginCall *ca
 
 static Error *run_plugin(CmpClient *client, const char *name, const PluginCall *call, Buf *out)
 {
-    Sidecar *sidecar = NULL;
-    TRY(sidecar_named(client, name, &sidecar));
+    Sidecar *sidecar = sidecar_named(client, name);
+    if (!sidecar)
+        return no_such_plugin(name);
+    TRY(error_wrap(sidecar_greet(sidecar), "plugin %s", name));
     AUTO(parcel_drop) Parcel *parcel = NULL;
     TRY(parcel_for(client, call, &parcel));
     int64_t timeout_ms = sidecar->is_flotilla ? NO_TIMEOUT : client->options.timeout_ms, began = clock_ms();
@@ -164,8 +161,10 @@ static char *provider_fingerprint(void *self, const char *name)
 
 static Error *provider_parameters(void *self, const char *name, const PluginCall *call, json_t **announcements)
 {
-    Sidecar *sidecar = NULL;
-    TRY(sidecar_named(self, name, &sidecar));
+    Sidecar *sidecar = sidecar_named(self, name);
+    if (!sidecar)
+        return no_such_plugin(name);
+    TRY(error_wrap(sidecar_greet(sidecar), "plugin %s", name));
     json_auto_t *reply = NULL;
     TRY(ask(self, sidecar, &RPC_CMP_PARAMETERS, call, &reply));
     json_t *listed = doc_get(reply, "parameterAnnouncements");
@@ -196,15 +195,15 @@ static void sidecar_release(void *sidecar)
     sidecar_drop((Sidecar **)&sidecar);
 }
 
-void cmp_client_drop(CmpClient **slot)
+void cmp_client_drop(CmpClient **client)
 {
-    CmpClient *client = MOVE(*slot);
-    if (!client)
+    CmpClient *self = MOVE(*client);
+    if (!self)
         return;
-    map_clear(&client->sidecars, sidecar_release);
-    parcel_drop(&client->last_parcel);
-    free(client->last_source_id);
-    free(client);
+    map_clear(&self->sidecars, sidecar_release);
+    parcel_drop(&self->last_parcel);
+    free(self->last_source_id);
+    free(self);
 }
 
 const PluginProvider *cmp_client_provider(const CmpClient *client)

@@ -146,12 +146,12 @@ void cmp_server_drain(CmpServer *server, int64_t timeout_ms)
     grpc_drain(server->grpc, timeout_ms);
 }
 
-void cmp_server_drop(CmpServer **slot)
+void cmp_server_drop(CmpServer **server)
 {
-    CmpServer *server = MOVE(*slot);
-    if (!server)
+    CmpServer *self = MOVE(*server);
+    if (!self)
         return;
-    grpc_server_drop(&server->grpc);
-    free(server->spool_dir);
-    free(server);
+    grpc_server_drop(&self->grpc);
+    free(self->spool_dir);
+    free(self);
 }

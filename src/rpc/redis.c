@@ -41,16 +41,16 @@ static void on_event(struct bufferevent *socket, short events, void *user)
     signal_wake_all(&redis->progress);
 }
 
-void redis_drop(Redis **slot)
+void redis_drop(Redis **redis)
 {
-    Redis *redis = MOVE(*slot);
-    if (!redis)
+    Redis *self = MOVE(*redis);
+    if (!self)
         return;
-    evbuffer_remove_cb(bufferevent_get_output(redis->socket), on_drained, redis);
-    socket_drop(&redis->socket);
-    redisReaderFree(redis->reader);
-    freeReplyObject(redis->reply);
-    free(redis);
+    evbuffer_remove_cb(bufferevent_get_output(self->socket), on_drained, self);
+    socket_drop(&self->socket);
+    redisReaderFree(self->reader);
+    freeReplyObject(self->reply);
+    free(self);
 }
 
 void redis_send(Redis *redis, const Str *words, size_t count)

@@ -116,12 +116,12 @@ ManifestSource *repo_client_new(const char *address, SSL_CTX *tls, int64_t timeo
     return &client->source;
 }
 
-void repo_client_drop(ManifestSource **slot)
+void repo_client_drop(ManifestSource **client)
 {
-    RepoClient *client = (RepoClient *)MOVE(*slot);
-    if (!client)
+    RepoClient *self = (RepoClient *)MOVE(*client);
+    if (!self)
         return;
-    grpc_client_drop(&client->grpc);
-    tls_drop(&client->tls);
-    free(client);
+    grpc_client_drop(&self->grpc);
+    tls_drop(&self->tls);
+    free(self);
 }

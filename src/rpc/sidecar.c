@@ -44,13 +44,13 @@ Parcel *parcel_ref(Parcel *parcel)
     return parcel;
 }
 
-void parcel_drop(Parcel **slot)
+void parcel_drop(Parcel **parcel)
 {
-    Parcel *parcel = MOVE(*slot);
-    if (!parcel || --parcel->references > 0)
+    Parcel *self = MOVE(*parcel);
+    if (!self || --self->references > 0)
         return;
-    fd_drop(&parcel->fd);
-    free(parcel);
+    fd_drop(&self->fd);
+    free(self);
 }
 
 Sidecar *sidecar_new(const char *socket_path)
@@ -62,15 +62,15 @@ Sidecar *sidecar_new(const char *socket_path)
     return sidecar;
 }
 
-void sidecar_drop(Sidecar **slot)
+void sidecar_drop(Sidecar **sidecar)
 {
-    Sidecar *sidecar = MOVE(*slot);
-    if (!sidecar)
+    Sidecar *self = MOVE(*sidecar);
+    if (!self)
         return;
-    grpc_client_drop(&sidecar->client);
-    free(sidecar->path);
-    free(sidecar->incarnation);
-    free(sidecar);
+    grpc_client_drop(&self->client);
+    free(self->path);
+    free(self->incarnation);
+    free(self);
 }
 
 char *sidecar_incarnation(const char *socket_path)
