@@ -50,6 +50,7 @@ static size_t lexeme_length(Str text)
     if (str_starts(text, "--")) {
         Str line, rest, after_dashes = {text.ptr + 2, text.len - 2};
         str_cut(text, '\n', &line, &rest);
+        str_cut(line, '\r', &line, &rest);
         length = str_starts(after_dashes, "[") ? long_bracket_length(after_dashes) : 0;
         return length > 0 ? length + 2 : line.len;
     }

@@ -83,6 +83,8 @@ Error *script_find_in_directory(const char *key, const char **script)
         Str text;
         TRY(fs_read(path, SCRIPT_MAX_MIB * MIB, &bytes));
         TRY(error_wrap(text_to_utf8(buf_view(&bytes), &storage, &text), "%s", path));
+        if (text.len == 0 || memchr(text.ptr, 0, text.len))
+            return error_new(ERR_INVALID, "%s: %s", path, text.len ? "holds a NUL byte" : "is empty");
         map_put(&directory.scripts, found, str_dup(text));
     }
     *script = found ? map_get(&directory.scripts, found) : NULL;

@@ -92,7 +92,7 @@ static void script_results(void **state)
         {SAY("('\\200'):rep(2)"), "Healthy", "\xef\xbf\xbd"},
         {SAY("(('k=v, a=(b)'):gsub('(%w+)=(%b())', '%2=%1')) .. ('a.b'):find('.', 1, true)"), "Healthy", "k=v, (b)=a2"},
         {"('a'):find('[a')", "Unknown", "malformed pattern"},
-        {"local s = '::' for i = 1, 9 do if i > 1 then -- end\n if i % 2 == 0 then goto next end\n"
+        {"local s = '::' for i = 1, 9 do if i > 1 then -- end\r if i % 2 == 0 then goto next end\n"
          "while true do break end if i == 7 then break end s = s .. i ::next:: end end " SAY("s .. [[goto next]]"),
          "Healthy", "::35goto next"},
         {"for i = 1, 2 do goto a; ::a:: x = 1 end", "Unknown", "<string>:1:"},
