@@ -28,7 +28,7 @@ MUST_USE Error *shard_new(const ShardSpec *spec, Shard **out);
 void shard_join(Shard *shard);
 /* Drains for at most a second, hands every slot to the others and deletes the Lease. Gives up after 5 s. Waits. */
 void shard_leave(Shard *shard);
-void shard_drop(Shard **shard);
+void shard_drop(Shard **handle);
 
 /* Adds to a slot's weight, or takes from it. Report every Application, owned or not, with slot_weight_of_application,
  * and again as its key or size changes or it goes. Cheap, and writes nothing. */

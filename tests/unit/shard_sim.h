@@ -36,7 +36,7 @@ struct Sim {
 
 /* 10 s Leases, a quick network, true clocks and no faults. */
 Sim *sim_new(uint64_t seed);
-void sim_drop(Sim **sim);
+void sim_drop(Sim **handle);
 void sim_add_applications(Sim *sim, size_t count);
 SimProcess *sim_start(Sim *sim, const char *name, const char *mode);
 void sim_crash(SimProcess *process);
