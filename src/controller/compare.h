@@ -40,10 +40,11 @@ typedef struct {
     /* Targets, live objects or diffs could not be loaded, so resources may be incomplete: act on none of them. */
     bool failed;
     bool transient;          /* it failed because a repository or the repo-server is out of reach */
-    bool revision_unchanged; /* manifest-generate-paths found nothing that matters in the new revision */
+    bool unreachable; /* or because the cluster is */
+    uint64_t content; /* hash of the rendered manifests */
     uint64_t fingerprint;    /* changes whenever a target, a live object or the way of comparing does */
 } Comparison;
 
 /* Needs pass->project and pass->view. What is wrong with the Application or its cluster becomes a ComparisonError
- * among the conditions; the only error is ERR_CANCELLED. Waits. */
+ * among the conditions; the only errors are ERR_CANCELLED and those of pass_commit. Waits. */
 MUST_USE Error *compare_app(Pass *pass, const CompareRequest *request, Comparison **out);

@@ -35,13 +35,20 @@ typedef struct {
     Live *live; /* not ready until pass_await_cluster succeeds; live_client(live) talks to the destination */
     ProjectCluster cluster;
     bool cluster_unknown; /* the destination names no cluster, as opposed to one that cannot be used now */
+    json_t *problems;     /* the conditions that the spec earns */
     const char *invalid;  /* the first InvalidSpecError or UnknownError that the spec earns, or NULL */
 
     int64_t *not_before_ms; /* for the operation: survives between passes in this process, and starts at 0 */
     bool operated;          /* an operation took a step in this pass */
     bool gone;              /* a commit removed the last finalizer */
+    const json_t *ended_operation; /* its last state, until that is stored */
+    bool commit_failed, tree_changed;
+    bool siblings_checked;  /* pass_check_claim has looked for a laggard */
+    const char *laggard;
 } Pass;
 
+/* Sets pass->app and pass->stored, fetching the Application if it is not kept. Waits. */
+MUST_USE Error *pass_load(Pass *pass);
 /* Stores what is staged, by compare-and-swap, and then sends the staged events. No request if nothing differs. It
  * survives another writer's change to the metadata or spec; ERR_CONFLICT if the status or operation changed. Waits. */
 MUST_USE Error *pass_commit(Pass *pass);

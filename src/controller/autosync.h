@@ -1,0 +1,7 @@
+/* Stages the operation, or the SyncError, that the automated sync policy calls for. */
+#pragma once
+
+#include "controller/verdict.h"
+
+/* Waits, if manifest-generate-paths must be consulted. */
+void autosync_stage(Pass *pass, const Comparison *comparison, const Verdict *verdict);

@@ -1,0 +1,36 @@
+/* One view for each destination cluster in use: its client, live state and schemas. */
+#pragma once
+
+#include "controller/state.h"
+
+struct ClusterView {
+    Controller *controller;
+    size_t references;
+    json_t *cluster;
+    Live *live;
+    Task *task; /* waits for the live state, so that no pass has to */
+    bool ready, stopped;
+    char *failure; /* why it is not ready yet */
+    Map waiters;
+    Map schemas; /* by apiVersion; NULL where the server has none */
+    uint64_t schema_server; /* hash of the version that they are of */
+    Gate schema_gate;
+    int64_t used_ms;
+};
+
+/* A new reference to the view of a cluster, which is opened if need be. Makes no request. */
+MUST_USE Error *clusters_open(Controller *controller, json_t *cluster, ClusterView **out);
+void cluster_view_drop(ClusterView **view);
+
+/* After an edit of argocd-cm; and after one of cluster Secrets, which closes the views that they no longer describe. */
+void clusters_apply_settings(Controller *controller);
+void clusters_reconfigure(Controller *controller);
+/* Frees what every view keeps for an Application. */
+void clusters_release(Controller *controller, const char *instance);
+size_t clusters_app_count(const ClusterView *view, bool owned_only);
+/* Closes the views that no owned Application has used for a while. */
+void clusters_tidy(Controller *controller);
+void clusters_drop(Controller *controller);
+
+/* The callback of controller->orphan_timer. */
+void clusters_on_orphans(void *controller);

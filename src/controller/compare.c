@@ -1,0 +1,374 @@
+#include "controller/compare.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "controller/claims.h"
+#include "controller/manifests.h"
+#include "controller/oracle.h"
+#include "model/app.h"
+#include "model/signature.h"
+#include "sync/hook.h"
+
+/* A large Application must not keep the loop from renewing our Lease. */
+enum { OBJECTS_PER_TURN = 64 };
+
+typedef struct {
+    Pass *pass;
+    Comparison *result;
+    CompareMode mode;
+    const char *ns; /* the destination's */
+    VEC(Resource) resources;
+    VEC(LiveKey) wanted;
+    Map targets; /* by key text, in order of first appearance */
+    Map paired;  /* the key texts and uids of live objects that have their place */
+    size_t steps;
+} Comparer;
+
+static void comparer_drop(Comparer *c)
+{
+    vec_drop(&c->resources);
+    vec_drop(&c->wanted);
+    map_drop(&c->targets);
+    map_drop(&c->paired);
+}
+
+static Error *take_turns(Comparer *c)
+{
+    return ++c->steps % OBJECTS_PER_TURN == 0 ? task_sleep(0) : NULL;
+}
+
+static void mix(Comparer *c, const char *text)
+{
+    c->result->fingerprint = hash_fast(str_of(text), c->result->fingerprint);
+}
+
+/* Turns err into a condition. Only a cancellation or a lost race for the Application is passed on. */
+static Error *fail(Comparer *c, const char *what, Error *err)
+{
+    if (!err || err->kind == ERR_CANCELLED || c->pass->commit_failed)
+        return err;
+    condition_add(c->result->conditions, "ComparisonError", "%s: %s", what, err->message);
+    c->result->failed = true;
+    error_drop(&err);
+    return NULL;
+}
+
+static Resource resource_of(Arena *arena, const json_t *object)
+{
+    Str group, version;
+    if (!str_cut(str_of(doc_str(object, "apiVersion")), '/', &group, &version)) {
+        version = group;
+        group = STR("");
+    }
+    return (Resource){.key = {arena_copy(arena, group), doc_str(object, "kind"), doc_str(object, "metadata.namespace"),
+                              doc_str(object, "metadata.name")},
+                      .version = arena_copy(arena, version),
+                      .self_referenced = true};
+}
+
+static const char *key_text(Arena *arena, LiveKey key)
+{
+    return arena_printf(arena, "%s/%s/%s/%s", key.group, key.kind, key.ns, key.name);
+}
+
+static Error *place_in_namespace(Comparer *c, json_t *target, LiveKey key)
+{
+    const KubeClient *client = live_client(c->pass->live);
+    const KubeResource *known = kube_resource_known(client, key.group, NULL, key.kind);
+    /* With its scope unknown, the target could miss its own live object, which would then look unwanted. */
+    if (!known && kube_group_failure(client, key.group))
+        return error_new(ERR_INVALID, "API group %s cannot be read: %s", key.group, kube_group_failure(client, key.group));
+    if (known && !known->namespaced && *key.ns) {
+        doc_remove(target, "metadata.namespace");
+        return tracking_stamp(&c->pass->settings->tracking, target, c->pass->instance, c->ns);
+    }
+    if ((!known || known->namespaced) && !*key.ns)
+        doc_set_nonempty(target, "metadata.namespace", c->ns);
+    return NULL;
+}
+
+typedef struct {
+    json_t *object;
+    size_t count;
+} Target;
+
+static Error *add_target(Comparer *c, Str text)
+{
+    Arena *arena = &c->pass->arena;
+    json_t *object = NULL;
+    TRY(doc_parse(text, &object));
+    if (!json_is_object(arena_json_take(arena, object)))
+        return json_is_null(object) ? NULL : error_new(ERR_INVALID, "a manifest is not an object");
+    TRY(place_in_namespace(c, object, resource_of(arena, object).key));
+    LiveKey key = resource_of(arena, object).key;
+    if (!*key.name)
+        key.name = arena_printf(arena, "%s#%zu", doc_str(object, "metadata.generateName"), map_count(&c->targets));
+    const char *id = key_text(arena, key);
+    Target *target = map_get(&c->targets, id);
+    if (!target)
+        map_put(&c->targets, id, target = ARENA_NEW(arena, Target, 1));
+    *target = (Target){object, target->count + 1};
+    return NULL;
+}
+
+static Error *load_local(Comparer *c, const json_t *manifests)
+{
+    if (project_requires_signature(c->pass->project) && signatures_enabled())
+        return error_new(ERR_DENIED, "the Project requires signed commits");
+    DOC_EACH(manifest, manifests) {
+        mix(c, doc_str(manifest, ""));
+        TRY(add_target(c, str_of(doc_str(manifest, ""))));
+    }
+    return NULL;
+}
+
+static Error *load_rendered(Comparer *c, const CompareRequest *request)
+{
+    Comparison *result = c->result;
+    const Rendered *rendered = NULL;
+    Error *err = manifests_get(c->pass, request, result->sources, result->revisions, &rendered);
+    result->transient = error_is(err, ERR_UNAVAILABLE);
+    if (err)
+        return err;
+    result->fingerprint ^= result->content = rendered->content;
+    json_array_clear(result->revisions);
+    for (size_t i = 0; i < rendered->count; i++) {
+        const RenderResult *render = rendered->results[i];
+        json_array_append_new(result->revisions, doc_string(str_of(render->revision)));
+        json_array_append_new(result->source_types, json_string(source_type_name(render->source_type)));
+        Str manifest;
+        for (size_t at = 0; render_result_next(render, &at, &manifest);) {
+            TRY(add_target(c, manifest));
+            TRY(take_turns(c));
+        }
+        if (!project_requires_signature(c->pass->project) || !signatures_enabled())
+            continue;
+        AUTO(error_drop) Error *unsigned_commit =
+            signature_check(render->verify_result, doc_get(c->pass->project, "spec.signatureKeys"), render->revision);
+        if (unsigned_commit)
+            condition_add(result->conditions, "ComparisonError", "%s", unsigned_commit->message);
+    }
+    return NULL;
+}
+
+static bool is_managed_namespace(const Comparer *c, LiveKey key)
+{
+    return text_is(key.kind, "Namespace") && !*key.group && text_is(key.name, c->ns) &&
+           doc_get(c->pass->app, "spec.syncPolicy.managedNamespaceMetadata");
+}
+
+/* Sets hooks aside, drops what the settings exclude, and makes a resource of every other target. */
+static void sort_targets(Comparer *c)
+{
+    for (MapIter it = map_iter(&c->targets); map_next(&it);) {
+        const Target *target = it.value;
+        Resource resource = resource_of(&c->pass->arena, target->object);
+        LiveKey key = resource.key;
+        if (target->count > 1)
+            condition_add(c->result->conditions, "RepeatedResourceWarning",
+                          "Resource %s appeared %zu times among application resources.", it.key, target->count);
+        if (settings_excludes(c->pass->settings, key.group, key.kind, c->pass->cluster.server)) {
+            condition_add(c->result->conditions, "ExcludedResourceWarning", "Resource %s/%s %s is excluded in the settings",
+                          key.group, key.kind, key.name);
+            continue;
+        }
+        if (*key.name)
+            vec_push(&c->wanted, key);
+        if (hook_is(target->object))
+            json_array_append(c->result->hooks, target->object);
+        else if ((resource.target = target->object))
+            vec_push(&c->resources, resource);
+    }
+}
+
+/* *out stays NULL for an object that is absent, or that the Project does not let the Application see. */
+static Error *get_live(Comparer *c, LiveKey key, const char *version, const json_t *target, json_t **out)
+{
+    Pass *pass = c->pass;
+    TRY(take_turns(c));
+    if (!*key.name || !project_permits_object(pass->project, &pass->cluster, key.group, key.kind, key.ns, key.name))
+        return NULL;
+    unsigned flags = target && differ_needs_managed_fields(c->result->differ, target) ? LIVE_MANAGED_FIELDS : 0;
+    TRY(live_get(pass->live, key, version, flags, out));
+    if (arena_json_take(&pass->arena, *out)) {
+        mix(c, doc_str(*out, "metadata.resourceVersion"));
+        map_put(&c->paired, doc_str(*out, "metadata.uid"), NULL);
+    }
+    return NULL;
+}
+
+/* So that a Namespace whose metadata the Application manages is not pruned once it leaves Git. */
+static json_t *namespace_target(Comparer *c)
+{
+    const json_t *metadata = doc_get(c->pass->app, "spec.syncPolicy.managedNamespaceMetadata");
+    json_t *target = json_pack("{s:s,s:s,s:{s:s}}", "apiVersion", "v1", "kind", "Namespace", "metadata", "name", c->ns);
+    doc_set_copy(target, "metadata.labels", doc_get(metadata, "labels"));
+    doc_set_copy(target, "metadata.annotations", doc_get(metadata, "annotations"));
+    json_object_set_new(doc_ensure(target, "metadata.annotations"), "argocd.argoproj.io/sync-options",
+                        json_string("ServerSideApply=true"));
+    return arena_json_take(&c->pass->arena, target);
+}
+
+/* A live object that has no target. It must be the Application's, unless a hook has its name. */
+static Error *add_extra(Comparer *c, LiveKey key, bool is_hook_key)
+{
+    Pass *pass = c->pass;
+    const char *id = key_text(&pass->arena, key);
+    if (map_has(&c->paired, id))
+        return NULL;
+    map_put(&c->paired, id, NULL);
+    json_t *target = c->mode != COMPARE_LIVE_ONLY && is_managed_namespace(c, key) ? namespace_target(c) : NULL, *live = NULL;
+    TRY(get_live(c, key, NULL, target, &live));
+    /* The body may be newer than the index that named it. */
+    if (!live || (!is_hook_key && !str_is(tracking_object_owner(&pass->settings->tracking, live), pass->instance)))
+        return NULL;
+    Resource resource = resource_of(&pass->arena, live);
+    resource.live = live;
+    resource.target = target;
+    /* An object that a hook is about to replace is never there to be pruned. */
+    resource.self_referenced = target || (tracking_is_self_reference(&pass->settings->tracking, live) && (!is_hook_key || hook_is(live)));
+    vec_push(&c->resources, resource);
+    return NULL;
+}
+
+static bool is_namespaced(const Comparer *c, LiveKey key)
+{
+    const KubeResource *known = kube_resource_known(live_client(c->pass->live), key.group, NULL, key.kind);
+    return known && known->namespaced;
+}
+
+static bool lacks_namespace(const Comparer *c, LiveKey key)
+{
+    return !*key.ns && is_namespaced(c, key);
+}
+
+static Error *load_live(Comparer *c)
+{
+    Pass *pass = c->pass;
+    if (c->mode != COMPARE_LIVE_ONLY && !c->result->failed)
+        live_want(pass->live, pass->instance, c->wanted.items, c->wanted.len);
+    for (size_t i = 0; i < c->resources.len; i++) {
+        Resource *resource = &c->resources.items[i];
+        LiveKey key = resource->key;
+        map_put(&c->paired, key_text(&pass->arena, key), NULL);
+        TRY(error_wrap(live_in_scope(pass->live, key.ns), "%s %s", key.kind, key.name));
+        if (lacks_namespace(c, key))
+            condition_add(c->result->conditions, "InvalidSpecError", "Namespace for %s %s/%s, Kind=%s is missing.", key.name,
+                          key.group, resource->version, key.kind);
+        else
+            TRY(get_live(c, key, resource->version, resource->target, &resource->live));
+    }
+    for (size_t i = 0; i < c->wanted.len; i++)
+        if (!lacks_namespace(c, c->wanted.items[i]))
+            TRY(add_extra(c, c->wanted.items[i], true));
+    DOC_EACH(root, arena_json_take(&pass->arena, live_roots(pass->live, pass->instance)))
+        /* One object can be served under two groups. */
+        if (!map_has(&c->paired, doc_str(root, "uid")))
+            TRY(add_extra(c, live_key_of(root), false));
+    return NULL;
+}
+
+static void warn_if_shared(Comparer *c, const Resource *resource)
+{
+    Pass *pass = c->pass;
+    Str owner = resource->live ? tracking_object_owner(&pass->settings->tracking, resource->live) : STR("");
+    if (owner.len == 0)
+        return;
+    char *other = arena_copy(&pass->arena, owner);
+    if (text_is(other, pass->instance)) {
+        const AppEntry *claimant = resource->target && c->mode == COMPARE_REFRESH ? claims_other(pass->entry, resource->key) : NULL;
+        if (!claimant)
+            return;
+        other = arena_text(&pass->arena, claimant->instance);
+    }
+    for (char *mark = other; (mark = strchr(mark, '_'));)
+        *mark = '/';
+    condition_add(c->result->conditions, "SharedResourceWarning", "%s/%s is part of applications %s and %s",
+                  resource->key.kind, resource->key.name, pass->key, other);
+}
+
+static void release_diff(void *diff)
+{
+    diff_drop(diff);
+}
+
+static Error *diff_all(Comparer *c)
+{
+    for (Resource *r = c->result->resources; r < c->result->resources + c->result->count; r++) {
+        arena_defer(&c->pass->arena, release_diff, &r->diff);
+        TRY(take_turns(c));
+        Error *err = diff_compare(c->result->differ, r->target, r->live, &r->diff);
+        TRY(error_is(err, ERR_CANCELLED) ? err : error_wrap(err, "%s %s", r->key.kind, r->key.name));
+    }
+    return NULL;
+}
+
+static int compare_resources(const void *left, const void *right)
+{
+    const LiveKey *a = &((const Resource *)left)->key, *b = &((const Resource *)right)->key;
+    AUTO_FREE char *x = text_printf("%s/%s/%s/%s", a->group, a->kind, a->ns, a->name);
+    AUTO_FREE char *y = text_printf("%s/%s/%s/%s", b->group, b->kind, b->ns, b->name);
+    return strcmp(x, y);
+}
+
+static void finish_resources(Comparer *c)
+{
+    Comparison *result = c->result;
+    mem_sort(c->resources.items, c->resources.len, sizeof(Resource), compare_resources);
+    result->count = c->resources.len;
+    result->resources = ARENA_NEW(&c->pass->arena, Resource, result->count);
+    for (size_t i = 0; i < result->count; i++) {
+        Resource *resource = &result->resources[i];
+        *resource = c->resources.items[i];
+        LiveKey key = resource->key;
+        resource->permitted = project_permits_kind(c->pass->project, key.group, key.kind, key.name, is_namespaced(c, key));
+        warn_if_shared(c, resource);
+    }
+}
+
+static void release_differ(void *differ)
+{
+    differ_drop(&(Differ *){differ});
+}
+
+static Comparison *comparison_new(Pass *pass, const CompareRequest *request)
+{
+    Arena *arena = &pass->arena;
+    Comparison *result = ARENA_NEW(arena, Comparison, 1);
+    json_auto_t *sources = request->sources ? json_incref((json_t *)request->sources) : app_sources(pass->app);
+    result->sources = arena_json_take(arena, json_deep_copy(sources));
+    result->hooks = arena_json_take(arena, json_array());
+    result->revisions = arena_json_take(arena, json_array());
+    result->source_types = arena_json_take(arena, json_array());
+    result->conditions = arena_json_take(arena, json_array());
+    DiffOracle oracle = oracle_for(pass);
+    result->differ = differ_new(pass->settings, pass->app, pass->options->server_side_diff, &oracle);
+    arena_defer(arena, release_differ, result->differ);
+    result->fingerprint = differ_hash(result->differ);
+    return result;
+}
+
+Error *compare_app(Pass *pass, const CompareRequest *request, Comparison **out)
+{
+    AUTO(comparer_drop) Comparer c = {.pass = pass, .result = comparison_new(pass, request), .mode = request->mode,
+                                      .ns = arena_text(&pass->arena, doc_str(pass->app, "spec.destination.namespace"))};
+    TRY(fail(&c, "Failed to load live state", pass_await_cluster(pass)));
+    c.result->unreachable = c.result->failed;
+    if (!c.result->unreachable) {
+        if (json_array_size(request->local_manifests) > 0)
+            TRY(fail(&c, "Failed to load local manifests", load_local(&c, request->local_manifests)));
+        else if (request->mode != COMPARE_LIVE_ONLY)
+            TRY(fail(&c, "Failed to load target state", load_rendered(&c, request)));
+        if (!c.result->failed)
+            sort_targets(&c);
+        Error *err = load_live(&c);
+        c.result->unreachable = error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT);
+        TRY(fail(&c, "Failed to load live state", err));
+        finish_resources(&c);
+    }
+    if (request->mode != COMPARE_LIVE_ONLY && !c.result->unreachable)
+        TRY(fail(&c, "Failed to compare desired state to live state", diff_all(&c)));
+    *out = c.result;
+    return NULL;
+}

@@ -1,0 +1,109 @@
+#include "controller/events.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/glob.h"
+#include "base/log.h"
+#include "model/app.h"
+
+enum { MAX_BACKLOG = 4096, MAX_SENDERS = 4, MAX_MESSAGE_BYTES = 2048 };
+
+void pass_event(Pass *pass, const char *reason, bool warning, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *message = text_vprintf(format, args);
+    va_end(args);
+    json_array_append_new(pass->events, json_pack("{s:s,s:s,s:o}", "reason", reason, "type", warning ? "Warning" : "Normal", "message",
+                                                  doc_string((Str){message, MIN(strlen(message), MAX_MESSAGE_BYTES)})));
+}
+
+static bool matches_any(const json_t *globs, const char *text)
+{
+    DOC_EACH(glob, globs)
+        if (glob_match(GLOB_TEXT, str_of(doc_str(glob, "")), str_of(text)))
+            return true;
+    return false;
+}
+
+static void add_labels(const Pass *pass, const json_t *object, json_t *event)
+{
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(doc_get(object, "metadata.labels"), key, value)
+        if (matches_any(pass->settings->include_event_labels, key) && !matches_any(pass->settings->exclude_event_labels, key))
+            json_object_set(doc_ensure(event, "metadata.labels"), key, value);
+}
+
+static void complete(const Pass *pass, json_t *event)
+{
+    static int64_t last_ns;
+    last_ns = MAX(last_ns + 1, clock_wall_ms() * 1000000);
+    const json_t *app = pass->app;
+    AUTO_FREE char *name = text_printf("%s.%" PRIx64, doc_str(app, "metadata.name"), last_ns);
+    doc_set_str(event, "metadata.name", name);
+    doc_set_str(event, "metadata.namespace", doc_str(app, "metadata.namespace"));
+    doc_set_str(event, "metadata.annotations.dest-server", doc_str(app, "spec.destination.server"));
+    doc_set_str(event, "metadata.annotations.dest-namespace", doc_str(app, "spec.destination.namespace"));
+    add_labels(pass, pass->project, event);
+    add_labels(pass, app, event);
+    static const char *const identity[] = {"name", "namespace", "uid", "resourceVersion"};
+    json_t *involved = json_pack("{s:s,s:s}", "apiVersion", APP_API_VERSION, "kind", "Application");
+    for (size_t i = 0; i < COUNT(identity); i++)
+        doc_set_copy(involved, identity[i], doc_get(doc_get(app, "metadata"), identity[i]));
+    doc_set_take(event, "involvedObject", involved);
+    doc_set_str(event, "source.component", "argocd-application-controller");
+    doc_set_str(event, "firstTimestamp", time_format(clock_wall_s()).text);
+    doc_set_str(event, "lastTimestamp", time_format(clock_wall_s()).text);
+    doc_set_take(event, "count", json_integer(1));
+}
+
+typedef struct {
+    const Controller *controller;
+    unsigned slot;
+} Sender;
+
+static Error *may_send(void *user)
+{
+    const Sender *sender = user;
+    return shard_may_write(sender->controller->shard, sender->slot);
+}
+
+static void send_backlog(void *user)
+{
+    Controller *controller = user;
+    while (json_array_size(controller->event_backlog) > 0 && !task_is_cancelled()) {
+        json_auto_t *item = json_incref(json_array_get(controller->event_backlog, 0));
+        json_array_remove(controller->event_backlog, 0);
+        AUTO(buf_drop) Buf path = {0};
+        kube_path(&path, "v1", "events", doc_str(json_array_get(item, 1), ""), NULL);
+        Sender sender = {controller, (unsigned)doc_int(json_array_get(item, 0), "")};
+        KubeRequest request = {"POST", buf_text(&path), .body = str_of(doc_str(json_array_get(item, 2), "")),
+                               .guard = may_send, .guard_user = &sender};
+        AUTO(error_drop) Error *err = kube_send(controller->client, &request, NULL);
+        if (err)
+            log_app(err->kind == ERR_DENIED ? LOG_WARN : LOG_DEBUG, NULL, "dropped an Event: %s", err->message);
+    }
+    controller->event_senders--;
+}
+
+void events_send(Pass *pass)
+{
+    Controller *controller = pass->controller;
+    const StrList *reasons = &pass->options->event_reasons;
+    DOC_EACH(event, pass->events) {
+        log_app(doc_is(event, "type", "Warning") ? LOG_WARN : LOG_INFO, pass->key, "%s", doc_str(event, "message"));
+        bool enabled = strlist_has(reasons, "all") || strlist_has(reasons, doc_str(event, "reason"));
+        if (!enabled || json_array_size(controller->event_backlog) >= MAX_BACKLOG)
+            continue;
+        complete(pass, event);
+        AUTO_FREE char *text = doc_dump(event);
+        json_array_append_new(controller->event_backlog, json_pack("[i,s,s]", (int)pass->slot, doc_str(event, "metadata.namespace"), text));
+        if (controller->event_senders < MAX_SENDERS) {
+            controller->event_senders++;
+            task_spawn(&controller->chores, send_backlog, controller);
+        }
+    }
+    json_array_clear(pass->events);
+}

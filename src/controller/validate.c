@@ -1,0 +1,67 @@
+#include "controller/validate.h"
+
+#include "base/hash.h"
+#include "controller/clusters.h"
+#include "controller/config.h"
+#include "model/app.h"
+
+static void find_project(Pass *pass)
+{
+    const char *name = app_project(pass->app), *ns = doc_str(pass->app, "metadata.namespace");
+    json_t *project = NULL;
+    AUTO(error_drop) Error *err = config_project(&pass->controller->config, name, &project);
+    if (err)
+        condition_add(pass->problems, "UnknownError", "%s", err->message);
+    else if (!arena_json_take(&pass->arena, project))
+        condition_add(pass->problems, "InvalidSpecError", "Application referencing project %s which does not exist", name);
+    else if (!project_permits_app_namespace(project, ns, pass->controller->ns))
+        condition_add(pass->problems, "UnknownError", "application '%s' in namespace '%s' is not permitted to use project '%s'",
+                      doc_str(pass->app, "metadata.name"), ns, name);
+    else
+        pass->project = project;
+}
+
+static void open_cluster(Pass *pass, json_t *cluster)
+{
+    pass->cluster = (ProjectCluster){doc_str(cluster, "server"), doc_str(cluster, "name"), doc_str(cluster, "project")};
+    pass->entry->cluster = hash_fast(str_of(pass->cluster.server), 0);
+    AUTO(error_drop) Error *err = clusters_open(pass->controller, cluster, &pass->view);
+    if (err)
+        condition_add(pass->problems, "UnknownError", "cluster %s: %s", pass->cluster.server, err->message);
+    else
+        pass->live = pass->view->live;
+}
+
+bool validate_app(Pass *pass)
+{
+    Config *config = &pass->controller->config;
+    pass->problems = arena_json_take(&pass->arena, json_array());
+    pass->cluster = (ProjectCluster){"", "", ""};
+    json_t *cluster = NULL;
+    AUTO(error_drop) Error *unknown = config_cluster(config, doc_get(pass->app, "spec.destination"), &cluster);
+    if (annotations_skip_reconcile(doc_get(arena_json_take(&pass->arena, cluster), "annotations")))
+        return false;
+
+    /* Without the settings, what is tracked and what is ignored are unknown, so not even a deletion may go on. */
+    if (config->settings_error) {
+        condition_add(pass->problems, "UnknownError", "%s", config->settings_error->message);
+    } else {
+        pass->cluster_unknown = unknown != NULL;
+        find_project(pass);
+        if (cluster)
+            open_cluster(pass, cluster);
+    }
+    if (doc_get(pass->app, "spec.sourceHydrator")) {
+        condition_add(pass->problems, "InvalidSpecError",
+                      "spec.sourceHydrator is not supported by Flotilla: point spec.source at the hydrated branch");
+    } else if (pass->project) {
+        json_auto_t *messages = project_check_app(pass->project, pass->app, cluster ? &pass->cluster : NULL);
+        DOC_EACH(message, messages)
+            condition_add(pass->problems, "InvalidSpecError", "%s", doc_str(message, ""));
+        if (unknown)
+            condition_add(pass->problems, "InvalidSpecError", "%s", unknown->message);
+    }
+    if (json_array_size(pass->problems) > 0)
+        pass->invalid = doc_str(json_array_get(pass->problems, 0), "message");
+    return true;
+}

@@ -1,0 +1,17 @@
+/* From a comparison to the sync and health status of an Application and its resources. No I/O. */
+#pragma once
+
+#include "controller/compare.h"
+#include "health/health.h"
+
+/* Lives in the pass's arena. */
+typedef struct {
+    json_t *sync;      /* status.sync */
+    json_t *resources; /* status.resources, parallel to the comparison's */
+    HealthStatus health;
+} Verdict;
+
+/* A health check that fails adds a condition to the comparison. */
+Verdict verdict_of(Pass *pass, Comparison *comparison);
+/* Whether this resource makes the Application OutOfSync. */
+bool verdict_counts(const Pass *pass, const Resource *resource);
