@@ -12,14 +12,15 @@
 
 static Metric syncs = {"argocd_app_sync_total", "Sync operations that ended.", METRIC_COUNTER,
                        .labels = {APP_LABELS, "dest_server", "phase", "dry_run"}};
-static Metric sync_seconds = {"argocd_app_sync_duration_seconds_total", "Time that sync operations took.", METRIC_COUNTER,
-                              .labels = {APP_LABELS, "dest_server"}};
+static Metric sync_seconds = {"argocd_app_sync_duration_seconds_total", "Time that sync operations took.",
+                              METRIC_COUNTER, .labels = {APP_LABELS, "dest_server"}};
 static Metric reconciles = {"argocd_app_reconcile", "Seconds that a pass over an Application took.", METRIC_HISTOGRAM,
                             .labels = {"namespace", "dest_server"}, .bounds = {.25, .5, 1, 2, 4, 8, 16}};
 
 void app_metrics_reconciled(const Pass *pass, int64_t took_ms)
 {
-    metric_observe(&reconciles, (double)took_ms / 1000, LABELS(doc_str(pass->app, "metadata.namespace"), pass->cluster.server));
+    metric_observe(&reconciles, (double)took_ms / 1000,
+                   LABELS(doc_str(pass->app, "metadata.namespace"), pass->cluster.server));
 }
 
 void app_metrics_committed(const Pass *pass)
@@ -28,8 +29,9 @@ void app_metrics_committed(const Pass *pass)
     int64_t started = 0, finished = 0;
     if (!state)
         return;
-    const char *const *labels = LABELS(doc_str(pass->app, "metadata.namespace"), doc_str(pass->app, "metadata.name"), app_project(pass->app),
-                                       pass->cluster.server, doc_str(state, "phase"), doc_bool(state, "operation.sync.dryRun") ? "true" : "false");
+    const char *const *labels = LABELS(doc_str(pass->app, "metadata.namespace"), doc_str(pass->app, "metadata.name"),
+                                       app_project(pass->app), pass->cluster.server, doc_str(state, "phase"),
+                                       doc_bool(state, "operation.sync.dryRun") ? "true" : "false");
     metric_add(&syncs, 1, labels);
     if (time_parse(doc_str(state, "startedAt"), &started) && time_parse(doc_str(state, "finishedAt"), &finished))
         metric_add(&sync_seconds, (double)(finished - started), labels);
@@ -52,13 +54,18 @@ typedef struct {
 static const Metric app_info = {"argocd_app_info", "The state of an Application.", METRIC_GAUGE,
                                 .labels = {APP_LABELS, "autosync_enabled", "repo", "dest_server", "dest_namespace",
                                            "sync_status", "health_status", "operation"}};
-static const Metric app_labels = {"argocd_app_labels", "Chosen labels of an Application.", METRIC_GAUGE, .labels = {APP_LABELS}};
-static const Metric app_condition = {"argocd_app_condition", "Conditions of chosen types.", METRIC_GAUGE, .labels = {APP_LABELS, "condition"}};
-static const Metric app_orphans = {"argocd_app_orphaned_resources_count", "Orphans in the destination namespace.", METRIC_GAUGE, .labels = {APP_LABELS}};
-static const Metric app_differs = {"flotilla_shadow_difference", "1 where the verdict differs from Argo CD's.", METRIC_GAUGE, .labels = {APP_LABELS}};
+static const Metric app_labels = {"argocd_app_labels", "Chosen labels of an Application.", METRIC_GAUGE,
+                                  .labels = {APP_LABELS}};
+static const Metric app_condition = {"argocd_app_condition", "Conditions of chosen types.", METRIC_GAUGE,
+                                     .labels = {APP_LABELS, "condition"}};
+static const Metric app_orphans = {"argocd_app_orphaned_resources_count", "Orphans in the destination namespace.",
+                                   METRIC_GAUGE, .labels = {APP_LABELS}};
+static const Metric app_differs = {"flotilla_shadow_difference", "1 where the verdict differs from Argo CD's.",
+                                   METRIC_GAUGE, .labels = {APP_LABELS}};
 
 /* A sample of 1 with the metric's own labels, and then label_KEY for each of the keys. */
-static void write_with_labels(Buf *out, const Metric *metric, const char *const *values, const StrList *keys, const json_t *labels)
+static void write_with_labels(Buf *out, const Metric *metric, const char *const *values, const StrList *keys,
+                              const json_t *labels)
 {
     if (keys->len == 0)
         return;
@@ -78,7 +85,8 @@ static void write_with_labels(Buf *out, const Metric *metric, const char *const 
 
 static void sample_app(Controller *controller, const AppEntry *entry, const json_t *app, AppSamples *out)
 {
-    const char *ns = doc_str(app, "metadata.namespace"), *name = doc_str(app, "metadata.name"), *project = app_project(app);
+    const char *ns = doc_str(app, "metadata.namespace"), *name = doc_str(app, "metadata.name"),
+               *project = app_project(app);
     const json_t *automated = doc_get(app, "spec.syncPolicy.automated");
     json_auto_t *sources = app_sources(app), *cluster = NULL;
     error_discard(config_cluster(&controller->config, doc_get(app, "spec.destination"), &cluster));
@@ -89,7 +97,9 @@ static void sample_app(Controller *controller, const AppEntry *entry, const json
                         LABELS(ns, name, project, automatic ? "true" : "false", repo, doc_str(cluster, "server"),
                                doc_str(app, "spec.destination.namespace"), entry->sync,
                                health_name(entry->health == HEALTH_NONE ? HEALTH_UNKNOWN : entry->health),
-                               entry->deleted ? "delete" : entry->operating ? "sync" : ""));
+                               entry->deleted     ? "delete"
+                               : entry->operating ? "sync"
+                                                  : ""));
     write_with_labels(&out->labels, &app_labels, LABELS(ns, name, project), &controller->options->metric_app_labels,
                       doc_get(app, "metadata.labels"));
     const StrList *types = &controller->options->metric_app_conditions;
@@ -102,7 +112,8 @@ static void sample_app(Controller *controller, const AppEntry *entry, const json
     }
     metric_write_sample(&out->orphans, &app_orphans, (double)entry->work->orphans, LABELS(ns, name, project));
     if (controller->options->shadow)
-        metric_write_sample(&out->differences, &app_differs, entry->work->difference_confirmed, LABELS(ns, name, project));
+        metric_write_sample(&out->differences, &app_differs, entry->work->difference_confirmed,
+                            LABELS(ns, name, project));
 }
 
 static void flush(Buf *out, const Metric *metric, Buf *samples)
@@ -133,22 +144,29 @@ static void collect_clusters(Controller *controller, Buf *out)
 {
     static const Metric gauges[] = {
         {"argocd_cluster_info", "A cluster in use.", METRIC_GAUGE, .labels = {"server", "k8s_version", "name"}},
-        {"argocd_cluster_connection_status", "1 if the cluster answers.", METRIC_GAUGE, .labels = {"server", "k8s_version"}},
+        {"argocd_cluster_connection_status", "1 if the cluster answers.", METRIC_GAUGE,
+         .labels = {"server", "k8s_version"}},
         {"argocd_cluster_api_resources", "Kinds that are watched.", METRIC_GAUGE, .labels = {"server"}},
         {"argocd_cluster_api_resource_objects", "Objects in the index.", METRIC_GAUGE, .labels = {"server"}},
         {"argocd_cluster_cache_age_seconds", "Time since the first list, or -1.", METRIC_GAUGE, .labels = {"server"}},
         {"flotilla_live_bodies", "Objects that are kept whole.", METRIC_GAUGE, .labels = {"server"}},
         {"flotilla_live_body_bytes", "Memory of the objects that are kept whole.", METRIC_GAUGE, .labels = {"server"}},
     };
-    static const Metric labels = {"argocd_cluster_labels", "Chosen labels of a cluster.", METRIC_GAUGE, .labels = {"server", "name"}};
+    static const Metric labels = {"argocd_cluster_labels", "Chosen labels of a cluster.", METRIC_GAUGE,
+                                  .labels = {"server", "name"}};
     Buf samples[COUNT(gauges)] = {0}, label_samples = {0};
     for (MapIter it = map_iter(&controller->clusters); map_next(&it);) {
         const ClusterView *view = it.value;
         LiveStats stats = live_stats(view->live);
         const char *name = doc_str(view->cluster, "name");
         AUTO_FREE char *version = view->ready ? text_printf("v%s", kube_server_version(live_client(view->live))) : NULL;
-        double values[] = {1, view->ready && !stats.failure, (double)stats.kinds, (double)stats.objects,
-                           stats.synced_at ? (double)(clock_wall_s() - stats.synced_at) : -1, (double)stats.bodies, (double)stats.body_bytes};
+        double values[] = {1,
+                           view->ready && !stats.failure,
+                           (double)stats.kinds,
+                           (double)stats.objects,
+                           stats.synced_at ? (double)(clock_wall_s() - stats.synced_at) : -1,
+                           (double)stats.bodies,
+                           (double)stats.body_bytes};
         for (size_t i = 0; i < COUNT(gauges); i++)
             metric_write_sample(&samples[i], &gauges[i], values[i], LABELS(it.key, version, name));
         write_with_labels(&label_samples, &labels, LABELS(it.key, name), &controller->options->metric_cluster_labels,
@@ -161,15 +179,18 @@ static void collect_clusters(Controller *controller, Buf *out)
 
 void app_metrics_collect(void *user, Buf *out)
 {
-    static const Metric depth = {"workqueue_depth", "Applications that wait for a pass.", METRIC_GAUGE, .labels = {"name", "controller"}};
+    static const Metric depth = {"workqueue_depth", "Applications that wait for a pass.", METRIC_GAUGE,
+                                 .labels = {"name", "controller"}};
     static const Metric owned = {"flotilla_applications", "Applications that this shard owns.", METRIC_GAUGE};
-    static const Metric still = {"flotilla_standing_still", "1 while Argo CD's controller is also at work.", METRIC_GAUGE};
+    static const Metric still = {"flotilla_standing_still", "1 while Argo CD's controller is also at work.",
+                                 METRIC_GAUGE};
     Controller *controller = user;
     collect_apps(controller, out);
     collect_clusters(controller, out);
     const size_t *lengths = controller->queue.lengths;
     metric_write_header(out, &depth);
-    metric_write_sample(out, &depth, (double)lengths[LANE_URGENT], LABELS("app_operation_processing_queue", "app_operation_processing_queue"));
+    metric_write_sample(out, &depth, (double)lengths[LANE_URGENT],
+                        LABELS("app_operation_processing_queue", "app_operation_processing_queue"));
     metric_write_sample(out, &depth, (double)(lengths[LANE_PROBE] + lengths[LANE_NORMAL] + lengths[LANE_BACKGROUND]),
                         LABELS("app_reconciliation_queue", "app_reconciliation_queue"));
     metric_write_header(out, &owned);

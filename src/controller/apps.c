@@ -165,7 +165,9 @@ static void remove_entry(AppEntry *entry)
 static AppEntry *add_entry(Controller *controller, const char *key, const KubeEvent *event)
 {
     AppEntry *entry = NEW(AppEntry);
-    *entry = (AppEntry){.controller = controller, .key = text_dup(key), .uid = hash_fast(str_of(event->uid), 0),
+    *entry = (AppEntry){.controller = controller,
+                        .key = text_dup(key),
+                        .uid = hash_fast(str_of(event->uid), 0),
                         .instance = app_instance_name(event->ns, event->name, controller->ns)};
     map_put(&controller->apps, key, entry);
     return entry;
@@ -232,8 +234,10 @@ static void on_event(void *user, const KubeEvent *event)
 
 Error *apps_start(Controller *controller)
 {
-    KubeInformerSpec spec = {APP_API_VERSION, "Application", "applications", .on_event = on_event, .user = controller,
-                             .ns = controller->options->app_namespaces.len > 0 ? NULL : controller->ns};
+    KubeInformerSpec spec = {
+        APP_API_VERSION,    "Application",
+        "applications",     .on_event = on_event,
+        .user = controller, .ns = controller->options->app_namespaces.len > 0 ? NULL : controller->ns};
     controller->app_informer = kube_informer_start(controller->client, &spec);
     return config_explain(controller, spec.plural, kube_informer_wait(controller->app_informer));
 }

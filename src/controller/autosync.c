@@ -45,7 +45,11 @@ static void decide_again(AutoSync *decision, const AutoSyncInput *in)
 
 void autosync_stage(Pass *pass, const Comparison *comparison, const Verdict *verdict)
 {
-    AutoSyncInput in = {pass->app, pass->project, verdict->sync, verdict->resources, .backoff = pass->options->self_heal,
+    AutoSyncInput in = {pass->app,
+                        pass->project,
+                        verdict->sync,
+                        verdict->resources,
+                        .backoff = pass->options->self_heal,
                         .now_ms = clock_wall_ms()};
     AUTO(auto_sync_drop) AutoSync decision = auto_sync_decide(&in);
     if (decision.verdict == AUTO_SYNC_START && !is_self_heal(&decision) &&
@@ -59,7 +63,8 @@ void autosync_stage(Pass *pass, const Comparison *comparison, const Verdict *ver
     }
 
     if (decision.verdict != AUTO_SYNC_BLOCKED)
-        app_set_condition(pass->app, "SyncError", decision.verdict == AUTO_SYNC_ERROR ? decision.reason : NULL, clock_wall_s());
+        app_set_condition(pass->app, "SyncError", decision.verdict == AUTO_SYNC_ERROR ? decision.reason : NULL,
+                          clock_wall_s());
     if (decision.wait_ms > 0)
         pass_again_in(pass, decision.wait_ms);
     /* Clients wait to see an operation's end, so that is stored before the next one replaces it. */

@@ -108,14 +108,16 @@ static void drop_sources(AppEntry *entry)
 static void note_sources(AppEntry *entry, const json_t *app)
 {
     json_auto_t *sources = app_sources(app);
-    json_auto_t *revisions = app_compared_sources(app) ? app_one_or_many(doc_get(app, "status.sync"), "revision", "revisions") : NULL;
+    json_auto_t *revisions =
+        app_compared_sources(app) ? app_one_or_many(doc_get(app, "status.sync"), "revision", "revisions") : NULL;
     uint32_t count = (uint32_t)json_array_size(sources);
     SourceMark *marks = mem_new(count, sizeof *marks);
     bool failed = doc_is(app, "status.sync.status", "Unknown");
     for (uint32_t i = 0; i < count; i++) {
         const json_t *source = json_array_get(sources, i);
         const char *revision = doc_str(json_array_get(revisions, i), "");
-        marks[i] = (SourceMark){track_repo_hash(source), track_revision_hash(revision), text_dup(doc_str(source, "targetRevision"))};
+        marks[i] = (SourceMark){track_repo_hash(source), track_revision_hash(revision),
+                                text_dup(doc_str(source, "targetRevision"))};
         entry->undecidable |= failed && revisions && (!*revision || text_is(revision, marks[i].target));
         /* Another shard has seen the repository move. */
         if (!entry->work && i < entry->source_count && marks[i].revision != entry->sources[i].revision && !failed)

@@ -41,7 +41,8 @@ static bool is_itself(const AppEntry *entry, LiveKey key)
 {
     Str ns, name;
     str_cut(str_of(entry->key), '/', &ns, &name);
-    return text_is(key.kind, "Application") && text_is(key.group, "argoproj.io") && str_is(ns, key.ns) && str_is(name, key.name);
+    return text_is(key.kind, "Application") && text_is(key.group, "argoproj.io") && str_is(ns, key.ns) &&
+           str_is(name, key.name);
 }
 
 static void on_change(void *user, const LiveChange *change)
@@ -186,8 +187,10 @@ Error *clusters_open(Controller *controller, json_t *cluster, ClusterView **out)
         AUTO(kube_client_drop) KubeClient *client = NULL;
         TRY(make_client(controller, cluster, &client));
         view = NEW(ClusterView);
-        *view = (ClusterView){.controller = controller, .references = 1, .cluster = json_incref(cluster), .schema_gate = {.limit = 1}};
-        view->live = live_new(&(LiveSpec){client, cluster, controller->config.settings, owns, on_change, on_recovered, view});
+        *view = (ClusterView){
+            .controller = controller, .references = 1, .cluster = json_incref(cluster), .schema_gate = {.limit = 1}};
+        view->live =
+            live_new(&(LiveSpec){client, cluster, controller->config.settings, owns, on_change, on_recovered, view});
         view->task = task_start(await_live, view);
         map_put(&controller->clusters, server, view);
     }
@@ -208,7 +211,8 @@ void clusters_reconfigure(Controller *controller)
     for (MapIter it = map_iter(&controller->clusters); map_next(&it);) {
         ClusterView *view = it.value;
         json_auto_t *destination = json_pack("{s:s}", "server", it.key), *cluster = NULL;
-        if (error_discard(config_cluster(&controller->config, destination, &cluster)) || needs_reopening(view, cluster)) {
+        if (error_discard(config_cluster(&controller->config, destination, &cluster)) ||
+            needs_reopening(view, cluster)) {
             log_info("cluster %s was changed or removed", it.key);
             close_view(map_remove(&controller->clusters, it.key));
         } else {

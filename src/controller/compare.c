@@ -78,7 +78,8 @@ static Error *place_in_namespace(Comparer *c, json_t *target, LiveKey key)
     const KubeResource *known = kube_resource_known(client, key.group, NULL, key.kind);
     /* With its scope unknown, the target could miss its own live object, which would then look unwanted. */
     if (!known && kube_group_failure(client, key.group))
-        return error_new(ERR_INVALID, "API group %s cannot be read: %s", key.group, kube_group_failure(client, key.group));
+        return error_new(ERR_INVALID, "API group %s cannot be read: %s", key.group,
+                         kube_group_failure(client, key.group));
     if (known && !known->namespaced && *key.ns) {
         doc_remove(target, "metadata.namespace");
         return tracking_stamp(&c->pass->settings->tracking, target, c->pass->instance, c->ns);
@@ -144,7 +145,8 @@ static Error *load_rendered(Comparer *c, const CompareRequest *request)
         }
         if (!project_requires_signature(c->pass->project) || !signatures_enabled())
             continue;
-        AUTO(error_drop) Error *unsigned_commit =
+        AUTO(error_drop)
+        Error *unsigned_commit =
             signature_check(render->verify_result, doc_get(c->pass->project, "spec.signatureKeys"), render->revision);
         if (unsigned_commit)
             condition_add(result->conditions, "ComparisonError", "%s", unsigned_commit->message);
@@ -169,8 +171,8 @@ static void sort_targets(Comparer *c)
             condition_add(c->result->conditions, "RepeatedResourceWarning",
                           "Resource %s appeared %zu times among application resources.", it.key, target->count);
         if (settings_excludes(c->pass->settings, key.group, key.kind, c->pass->cluster.server)) {
-            condition_add(c->result->conditions, "ExcludedResourceWarning", "Resource %s/%s %s is excluded in the settings",
-                          key.group, key.kind, key.name);
+            condition_add(c->result->conditions, "ExcludedResourceWarning",
+                          "Resource %s/%s %s is excluded in the settings", key.group, key.kind, key.name);
             continue;
         }
         if (*key.name)
@@ -218,7 +220,8 @@ static Error *add_extra(Comparer *c, LiveKey key, bool is_hook_key)
     if (map_has(&c->paired, id))
         return NULL;
     map_put(&c->paired, id, NULL);
-    json_t *target = c->mode != COMPARE_LIVE_ONLY && is_managed_namespace(c, key) ? namespace_target(c) : NULL, *live = NULL;
+    json_t *target = c->mode != COMPARE_LIVE_ONLY && is_managed_namespace(c, key) ? namespace_target(c) : NULL,
+           *live = NULL;
     TRY(get_live(c, key, NULL, target, &live));
     /* The body may be newer than the index that named it. */
     if (!live || (!is_hook_key && !str_is(tracking_object_owner(&pass->settings->tracking, live), pass->instance)))
@@ -227,7 +230,8 @@ static Error *add_extra(Comparer *c, LiveKey key, bool is_hook_key)
     resource.live = live;
     resource.target = target;
     /* An object that a hook is about to replace is never there to be pruned. */
-    resource.self_referenced = target || (tracking_is_self_reference(&pass->settings->tracking, live) && (!is_hook_key || hook_is(live)));
+    resource.self_referenced =
+        target || (tracking_is_self_reference(&pass->settings->tracking, live) && (!is_hook_key || hook_is(live)));
     vec_push(&c->resources, resource);
     return NULL;
 }
@@ -254,8 +258,8 @@ static Error *load_live(Comparer *c)
         map_put(&c->paired, key_text(&pass->arena, key), NULL);
         TRY(error_wrap(live_in_scope(pass->live, key.ns), "%s %s", key.kind, key.name));
         if (lacks_namespace(c, key))
-            condition_add(c->result->conditions, "InvalidSpecError", "Namespace for %s %s/%s, Kind=%s is missing.", key.name,
-                          key.group, resource->version, key.kind);
+            condition_add(c->result->conditions, "InvalidSpecError", "Namespace for %s %s/%s, Kind=%s is missing.",
+                          key.name, key.group, resource->version, key.kind);
         else
             TRY(get_live(c, key, resource->version, resource->target, &resource->live));
     }
@@ -277,7 +281,8 @@ static void warn_if_shared(Comparer *c, const Resource *resource)
         return;
     char *other = arena_copy(&pass->arena, owner);
     if (text_is(other, pass->instance)) {
-        const AppEntry *claimant = resource->target && c->mode == COMPARE_REFRESH ? claims_other(pass->entry, resource->key) : NULL;
+        const AppEntry *claimant =
+            resource->target && c->mode == COMPARE_REFRESH ? claims_other(pass->entry, resource->key) : NULL;
         if (!claimant)
             return;
         other = arena_text(&pass->arena, claimant->instance);
@@ -322,7 +327,8 @@ static void finish_resources(Comparer *c)
         Resource *resource = &result->resources[i];
         *resource = c->resources.items[i];
         LiveKey key = resource->key;
-        resource->permitted = project_permits_kind(c->pass->project, key.group, key.kind, key.name, is_namespaced(c, key));
+        resource->permitted =
+            project_permits_kind(c->pass->project, key.group, key.kind, key.name, is_namespaced(c, key));
         warn_if_shared(c, resource);
     }
 }
@@ -351,8 +357,11 @@ static Comparison *comparison_new(Pass *pass, const CompareRequest *request)
 
 Error *compare_app(Pass *pass, const CompareRequest *request, Comparison **out)
 {
-    AUTO(comparer_drop) Comparer c = {.pass = pass, .result = comparison_new(pass, request), .mode = request->mode,
-                                      .ns = arena_text(&pass->arena, doc_str(pass->app, "spec.destination.namespace"))};
+    AUTO(comparer_drop)
+    Comparer c = {.pass = pass,
+                  .result = comparison_new(pass, request),
+                  .mode = request->mode,
+                  .ns = arena_text(&pass->arena, doc_str(pass->app, "spec.destination.namespace"))};
     TRY(fail(&c, "Failed to load live state", pass_await_cluster(pass)));
     c.result->unreachable = c.result->failed;
     if (!c.result->unreachable) {

@@ -39,10 +39,10 @@ typedef struct {
     Differ *differ;
     /* Targets, live objects or diffs could not be loaded, so resources may be incomplete: act on none of them. */
     bool failed;
-    bool transient;          /* it failed because a repository or the repo-server is out of reach */
-    bool unreachable; /* or because the cluster is */
-    uint64_t content; /* hash of the rendered manifests */
-    uint64_t fingerprint;    /* changes whenever a target, a live object or the way of comparing does */
+    bool transient;       /* it failed because a repository or the repo-server is out of reach */
+    bool unreachable;     /* or because the cluster is */
+    uint64_t content;     /* hash of the rendered manifests */
+    uint64_t fingerprint; /* changes whenever a target, a live object or the way of comparing does */
 } Comparison;
 
 /* Needs pass->project and pass->view. What is wrong with the Application or its cluster becomes a ComparisonError

@@ -110,8 +110,9 @@ Error *config_explain(const Controller *controller, const char *plural, Error *e
     const char *server = kube_client_server(controller->client);
     if (error_is(err, ERR_NOT_FOUND)) {
         error_drop(&err);
-        return error_new(ERR_NOT_FOUND, "%s has no CRD for %s: install Argo CD's CRDs, or run `kubectl apply -k deploy/crds`",
-                         server, plural);
+        return error_new(ERR_NOT_FOUND,
+                         "%s has no CRD for %s: install Argo CD's CRDs, or run `kubectl apply -k deploy/crds`", server,
+                         plural);
     }
     if (!error_is(err, ERR_DENIED) || err->code != 403)
         return err;
@@ -186,7 +187,8 @@ Error *config_project(Config *config, const char *name, json_t **out)
         AUTO(strlist_drop) StrList urls = repository_project_urls(config_secrets(config), name);
         json_auto_t *repositories = json_array();
         for (size_t i = 0; i < urls.len; i++)
-            json_array_append_new(repositories, json_pack("{s:o,s:s}", "url", doc_string(str_of(urls.items[i])), "project", name));
+            json_array_append_new(repositories,
+                                  json_pack("{s:o,s:s}", "url", doc_string(str_of(urls.items[i])), "project", name));
         ProjectScope scope = {repositories, config->clusters, config->settings->global_projects, find_project, config};
         TRY(project_effective(project, &scope, &effective));
         map_put(&config->effective, name, effective);
@@ -213,8 +215,9 @@ void config_release_projects(Controller *controller)
 
     DOC_EACH(project, unused) {
         app_set_finalizer(project, PROJECT_FINALIZER, false);
-        json_auto_t *patch = json_pack("{s:{s:s,s:O?}}", "metadata", "resourceVersion", doc_str(project, "metadata.resourceVersion"),
-                                       "finalizers", doc_get(project, "metadata.finalizers"));
+        json_auto_t *patch =
+            json_pack("{s:{s:s,s:O?}}", "metadata", "resourceVersion", doc_str(project, "metadata.resourceVersion"),
+                      "finalizers", doc_get(project, "metadata.finalizers"));
         AUTO(buf_drop) Buf path = {0};
         kube_path(&path, APP_API_VERSION, "appprojects", controller->ns, doc_str(project, "metadata.name"));
         KubeRequest request = {"PATCH", buf_text(&path), KUBE_MERGE_PATCH, .json = patch};

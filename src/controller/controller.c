@@ -84,8 +84,13 @@ Error *controller_new(const ControllerSpec *spec, Controller **out)
     config_init(controller);
     queue_init(controller);
     metrics_add_collector(app_metrics_collect, controller);
-    ShardSpec shard = {controller->client, controller->ns, options->shard_name, options->shard_by, options->lease_ms,
-                       .events = {.gained = on_slots_changed, .drain = on_drain, .lost = on_slots_changed, .user = controller}};
+    ShardSpec shard = {
+        controller->client,
+        controller->ns,
+        options->shard_name,
+        options->shard_by,
+        options->lease_ms,
+        .events = {.gained = on_slots_changed, .drain = on_drain, .lost = on_slots_changed, .user = controller}};
     if (!options->shadow)
         TRY(shard_new(&shard, &controller->shard));
     *out = MOVE(controller);

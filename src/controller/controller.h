@@ -24,7 +24,8 @@ MUST_USE Error *controller_new(const ControllerSpec *spec, Controller **out);
 void controller_use_cache(Controller *controller, AppCache *cache);
 AppCacheLost controller_on_cache_lost;
 
-/* Lists settings, Projects and Applications, and joins the other shards. An error names the cause and the cure. Waits. */
+/* Lists settings, Projects and Applications, and joins the other shards. An error names the cause and the cure. Waits.
+ */
 MUST_USE Error *controller_start(Controller *controller);
 /* Hands the Applications to the other shards. Waits. */
 void controller_stop(Controller *controller);

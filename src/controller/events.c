@@ -15,8 +15,9 @@ void pass_event(Pass *pass, const char *reason, bool warning, const char *format
     va_start(args, format);
     AUTO_FREE char *message = text_vprintf(format, args);
     va_end(args);
-    json_array_append_new(pass->events, json_pack("{s:s,s:s,s:o}", "reason", reason, "type", warning ? "Warning" : "Normal", "message",
-                                                  doc_string((Str){message, MIN(strlen(message), MAX_MESSAGE_BYTES)})));
+    json_array_append_new(pass->events,
+                          json_pack("{s:s,s:s,s:o}", "reason", reason, "type", warning ? "Warning" : "Normal",
+                                    "message", doc_string((Str){message, MIN(strlen(message), MAX_MESSAGE_BYTES)})));
 }
 
 static bool matches_any(const json_t *globs, const char *text)
@@ -32,7 +33,8 @@ static void add_labels(const Pass *pass, const json_t *object, json_t *event)
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach(doc_get(object, "metadata.labels"), key, value)
-        if (matches_any(pass->settings->include_event_labels, key) && !matches_any(pass->settings->exclude_event_labels, key))
+        if (matches_any(pass->settings->include_event_labels, key) &&
+            !matches_any(pass->settings->exclude_event_labels, key))
             json_object_set(doc_ensure(event, "metadata.labels"), key, value);
 }
 
@@ -99,7 +101,8 @@ void events_send(Pass *pass)
             continue;
         complete(pass, event);
         AUTO_FREE char *text = doc_dump(event);
-        json_array_append_new(controller->event_backlog, json_pack("[i,s,s]", (int)pass->slot, doc_str(event, "metadata.namespace"), text));
+        json_array_append_new(controller->event_backlog,
+                              json_pack("[i,s,s]", (int)pass->slot, doc_str(event, "metadata.namespace"), text));
         if (controller->event_senders < MAX_SENDERS) {
             controller->event_senders++;
             task_spawn(&controller->chores, send_backlog, controller);

@@ -87,9 +87,11 @@ static Error *release_once(const Release *release)
     entry = map_get(&controller->apps, release->key);
     if (!entry || !is_awaited(entry, holder_of(app)))
         return NULL;
-    json_auto_t *patch = json_pack("{s:{s:s},s:{s:o}}", "metadata", "resourceVersion", doc_str(app, "metadata.resourceVersion"),
-                                   "operation", "info", info_without_holder(app));
-    return kube_send(controller->client, &(KubeRequest){"PATCH", buf_text(&path), KUBE_MERGE_PATCH, .json = patch}, NULL);
+    json_auto_t *patch =
+        json_pack("{s:{s:s},s:{s:o}}", "metadata", "resourceVersion", doc_str(app, "metadata.resourceVersion"),
+                  "operation", "info", info_without_holder(app));
+    return kube_send(controller->client, &(KubeRequest){"PATCH", buf_text(&path), KUBE_MERGE_PATCH, .json = patch},
+                     NULL);
 }
 
 static void run_release(void *user)

@@ -83,7 +83,9 @@ static Error *describe(Pass *pass, const json_t *source, RenderRequest *out)
 
 static Error *source_failed(Error *err, size_t index, size_t count)
 {
-    return error_is(err, ERR_CANCELLED) ? err : error_wrap(err, "failed to generate manifest for source %zu of %zu", index + 1, count);
+    return error_is(err, ERR_CANCELLED)
+               ? err
+               : error_wrap(err, "failed to generate manifest for source %zu of %zu", index + 1, count);
 }
 
 static Error *resolve_all(Pass *pass, RenderRequest *requests, size_t count, const json_t *asked, json_t *revisions)
@@ -127,11 +129,13 @@ static Error *add_references(Pass *pass, RenderRequest *requests, size_t count, 
             continue;
         const char *key = arena_printf(&pass->arena, "$%s", ref);
         if (ref[strspn(ref, allowed)] != '\0')
-            return error_new(ERR_INVALID, "spec.sources[%zu].ref: \"%s\" may hold only letters, digits, _ and -", i, ref);
+            return error_new(ERR_INVALID, "spec.sources[%zu].ref: \"%s\" may hold only letters, digits, _ and -", i,
+                             ref);
         if (json_object_get(references, key))
             return error_new(ERR_INVALID, "spec.sources[%zu].ref: an earlier source is also called \"%s\"", i, ref);
-        json_object_set_new(references, key, json_pack("{s:O,s:s,s:s}", "repo", requests[i].repo, "targetRevision",
-                                                       requests[i].revision, "chart", doc_str(requests[i].source, "chart")));
+        json_object_set_new(references, key,
+                            json_pack("{s:O,s:s,s:s}", "repo", requests[i].repo, "targetRevision", requests[i].revision,
+                                      "chart", doc_str(requests[i].source, "chart")));
     }
     return NULL;
 }
@@ -146,7 +150,8 @@ static uint64_t hash_inputs(const Pass *pass, const RenderRequest *requests, siz
         buf_printf(&text, "%s\n%s\n%s\n%s\n%s\n%d%d", r->revision, r->namespace, r->project_name, r->generate_paths,
                    r->kube_version, r->verify_signature, r->has_multiple_sources);
     }
-    uint64_t context[] = {pass->settings->hash, kube_discovery_generation(live_client(pass->live)), pass->entry->cluster};
+    uint64_t context[] = {pass->settings->hash, kube_discovery_generation(live_client(pass->live)),
+                          pass->entry->cluster};
     return hash_fast(buf_view(&text), hash_fast((Str){(const char *)context, sizeof context}, 0));
 }
 
@@ -269,8 +274,10 @@ Error *manifests_get(Pass *pass, const CompareRequest *request, const json_t *so
 bool manifests_paths_unchanged(Pass *pass, const json_t *sources, const json_t *revisions)
 {
     ManifestSource *source = pass->controller->source;
-    json_auto_t *synced = app_one_or_many(doc_get(pass->app, "status.operationState.syncResult"), "revision", "revisions");
-    if (text_empty(doc_annotation(pass->app, GENERATE_PATHS_ANNOTATION)) || json_array_size(synced) != json_array_size(sources))
+    json_auto_t *synced =
+        app_one_or_many(doc_get(pass->app, "status.operationState.syncResult"), "revision", "revisions");
+    if (text_empty(doc_annotation(pass->app, GENERATE_PATHS_ANNOTATION)) ||
+        json_array_size(synced) != json_array_size(sources))
         return false;
     for (size_t i = 0; i < json_array_size(sources); i++) {
         const char *before = doc_str(json_array_get(synced, i), ""), *now = doc_str(json_array_get(revisions, i), "");
@@ -280,7 +287,8 @@ bool manifests_paths_unchanged(Pass *pass, const json_t *sources, const json_t *
         bool changed = true;
         AUTO_FREE char *revision = NULL;
         /* What a reference gives other sources is not under its own paths. */
-        if (*doc_str(json_array_get(sources, i), "ref") || error_discard(describe(pass, json_array_get(sources, i), &request)))
+        if (*doc_str(json_array_get(sources, i), "ref") ||
+            error_discard(describe(pass, json_array_get(sources, i), &request)))
             return false;
         request.revision = now;
         if (error_discard(source->paths_changed(source, &request, before, &changed, &revision)) || changed)

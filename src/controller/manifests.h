@@ -19,5 +19,6 @@ void rendered_drop(Rendered **rendered);
 MUST_USE Error *manifests_get(Pass *pass, const CompareRequest *request, const json_t *sources, json_t *revisions,
                               const Rendered **out);
 
-/* Whether manifest-generate-paths says that nothing relevant changed between the revisions last synced and these. Waits. */
+/* Whether manifest-generate-paths says that nothing relevant changed between the revisions last synced and these.
+ * Waits. */
 bool manifests_paths_unchanged(Pass *pass, const json_t *sources, const json_t *revisions);

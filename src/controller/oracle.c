@@ -22,7 +22,8 @@ static Error *ask_server(Pass *pass, const json_t *live, PatchType type, Str bod
         group = STR("");
     }
     const KubeResource *resource = NULL;
-    TRY(kube_resource(client, arena_copy(&pass->arena, group), arena_copy(&pass->arena, version), doc_str(live, "kind"), &resource));
+    TRY(kube_resource(client, arena_copy(&pass->arena, group), arena_copy(&pass->arena, version), doc_str(live, "kind"),
+                      &resource));
     AUTO(buf_drop) Buf path = {0};
     kube_resource_path(&path, resource, doc_str(live, "metadata.namespace"), doc_str(live, "metadata.name"));
     kube_query(&path, "dryRun", "All");
@@ -38,7 +39,8 @@ static Error *dry_run(void *user, const json_t *live, PatchType type, const json
     Map *answers = &pass->entry->work->dry_runs;
     AUTO_FREE char *text = doc_dump(body);
     AUTO_FREE char *key = text_printf("%s %d", doc_str(live, "metadata.uid"), type);
-    AUTO_FREE char *question = text_printf("%s %" PRIx64 "\n", doc_str(live, "metadata.resourceVersion"), hash_fast(str_of(text), 0));
+    AUTO_FREE char *question =
+        text_printf("%s %" PRIx64 "\n", doc_str(live, "metadata.resourceVersion"), hash_fast(str_of(text), 0));
     if (!text_starts(map_get(answers, key), question)) {
         AUTO(kube_reply_drop) KubeReply reply = {0};
         TRY(ask_server(pass, live, type, str_of(text), &reply));
@@ -52,5 +54,6 @@ static Error *dry_run(void *user, const json_t *live, PatchType type, const json
 
 DiffOracle oracle_for(Pass *pass)
 {
-    return (DiffOracle){.user = pass, .schema = find_schema, .dry_run = dry_run, .jq = filter_run};
+    static DiffMemo memo;
+    return (DiffOracle){.user = pass, .schema = find_schema, .dry_run = dry_run, .jq = filter_run, .memo = &memo};
 }

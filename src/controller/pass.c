@@ -76,8 +76,10 @@ static bool can_rebase(const json_t *patch, const json_t *base, const json_t *la
 {
     bool reads_spec = doc_get(patch, "spec") || (doc_get(patch, "operation") && !doc_get(base, "operation"));
     return agree_on(base, latest, "status") && agree_on(base, latest, "operation") &&
-           (!json_object_get(doc_get(patch, "metadata"), "finalizers") || agree_on(base, latest, "metadata.finalizers")) &&
-           (!reads_spec || (json_equal(doc_get(base, "spec"), doc_get(latest, "spec")) && agree_on(base, latest, "metadata.deletionTimestamp")));
+           (!json_object_get(doc_get(patch, "metadata"), "finalizers") ||
+            agree_on(base, latest, "metadata.finalizers")) &&
+           (!reads_spec || (json_equal(doc_get(base, "spec"), doc_get(latest, "spec")) &&
+                            agree_on(base, latest, "metadata.deletionTimestamp")));
 }
 
 static Error *send_patch(Pass *pass, json_t *patch, json_t **out)
@@ -85,7 +87,8 @@ static Error *send_patch(Pass *pass, json_t *patch, json_t **out)
     json_auto_t *base = json_incref(pass->stored);
     for (int attempt = 0;; attempt++) {
         doc_set_str(patch, "metadata.resourceVersion", doc_str(base, "metadata.resourceVersion"));
-        KubeRequest request = {"PATCH", .content_type = KUBE_MERGE_PATCH, .json = patch, .guard = pass_may_write, .guard_user = pass};
+        KubeRequest request = {"PATCH", .content_type = KUBE_MERGE_PATCH, .json = patch, .guard = pass_may_write,
+                               .guard_user = pass};
         AUTO(error_drop) Error *err = exchange(pass, request, out);
         if (!error_is(err, ERR_CONFLICT) || attempt == REBASE_ATTEMPTS)
             return MOVE(err);
@@ -115,8 +118,10 @@ Error *pass_commit(Pass *pass)
             return err;
         /* The pass goes on with what it read, so only a commit with nobody else's change in it may lend it its version:
          * otherwise the next one conflicts, and is checked again. */
-        if (json_equal(doc_get(pass->app, "spec"), doc_get(result, "spec")) && agree_on(pass->app, result, "metadata.deletionTimestamp") &&
-            doc_equal_ignoring_empty(doc_get(pass->app, "metadata.finalizers"), doc_get(result, "metadata.finalizers")) &&
+        if (json_equal(doc_get(pass->app, "spec"), doc_get(result, "spec")) &&
+            agree_on(pass->app, result, "metadata.deletionTimestamp") &&
+            doc_equal_ignoring_empty(doc_get(pass->app, "metadata.finalizers"),
+                                     doc_get(result, "metadata.finalizers")) &&
             text_is(doc_annotation(pass->app, REFRESH_ANNOTATION), doc_annotation(result, REFRESH_ANNOTATION)))
             doc_set_copy(pass->app, "metadata.resourceVersion", doc_get(result, "metadata.resourceVersion"));
         app_metrics_committed(pass);

@@ -38,12 +38,12 @@ typedef struct {
     json_t *problems;     /* the conditions that the spec earns */
     const char *invalid;  /* the first InvalidSpecError or UnknownError that the spec earns, or NULL */
 
-    int64_t *not_before_ms; /* for the operation: survives between passes in this process, and starts at 0 */
-    bool operated;          /* an operation took a step in this pass */
-    bool gone;              /* a commit removed the last finalizer */
+    int64_t *not_before_ms;        /* for the operation: survives between passes in this process, and starts at 0 */
+    bool operated;                 /* an operation took a step in this pass */
+    bool gone;                     /* a commit removed the last finalizer */
     const json_t *ended_operation; /* its last state, until that is stored */
     bool commit_failed, tree_changed;
-    bool siblings_checked;  /* pass_check_claim has looked for a laggard */
+    bool siblings_checked; /* pass_check_claim has looked for a laggard */
     const char *laggard;
 } Pass;
 

@@ -13,7 +13,8 @@
 static bool is_permitted(void *user, LiveKey key)
 {
     const Pass *pass = user;
-    return project_permits_object(pass->project, &pass->cluster, key.group ? key.group : "", key.kind, key.ns ? key.ns : "", key.name);
+    return project_permits_object(pass->project, &pass->cluster, key.group ? key.group : "", key.kind,
+                                  key.ns ? key.ns : "", key.name);
 }
 
 static bool is_not_orphan(void *user, LiveKey key, const char *tracked_to)
@@ -63,14 +64,16 @@ static json_t *summary_of(const json_t *app, const json_t *tree)
 Error *publish_tree(Pass *pass, const json_t *resources)
 {
     AppWork *work = pass->entry->work;
-    text_set(&work->orphan_ns, project_tracks_orphans(pass->project) ? doc_str(pass->app, "spec.destination.namespace") : NULL);
+    text_set(&work->orphan_ns,
+             project_tracks_orphans(pass->project) ? doc_str(pass->app, "spec.destination.namespace") : NULL);
     LiveTreeSpec spec = {pass->instance, resources, is_permitted, work->orphan_ns, is_not_orphan, pass};
     json_auto_t *tree = NULL;
     TRY(live_tree(pass->live, &spec, &tree));
 
     work->orphans = (int64_t)json_array_size(doc_get(tree, "orphanedNodes"));
     AUTO_FREE char *warning = work->orphans > 0 && project_warns_of_orphans(pass->project)
-                                  ? text_printf("Application has %lld orphaned resources", (long long)work->orphans) : NULL;
+                                  ? text_printf("Application has %lld orphaned resources", (long long)work->orphans)
+                                  : NULL;
     app_set_condition(pass->app, "OrphanedResourceWarning", warning, clock_wall_s());
     doc_set_take(pass->app, "status.summary", summary_of(pass->app, tree));
     if (pass->controller->cache) {
@@ -92,8 +95,9 @@ static void write_member(Buf *out, const char *name, Str text)
 static void write_resource(const Pass *pass, const Resource *resource, Buf *out)
 {
     json_auto_t *target = json_incref(resource->target), *live = json_incref(resource->live);
-    AUTO(diff_drop) Diff diff = {resource->diff.modified, json_incref(resource->diff.normalized_live),
-                                 json_incref(resource->diff.predicted_live)};
+    AUTO(diff_drop)
+    Diff diff = {resource->diff.modified, json_incref(resource->diff.normalized_live),
+                 json_incref(resource->diff.predicted_live)};
     mask_secret(pass->settings, &target, &live, &diff);
     buf_add_char(out, '{');
     write_member(out, "group", str_of(resource->key.group));
@@ -106,7 +110,9 @@ static void write_resource(const Pass *pass, const Resource *resource, Buf *out)
     const struct {
         const char *name;
         const json_t *value;
-    } states[] = {{"targetState", target}, {"liveState", live}, {"normalizedLiveState", diff.normalized_live},
+    } states[] = {{"targetState", target},
+                  {"liveState", live},
+                  {"normalizedLiveState", diff.normalized_live},
                   {"predictedLiveState", diff.predicted_live}};
     AUTO(buf_drop) Buf text = {0};
     for (size_t i = 0; i < COUNT(states); i++) {
@@ -166,7 +172,8 @@ void publish_clusters(Controller *controller)
         const ClusterView *view = it.value;
         const KubeClient *client = live_client(view->live);
         LiveStats stats = live_stats(view->live);
-        json_auto_t *info = json_pack("{s:I,s:{}}", "applicationsCount", (json_int_t)clusters_app_count(view, false), "cacheInfo");
+        json_auto_t *info =
+            json_pack("{s:I,s:{}}", "applicationsCount", (json_int_t)clusters_app_count(view, false), "cacheInfo");
         doc_set_str(info, "connectionState.status", stats.failure ? "Failed" : view->ready ? "Successful" : "Unknown");
         doc_set_str(info, "connectionState.message", stats.failure ? stats.failure : "");
         doc_set_str(info, "connectionState.attemptedAt", time_format(clock_wall_s()).text);
@@ -176,8 +183,9 @@ void publish_clusters(Controller *controller)
             doc_set_take(info, "apiVersions", json_incref((json_t *)kube_api_versions(client)));
         }
         if (view->ready && !stats.failure)
-            doc_set_take(info, "cacheInfo", json_pack("{s:I,s:I,s:s}", "resourcesCount", (json_int_t)stats.objects, "apisCount",
-                                                      (json_int_t)stats.kinds, "lastCacheSyncTime", time_format(stats.synced_at).text));
+            doc_set_take(info, "cacheInfo",
+                         json_pack("{s:I,s:I,s:s}", "resourcesCount", (json_int_t)stats.objects, "apisCount",
+                                   (json_int_t)stats.kinds, "lastCacheSyncTime", time_format(stats.synced_at).text));
         AUTO_FREE char *text = doc_dump(info);
         app_cache_put_cluster(controller->cache, it.key, str_of(text));
     }

@@ -7,9 +7,9 @@
 #include "controller/reconcile.h"
 
 enum {
-    URGENT_RESERVE = 4,       /* workers that only the urgent lane may use */
-    PARK_AFTER_MS = 2000,     /* of waiting for a render */
-    QUIET_MS = 1000,          /* without a refresh request, before the background lane is served */
+    URGENT_RESERVE = 4,   /* workers that only the urgent lane may use */
+    PARK_AFTER_MS = 2000, /* of waiting for a render */
+    QUIET_MS = 1000,      /* without a refresh request, before the background lane is served */
     BACKGROUND_LATEST_MS = 20000,
     FIRST_RETRY_MS = 100,
     LONGEST_RETRY_MS = 30000,
@@ -140,7 +140,8 @@ static void retry_later(AppEntry *entry, const Error *err)
 {
     AppWork *work = entry->work;
     /* Losing a race is routine, and so is a refusal while the slot is on its way out. */
-    bool routine = (err->kind == ERR_CONFLICT && work->failures < 5) || !queue_accepts(entry->controller, work->task_slot);
+    bool routine =
+        (err->kind == ERR_CONFLICT && work->failures < 5) || !queue_accepts(entry->controller, work->task_slot);
     log_app(routine ? LOG_DEBUG : LOG_WARN, entry->key, "will try again: %s", err->message);
     text_set(&work->waiting, routine ? NULL : err->message);
     queue_wake_in(entry, WANT_COMPARE, backoff_ms(work->failures++, FIRST_RETRY_MS, LONGEST_RETRY_MS));

@@ -22,7 +22,8 @@ void queue_schedule_poll(AppEntry *entry, int64_t polled_at_s);
 void queue_interrupt(AppEntry *entry);
 /* Lets another pass have the worker of one that begins a long wait. */
 void queue_park(AppEntry *entry);
-/* Notes a refresh request: more usually follow, and each would write its status anyway, so the background lane waits. */
+/* Notes a refresh request: more usually follow, and each would write its status anyway, so the background lane waits.
+ */
 void queue_note_refresh(Controller *controller);
 
 /* Whether this shard may start writing for the slot. */

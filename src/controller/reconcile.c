@@ -129,7 +129,8 @@ static Error *run(Pass *pass, unsigned wanted)
         bool unchanged = false;
         TRY(probe(pass, &unchanged));
         if (unchanged) {
-            queue_wake(entry, (wanted & ~(unsigned)WANT_PROBE) | WANT_POLL, wanted == WANT_PROBE ? LANE_BACKGROUND : LANE_NORMAL);
+            queue_wake(entry, (wanted & ~(unsigned)WANT_PROBE) | WANT_POLL,
+                       wanted == WANT_PROBE ? LANE_BACKGROUND : LANE_NORMAL);
             return NULL;
         }
     }
@@ -151,10 +152,16 @@ Error *reconcile(AppEntry *entry)
 {
     Controller *controller = entry->controller;
     AppWork *work = entry->work;
-    AUTO(pass_drop) Pass pass = {.controller = controller, .entry = entry, .options = controller->options,
-                                 .settings = settings_ref(controller->config.settings), .key = entry->key,
-                                 .instance = entry->instance, .slot = work->task_slot, .events = json_array(),
-                                 .not_before_ms = &work->not_before_ms};
+    AUTO(pass_drop)
+    Pass pass = {.controller = controller,
+                 .entry = entry,
+                 .options = controller->options,
+                 .settings = settings_ref(controller->config.settings),
+                 .key = entry->key,
+                 .instance = entry->instance,
+                 .slot = work->task_slot,
+                 .events = json_array(),
+                 .not_before_ms = &work->not_before_ms};
     unsigned wanted = work->wanted;
     work->wanted = 0;
     text_set(&work->waiting, NULL);

@@ -9,13 +9,15 @@
 #include "controller/verdict.h"
 #include "model/app.h"
 
-#define REFRESH_CONDITIONS \
-    "InvalidSpecError,UnknownError,ComparisonError,SharedResourceWarning,RepeatedResourceWarning,ExcludedResourceWarning"
+#define REFRESH_CONDITIONS                                                                         \
+    "InvalidSpecError,UnknownError,ComparisonError,SharedResourceWarning,RepeatedResourceWarning," \
+    "ExcludedResourceWarning"
 enum { FIRST_RETRY_MS = 1000, LONGEST_RETRY_MS = 30000, UNREACHABLE_GRACE_MS = 30000 };
 
 static void set_statuses(Pass *pass, const char *sync, HealthStatus health)
 {
-    const char *was_sync = doc_str(pass->app, "status.sync.status"), *was_health = doc_str(pass->app, "status.health.status");
+    const char *was_sync = doc_str(pass->app, "status.sync.status"),
+               *was_health = doc_str(pass->app, "status.health.status");
     if (!text_is(was_sync, sync))
         pass_event(pass, "ResourceUpdated", false, "Updated sync status: %s -> %s", was_sync, sync);
     if (!text_is(was_health, health_name(health))) {
@@ -30,7 +32,8 @@ static void set_conditions(Pass *pass, const char *types, const json_t *conditio
 {
     DOC_EACH(condition, conditions) {
         const char *type = doc_str(condition, "type");
-        if (text_ends(type, "Error") && !doc_is(condition, "message", condition_find(doc_get(pass->app, "status.conditions"), type)))
+        if (text_ends(type, "Error") &&
+            !doc_is(condition, "message", condition_find(doc_get(pass->app, "status.conditions"), type)))
             log_app(LOG_WARN, pass->key, "%s: %s", type, doc_str(condition, "message"));
     }
     app_set_conditions(pass->app, types, conditions, clock_wall_s());
@@ -57,7 +60,8 @@ static Error *refuse(Pass *pass)
     return answer_request(pass);
 }
 
-/* Plans another try after a repository or cluster was out of reach, and tells whether to keep quiet about it for now. */
+/* Plans another try after a repository or cluster was out of reach, and tells whether to keep quiet about it for now.
+ */
 static bool within_grace(Pass *pass, const Comparison *comparison, bool demanded)
 {
     AppWork *work = pass->entry->work;
@@ -69,7 +73,8 @@ static bool within_grace(Pass *pass, const Comparison *comparison, bool demanded
     int64_t now = clock_ms();
     work->outage_since_ms = work->outage_since_ms ? work->outage_since_ms : now;
     int64_t lasted = now - work->outage_since_ms;
-    queue_wake_in(pass->entry, comparison->transient ? WANT_POLL : WANT_COMPARE, MIN(MAX(lasted / 2, FIRST_RETRY_MS), LONGEST_RETRY_MS));
+    queue_wake_in(pass->entry, comparison->transient ? WANT_POLL : WANT_COMPARE,
+                  MIN(MAX(lasted / 2, FIRST_RETRY_MS), LONGEST_RETRY_MS));
     if (demanded || lasted >= (comparison->transient ? pass->options->repo_error_grace_ms : UNREACHABLE_GRACE_MS))
         return false;
     const char *cause = condition_find(comparison->conditions, "ComparisonError");
@@ -99,7 +104,8 @@ static void stage_verdict(Pass *pass, const Comparison *comparison, const Verdic
     if (!comparison->unreachable)
         set_list(app, "status.resources", verdict->resources);
     set_list(app, "status.sourceTypes", multiple ? comparison->source_types : NULL);
-    doc_set_nonempty(app, "status.sourceType", multiple ? NULL : doc_str(json_array_get(comparison->source_types, 0), ""));
+    doc_set_nonempty(app, "status.sourceType",
+                     multiple ? NULL : doc_str(json_array_get(comparison->source_types, 0), ""));
     doc_set_str(app, "status.controllerNamespace", pass->controller->ns);
     doc_set_str(app, "status.resourceHealthSource", pass->options->persist_resource_health ? NULL : "appTree");
 }
@@ -129,7 +135,8 @@ Error *refresh_app(Pass *pass, bool poll)
         return refuse(pass);
 
     bool demanded = doc_annotation(app, REFRESH_ANNOTATION) || !app_compared_sources(app) || !reconciled;
-    CompareRequest request = {COMPARE_REFRESH, .local_manifests = doc_get(app, "status.operationState.operation.sync.manifests")};
+    CompareRequest request = {COMPARE_REFRESH,
+                              .local_manifests = doc_get(app, "status.operationState.operation.sync.manifests")};
     Comparison *comparison = NULL;
     TRY(compare_app(pass, &request, &comparison));
     if (within_grace(pass, comparison, demanded))

@@ -34,9 +34,10 @@ void rival_note(AppEntry *entry, Str text, bool knew)
     timer_start(controller->rival_timer, quiet_ms);
     if (controller->rival)
         return;
-    controller->rival = text_printf("standing still because Argo CD's application controller wrote the status of %s: "
-                                    "stop that controller, or run Flotilla with --shadow; work resumes %s after its last write",
-                                    entry->key, duration_format(quiet_ms).text);
+    controller->rival =
+        text_printf("standing still because Argo CD's application controller wrote the status of %s: "
+                    "stop that controller, or run Flotilla with --shadow; work resumes %s after its last write",
+                    entry->key, duration_format(quiet_ms).text);
     log_error("%s", controller->rival);
 }
 

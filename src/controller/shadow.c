@@ -14,7 +14,8 @@ static char *prunes_of(const json_t *resources)
     AUTO(strlist_drop) StrList names = {0};
     DOC_EACH(resource, resources)
         if (doc_bool(resource, "requiresPruning") && doc_is(resource, "status", "OutOfSync"))
-            strlist_addf(&names, "%s %s/%s", doc_str(resource, "kind"), doc_str(resource, "namespace"), doc_str(resource, "name"));
+            strlist_addf(&names, "%s %s/%s", doc_str(resource, "kind"), doc_str(resource, "namespace"),
+                         doc_str(resource, "name"));
     strlist_sort_unique(&names);
     return names.len > 0 ? strlist_join(&names, ", ") : text_dup("nothing");
 }

@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "base/doc.h"
 #include "base/map.h"
 #include "controller/controller.h"
 #include "controller/pass.h"
@@ -73,7 +74,7 @@ typedef struct {
 struct AppEntry {
     Controller *controller;
     char *key, *instance, *project;
-    char *holder; /* the shard that its operation names, if any */
+    char *holder;     /* the shard that its operation names, if any */
     uint64_t uid;     /* hash */
     uint64_t cluster; /* hash of the destination's server */
     uint64_t rival_write;
@@ -92,9 +93,9 @@ struct AppEntry {
 typedef struct {
     KubeInformer *informers[3];
     Settings *settings;
-    Error *settings_error; /* of the present argocd-cm, which `settings` then predates */
-    Map secrets, projects; /* by name */
-    Map effective;         /* Projects with what they inherit, made on demand */
+    Error *settings_error;          /* of the present argocd-cm, which `settings` then predates */
+    Map secrets, projects;          /* by name */
+    Map effective;                  /* Projects with what they inherit, made on demand */
     json_t *secret_list, *clusters; /* likewise */
     Map touched_projects;
     bool touched_all;

@@ -125,8 +125,11 @@ static Track *track_of(Controller *controller, const json_t *repo, const json_t 
     if (track)
         return track;
     track = NEW(Track);
-    *track = (Track){.controller = controller, .repo = json_deep_copy(repo), .source = json_object(),
-                     .repo_hash = track_repo_hash(source), .hint = timer_new(on_hint, track)};
+    *track = (Track){.controller = controller,
+                     .repo = json_deep_copy(repo),
+                     .source = json_object(),
+                     .repo_hash = track_repo_hash(source),
+                     .hint = timer_new(on_hint, track)};
     doc_set_str(track->source, "repoURL", doc_str(source, "repoURL"));
     doc_set_nonempty(track->source, "chart", doc_str(source, "chart"));
     doc_set_nonempty(track->source, "targetRevision", target);

@@ -13,9 +13,11 @@ static void find_project(Pass *pass)
     if (err)
         condition_add(pass->problems, "UnknownError", "%s", err->message);
     else if (!arena_json_take(&pass->arena, project))
-        condition_add(pass->problems, "InvalidSpecError", "Application referencing project %s which does not exist", name);
+        condition_add(pass->problems, "InvalidSpecError", "Application referencing project %s which does not exist",
+                      name);
     else if (!project_permits_app_namespace(project, ns, pass->controller->ns))
-        condition_add(pass->problems, "UnknownError", "application '%s' in namespace '%s' is not permitted to use project '%s'",
+        condition_add(pass->problems, "UnknownError",
+                      "application '%s' in namespace '%s' is not permitted to use project '%s'",
                       doc_str(pass->app, "metadata.name"), ns, name);
     else
         pass->project = project;

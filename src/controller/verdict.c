@@ -38,12 +38,14 @@ static json_t *resource_status(const Pass *pass, const Comparison *comparison, c
     doc_set_nonempty(status, "kind", resource->key.kind);
     doc_set_nonempty(status, "namespace", resource->key.ns);
     doc_set_nonempty(status, "name", resource->key.name);
-    doc_set_nonempty(status, "status", comparison->failed || !resource->permitted ? "Unknown" : sync_status(pass, resource));
+    doc_set_nonempty(status, "status",
+                     comparison->failed || !resource->permitted ? "Unknown" : sync_status(pass, resource));
     bool hook = hook_is(resource->live ? resource->live : resource->target);
     set_flag(status, "hook", hook);
     set_flag(status, "requiresPruning", !resource->target && resource->self_referenced);
-    set_flag(status, "requiresDeletionConfirmation", sync_needs_deletion_confirmation(resource->target, pass->app) ||
-                                                         sync_needs_deletion_confirmation(resource->live, pass->app));
+    set_flag(status, "requiresDeletionConfirmation",
+             sync_needs_deletion_confirmation(resource->target, pass->app) ||
+                 sync_needs_deletion_confirmation(resource->live, pass->app));
     int wave = resource->target ? sync_wave(resource->target) : hook ? hook_wave(comparison, resource) : 0;
     if (wave != 0)
         doc_set_take(status, "syncWave", json_integer(wave));
@@ -52,7 +54,8 @@ static json_t *resource_status(const Pass *pass, const Comparison *comparison, c
 
 static bool is_tolerated_extra(const Resource *resource)
 {
-    return !resource->target && text_list_has(doc_annotation(resource->live, COMPARE_OPTIONS_ANNOTATION), "IgnoreExtraneous");
+    return !resource->target &&
+           text_list_has(doc_annotation(resource->live, COMPARE_OPTIONS_ANNOTATION), "IgnoreExtraneous");
 }
 
 bool verdict_counts(const Pass *pass, const Resource *resource)
@@ -70,7 +73,8 @@ static HealthStatus assess(Pass *pass, Comparison *comparison, const Resource *r
     AUTO(health_drop) Health health = live ? health_assess(pass->settings, live) : (Health){HEALTH_MISSING};
     if (health.failed && !condition_find(comparison->conditions, "ComparisonError"))
         condition_add(comparison->conditions, "ComparisonError",
-                      "error setting app health: failed to get resource health for \"%s\" with name \"%s\" in namespace \"%s\": %s",
+                      "error setting app health: failed to get resource health for \"%s\" with name \"%s\" in "
+                      "namespace \"%s\": %s",
                       resource->key.kind, resource->key.name, resource->key.ns, health.message ? health.message : "");
     if (pass->options->persist_resource_health && health.status != HEALTH_NONE) {
         doc_set_str(status, "health.status", health_name(health.status));
@@ -86,7 +90,8 @@ static json_t *sync_of(const Pass *pass, const Comparison *comparison, const cha
     json_t *sync = json_pack("{s:s}", "status", status);
     json_auto_t *revisions = json_copy(comparison->revisions);
     for (size_t i = json_array_size(revisions); i < json_array_size(comparison->sources); i++)
-        json_array_append_new(revisions, json_string(doc_str(json_array_get(comparison->sources, i), "targetRevision")));
+        json_array_append_new(revisions,
+                              json_string(doc_str(json_array_get(comparison->sources, i), "targetRevision")));
     doc_set_copy(sync, "comparedTo.destination", doc_get(pass->app, "spec.destination"));
     if (!doc_is_empty(doc_get(pass->app, "spec.ignoreDifferences")))
         doc_set_copy(sync, "comparedTo.ignoreDifferences", doc_get(pass->app, "spec.ignoreDifferences"));
