@@ -69,6 +69,7 @@ void sidecar_drop(Sidecar **sidecar)
         return;
     grpc_client_drop(&self->client);
     free(self->path);
+    free(self->dialled);
     free(self->incarnation);
     free(self);
 }
@@ -89,7 +90,9 @@ Error *sidecar_greet(Sidecar *sidecar)
     if (text_is(incarnation, sidecar->incarnation))
         return NULL;
     /* A stock sidecar that was told to stop removes its socket but goes on serving the old connection. */
-    grpc_client_reconnect(sidecar->client);
+    if (!text_is(incarnation, sidecar->dialled))
+        grpc_client_reconnect(sidecar->client);
+    text_set(&sidecar->dialled, incarnation);
     json_auto_t *reply = NULL;
     TRY(grpc_call(sidecar->client, &RPC_CMP_CONFIGURATION, NULL, GREETING_TIMEOUT_MS, &reply));
     text_set(&sidecar->incarnation, incarnation);

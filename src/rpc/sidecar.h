@@ -20,6 +20,7 @@ void parcel_drop(Parcel **parcel);
 typedef struct {
     char *path;
     GrpcClient *client;
+    char *dialled; /* the incarnation that the client last turned to */
     /* Known after sidecar_greet, and kept while the socket file is the same. */
     char *incarnation;
     bool discovers, wants_git_env, is_flotilla;

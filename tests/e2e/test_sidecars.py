@@ -67,7 +67,7 @@ def test_the_limit_holds_to_the_end_of_a_run_and_outlasts_callers(workbench, sid
             return error.code
 
     def all_queued():
-        in_parallel(lambda app: generate(app, timeout=1), apps)
+        assert set(in_parallel(lambda app: generate(app, timeout=1), apps)) <= {"DeadlineExceeded", ""}
         return server.metric("flotilla_sidecar_runs", state="waiting") == len(apps) - 1
 
     wait_for("a full queue whose callers have given up", all_queued)
