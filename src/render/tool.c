@@ -34,8 +34,9 @@ Error *plan_add_tool(Plan *plan, const char *field, const char *program)
 static void add_environment(ToolRun *run)
 {
     StrList *env = &run->env;
-    /* A tool lives for a moment, so most of its garbage is not worth collecting. */
-    strlist_add(env, "GOGC=300");
+    /* A tool lives for a moment, so while it is small its garbage is not worth collecting. */
+    strlist_add(env, "GOGC=800");
+    strlist_add(env, "GOMEMLIMIT=256MiB");
     if (run->plan->options->inherit_env) {
         for (char **entry = environ; *entry; entry++)
             strlist_add(env, *entry);

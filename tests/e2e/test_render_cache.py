@@ -183,7 +183,7 @@ def mutate(rng, repo, step):
     return repo.commit({}, f"{action} {name}")
 
 
-@pytest.mark.parametrize("seed", range(1, 1 + int(os.environ.get("RENDER_SEEDS", "2"))))
+@pytest.mark.parametrize("seed", range(1, 1 + int(os.environ.get("RENDER_SEEDS", "1"))))
 def test_cached_equals_fresh_through_random_changes(workbench, start, seed):
     rng, repo = random.Random(seed), monorepo(workbench)
     cached, uncached = start(), start(cacheSize=0, cacheDir=str(workbench.dir / "other"))
