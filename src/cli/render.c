@@ -26,8 +26,8 @@ typedef struct {
 static const Flag general_flags[] = {
     {"output", FLAG_TEXT, AT(output), "yaml", "YAML documents, or one JSON array", .letter = 'o',
      .choices = "yaml|json"},
-    {"root", FLAG_TEXT, AT(root), NULL, "The repository's root (default: the Git checkout that holds DIR)"},
-    {"source", FLAG_TEXT, AT(source_file), NULL,
+    {"repo-root", FLAG_TEXT, AT(root), NULL, "The repository's root (default: the Git checkout that holds DIR)"},
+    {"source-file", FLAG_TEXT, AT(source_file), NULL,
      "YAML file with a source's helm, kustomize, directory or plugin block"},
     {"app-name", FLAG_TEXT, AT(name), NULL,
      "The Application; objects get its tracking mark (default: DIR's name, no mark)"},
@@ -174,7 +174,7 @@ static Error *render_directory(Renderer *renderer, const Options *options, Rende
     for (root = root ? root : text_dup(dir);; go_up(&root)) {
         size_t length = text_is(root, "/") ? 0 : strlen(root);
         if (strncmp(dir, root, length) != 0 || (dir[length] != '\0' && dir[length] != '/'))
-            return error_new(ERR_USAGE, "%s is not inside --root %s", dir, root);
+            return error_new(ERR_USAGE, "%s is not inside --repo-root %s", dir, root);
         doc_set_str(source, "path", text_is(dir, root) ? "." : dir + length + 1);
         Error *err = renderer_generate_local(renderer, request, root, out);
         if (is_fixed || !error_is(err, ERR_DENIED) || err->code != RENDER_OUTSIDE_ROOT || length == 0)

@@ -7,7 +7,7 @@
 #include "model/repository.h"
 #include "render/helm.h"
 
-/* Where a written path leads. Without a tree, path is a URL. */
+/* Where a written path leads. */
 typedef struct {
     bool is_url;
     size_t tree;
@@ -80,7 +80,7 @@ static Error *check_scheme(Plan *plan, const char *url)
 
 static Error *find_place(Plan *plan, const char *written, Place *place)
 {
-    *place = (Place){.base = plan->path};
+    *place = (Place){.base = plan->path, .relative = "", .path = ""};
     if (written[0] == '$') {
         const char *name = arena_copy(&plan->arena, (Str){written, strcspn(written, "/")});
         const json_t *target = json_object_get(plan->request->ref_sources, name);

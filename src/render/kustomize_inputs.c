@@ -69,11 +69,8 @@ static void note_remote(Plan *plan)
 /* *path stays NULL for a URL, or for text that is inline rather than a name. */
 static Error *add_reference(Search *search, const char *dir, const char *reference, const char **path)
 {
-    if (text_empty(reference) || strchr(reference, '\n') || strchr("{[", reference[0]) != NULL) {
-        /* Such a name is legal, if unlikely. */
-        search->plan->reads_anything |= !text_empty(reference) && strstr(reference, "../") && search->powers.any_file;
+    if (text_empty(reference) || strchr(reference, '\n') || (strchr("{[", reference[0]) && strchr(reference, ':')))
         return NULL;
-    }
     if (is_remote(reference))
         note_remote(search->plan);
     if (strstr(reference, "://"))

@@ -25,6 +25,7 @@ RepoQuery repo_query_of(const RenderRequest *request)
         .revision = text_empty(request->revision) ? doc_str(request->source, "targetRevision") : request->revision,
         .fresh_after_ms = request->fresh_since_ms,
         .no_cache = request->no_cache,
+        .pass_credentials = doc_bool(request->source, "helm.passCredentials"),
     };
 }
 

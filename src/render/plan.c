@@ -62,7 +62,7 @@ static Error *apply_override(Plan *plan, const char *name)
     json_t *patch = NULL;
     TRY(plan_join(plan, plan->dir, name, &path));
     TRY(plan_read_yaml(plan, path, &patch));
-    if (!patch || json_is_null(patch))
+    if (!patch)
         return NULL;
     TRY(error_wrap(source_override_check(patch), "%s", path));
     json_t *merged = json_deep_copy(plan->source);
@@ -175,13 +175,13 @@ Error *plan_read_yaml(Plan *plan, const char *path, json_t **out)
 {
     EntryKind kind = ENTRY_ABSENT;
     TRY(snapshot_stat(plan->snapshot, path, &kind));
-    json_t *document = NULL;
+    json_t *documents = NULL;
     if (kind == ENTRY_FILE) {
         AUTO(buf_drop) Buf text = {0};
         TRY(snapshot_read(plan->snapshot, path, PLAN_MAX_FILE_BYTES, &text));
-        TRY(error_wrap(yamldoc_parse(buf_view(&text), &document), "%s", path));
+        TRY(error_wrap(yamldoc_parse_all(buf_view(&text), &documents), "%s", path));
     }
-    *out = arena_json_take(&plan->arena, document);
+    *out = json_array_get(arena_json_take(&plan->arena, documents), 0);
     return NULL;
 }
 

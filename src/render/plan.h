@@ -71,7 +71,7 @@ const char *plan_expand(Plan *plan, const char *text);
 /* The clean path that a reference leads to from the directory base. ERR_DENIED, with the code RENDER_OUTSIDE_ROOT,
  * if it is absolute or leaves the repository. */
 MUST_USE Error *plan_join(Plan *plan, const char *base, const char *reference, const char **out);
-/* The only document of a small YAML file, or NULL if the path is no file. Lives as long as the plan. */
+/* The first document of a small YAML file, which is all that tools read, or NULL. Lives as long as the plan. */
 MUST_USE Error *plan_read_yaml(Plan *plan, const char *path, json_t **out);
 enum { PLAN_MAX_FILE_BYTES = 4 << 20 };
 

@@ -215,11 +215,13 @@ static void perform(void *user)
 }
 
 /* A run that nobody waits for, and that its owner no longer wants, is not worth starting. */
-static void drop_outdated(RunLane *lane, const Digest *owner)
+static void drop_outdated(Runs *runs, Lane which, const Digest *owner)
 {
+    RunLane *lane = &runs->lanes[which];
     for (size_t i = lane->queue.len; i-- > 0;)
         if (lane->queue.items[i]->waiters == 0 && text_is(lane->queue.items[i]->owner.hex, owner->hex))
             unlist(dequeue(lane, i));
+    metric_set(&queued_metric, (double)lane->queue.len, LABELS(lane_names[which]));
 }
 
 static Run *enqueue_take(Runs *runs, Plan *plan, const Digest *owner)
@@ -227,7 +229,7 @@ static Run *enqueue_take(Runs *runs, Plan *plan, const Digest *owner)
     Run *run = NEW(Run);
     *run = (Run){.runs = runs, .plan = plan, .key = plan->key, .owner = *owner, .listed = true, .priority = INT32_MIN};
     map_put(&runs->by_key, run->key.hex, run);
-    drop_outdated(&runs->lanes[plan->lane], owner);
+    drop_outdated(runs, plan->lane, owner);
     vec_push(&runs->lanes[plan->lane].queue, run);
     return run;
 }
@@ -297,7 +299,7 @@ Error *runs_execute_take(Runs *runs, Plan *plan, const Digest *owner, const Rend
     if (!fresh && is_cacheable(plan) && render_cache_get(runs->cache, &plan->key, max_age_ms, &payload)) {
         if (plan->lane != LANE_DISCOVERY)
             metric_add(&hits_metric, 1, LABELS(source_type_name(plan->type)));
-        drop_outdated(&runs->lanes[plan->lane], owner);
+        drop_outdated(runs, plan->lane, owner);
         unpack(&payload, OUTPUT_CACHED, out);
         return NULL;
     }

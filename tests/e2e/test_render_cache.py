@@ -4,7 +4,7 @@ import os
 import random
 
 import pytest
-from render_client import chart, names_of, start_fixture, values_of  # noqa: F401
+from render_client import COMPONENT, chart, names_of, start_fixture, values_of  # noqa: F401
 
 from lab import config_map
 
@@ -21,8 +21,8 @@ MONOREPO = (
         "shared/values.yaml": "v: 0",
         "base/kustomization.yaml": "resources: [base.yaml]",
         "base/base.yaml": config_map("base"),
-        "part/kustomization.yaml": "{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, resources: [p.yaml]}",
-        "part/p.yaml": config_map("part"),
+        "part/kustomization.yaml": COMPONENT,
+        "part/part.yaml": config_map("part"),
         "one/kustomization.yaml": "{resources: [../base], components: [../part]}",
         "two/kustomization.yaml": "{resources: [../base], patches: [{path: ../shared/patch.yaml}],"
         " configMapGenerator: [{name: g, files: [key=../shared/motd]}]}",
@@ -62,7 +62,7 @@ def test_a_commit_renders_exactly_the_users_of_what_changed(workbench, start):
         ({"README.md": "other", "plain/sub/b.yaml": config_map("unread")}, set()),
         ({"plain/new.yaml": config_map("new")}, {"plain"}),
         ({"base/base.yaml": config_map("base", v=1)}, {"one", "two"}),
-        ({"part/p.yaml": config_map("part", v=1)}, {"one"}),
+        ({"part/part.yaml": config_map("part", v=1)}, {"one"}),
         ({"shared/patch.yaml": PATCH % 1}, {"two"}),
         ({"shared/motd": "other"}, {"two"}),
         ({"shared/values.yaml": "v: 1"}, {"helm"}),

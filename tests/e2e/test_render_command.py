@@ -4,7 +4,7 @@ import json
 
 import pytest
 import yaml
-from render_client import chart, names_of, values_of
+from render_client import COMPONENT, chart, names_of, values_of
 
 from lab import config_map, deployment, flotilla_binary
 from lab.tools import require
@@ -25,7 +25,7 @@ class Tree:
     def run(self, *flags, source=None, **options):
         if source:
             self.write({"source.json": json.dumps(source)})
-            flags = (*flags, "--source", self.root / "source.json")
+            flags = (*flags, "--source-file", self.root / "source.json")
         return self.workbench.run(flotilla_binary(), "render", self.root / "app", *flags, **options)
 
     def render(self, *flags, **options):
@@ -165,8 +165,8 @@ def test_kustomize_overrides_apply_to_a_copy(tree):
         {
             "base/kustomization.yaml": "resources: [d.yaml]\n",
             "base/d.yaml": deployment("web", image="web:1"),
-            "extra/kustomization.yaml": "{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, resources: [c.yaml]}",
-            "extra/c.yaml": config_map("extra"),
+            "extra/kustomization.yaml": COMPONENT,
+            "extra/part.yaml": config_map("extra"),
             "app/kustomization.yaml": "resources: [../base]\n",
             "app/.argocd-source.yaml": "kustomize: {nameSuffix: -all, namespace: prod}",
             "app/.argocd-source-shop.yaml": "kustomize: {nameSuffix: -shop}",
@@ -204,7 +204,7 @@ def test_jsonnet_takes_variables_and_libraries(tree):
         }
     )
     jsonnet = {"libs": ["vendor"], "tlas": [{"name": "n", "value": "1 + 1", "code": True}]}
-    flags = ["--root", tree.root, "--jsonnet-ext-var", "who=$ARGOCD_APP_NAME"]
+    flags = ["--repo-root", tree.root, "--jsonnet-ext-var", "who=$ARGOCD_APP_NAME"]
     objects = tree.render(*flags, source={"directory": {"jsonnet": jsonnet}})
     assert (names_of(objects), objects[0]["ratio"]) == (["app3", "text", "a"], 0.1)
 
