@@ -3,6 +3,7 @@
 
 VARIANT ?= release
 PYTHON ?= /usr/bin/python3
+RUN_PYTHON = PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 exec $(PYTHON)
 MAKEFLAGS += --no-print-directory
 .DEFAULT_GOAL := all
 
