@@ -93,7 +93,9 @@ class Demo:
             self.lab.app(name, self.repo, f"reports/{name}", source={"plugin": {"name": "report"}})
 
         def describe() -> str:
-            running, waiting = (self.shards["a"].metric(f"flotilla_plugin_{name}") for name in ("running", "queue_depth"))
+            running, waiting = (
+                self.shards["a"].metric(f"flotilla_plugin_{name}") for name in ("running", "queue_depth")
+            )
             return f"{running:.0f} running, {waiting:.0f} waiting, {sum(map(self.lab.settled, REPORTS))} synced"
 
         self.narrate(describe, lambda: all(map(self.lab.settled, REPORTS)))
@@ -123,7 +125,9 @@ def run(hold: bool) -> None:
             scene()
         if hold:
             heading("Still running: Ctrl-C stops everything")
-            say(f"export KUBECONFIG={lab.kubeconfig}\nThe Git repository is {demo.repo.path}, and the logs are in {lab.dir}")
+            say(
+                f"export KUBECONFIG={lab.kubeconfig}\nThe Git repository is {demo.repo.path}, and the logs are in {lab.dir}"
+            )
             signal.pause()
     heading("Done, and everything is stopped. `make demo HOLD=1` keeps it up.")
 

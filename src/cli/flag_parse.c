@@ -198,9 +198,9 @@ static Error *store(Parser *parser, const Flag *flag, void *field, const char *o
     }
     case FLAG_LIST: {
         AUTO(strlist_drop)
-        StrList items =
-            flag->separator == '\n' ? strlist_of(value)
-                                    : strlist_split(str_of(value), (char)(flag->separator ? flag->separator : ','));
+        StrList items = flag->separator == '\n'
+                            ? strlist_of(value)
+                            : strlist_split(str_of(value), (char)(flag->separator ? flag->separator : ','));
         strlist_extend(field, &items);
         break;
     }

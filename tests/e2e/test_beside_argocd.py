@@ -4,6 +4,7 @@ import time
 import urllib.error
 
 import pytest
+
 from lab import ARGOCD, FLOTILLA, config_map, deployment, dig
 from lab.process import http_get
 

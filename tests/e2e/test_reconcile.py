@@ -3,6 +3,7 @@
 import time
 
 import pytest
+
 from lab import ROOT, config_map, deployment, dig, manifest
 
 NO_POLL = ("--app-resync", "0")
@@ -45,7 +46,9 @@ def test_sample_monorepo_syncs_and_then_stays_quiet(lab):
     shard.stop()
     since = time.time()
     shard = lab.up(*NO_POLL)
-    lab.wait("every Application compared", lambda: shard.has_metrics() and shard.metric("argocd_app_reconcile_count") >= 3)
+    lab.wait(
+        "every Application compared", lambda: shard.has_metrics() and shard.metric("argocd_app_reconcile_count") >= 3
+    )
     shard.stop()
     assert lab.writes(since) == []
 
@@ -218,7 +221,9 @@ def test_project_rules_hold_and_an_edit_takes_effect_at_once(lab):
     assert "project absent which does not exist" in lab.conditions("lost")["InvalidSpecError"]
     assert lab.get("configmaps", "a") is None
 
-    lab.patch("appprojects", "strict", {"spec": {"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}]}})
+    lab.patch(
+        "appprojects", "strict", {"spec": {"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}]}}
+    )
     lab.wait_settled("app")
     assert lab.conditions("app") == {}
 
@@ -279,7 +284,10 @@ def test_orphans_are_counted_as_they_come_and_go(lab):
     lab.wait_settled("app")
     for name in ("ok-1", "stray"):
         lab.create("configmaps", config_map(name))
-    lab.wait("a warning", lambda: lab.conditions("app") == {"OrphanedResourceWarning": "Application has 1 orphaned resources"})
+    lab.wait(
+        "a warning",
+        lambda: lab.conditions("app") == {"OrphanedResourceWarning": "Application has 1 orphaned resources"},
+    )
     lab.delete("configmaps", "stray")
     lab.wait("no warning", lambda: lab.conditions("app") == {})
 

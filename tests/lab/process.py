@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .util import wait_for
+from .util import listening, wait_for
 
 SANITIZER_REPORT = re.compile(r"^.*(?:(?:ERROR|WARNING): \w+Sanitizer|\.[ch]:\d+:\d+: runtime error:).*$", re.MULTILINE)
 STOP_TIMEOUT_S = 45
@@ -71,6 +71,9 @@ class Process:
     def memory_mib(self, field: str = "VmHWM") -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.split(f"{field}:")[1].split()[0]) / 1024
+
+    def has_metrics(self) -> bool:
+        return listening(self.metrics_port)
 
     def metrics(self) -> dict[str, float]:
         """Each series of /metrics, under its name and labels as written there."""

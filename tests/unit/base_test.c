@@ -13,8 +13,14 @@ static void paths_are_cleaned_as_go_cleans_them(void **state)
         const char *path, *clean;
         bool escapes;
     } cases[] = {
-        {"", ".", false},          {"a//b/./c/", "a/b/c", false}, {"a/../..", "..", true}, {"/../a", "/a", true},
-        {"../../a/..", "../..", true}, {"a/b/../c", "a/c", false},    {"..a", "..a", false},   {"/", "/", true},
+        {"", ".", false},
+        {"a//b/./c/", "a/b/c", false},
+        {"a/../..", "..", true},
+        {"/../a", "/a", true},
+        {"../../a/..", "../..", true},
+        {"a/b/../c", "a/c", false},
+        {"..a", "..a", false},
+        {"/", "/", true},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         AUTO_FREE char *clean = path_clean(cases[i].path);
@@ -31,8 +37,8 @@ static void durations_have_gos_syntax(void **state)
     static const struct {
         const char *text;
         int64_t ms; /* -1: refused */
-    } cases[] = {{"0", 0}, {"1h30m", 5400000}, {"1.5s", 1500}, {"250ms", 250}, {".5m", 30000}, {"999us", 0},
-                 {"5", -1}, {"", -1}, {"s", -1}, {"1d", -1}, {".s", -1}, {"9999999999h", -1}};
+    } cases[] = {{"0", 0},  {"1h30m", 5400000}, {"1.5s", 1500}, {"250ms", 250}, {".5m", 30000}, {"999us", 0},
+                 {"5", -1}, {"", -1},           {"s", -1},      {"1d", -1},     {".s", -1},     {"9999999999h", -1}};
     for (size_t i = 0; i < COUNT(cases); i++) {
         int64_t ms = -1;
         if (duration_parse(str_of(cases[i].text), &ms) != (cases[i].ms >= 0) || ms != cases[i].ms)
