@@ -16,7 +16,8 @@ enum {
     WATCH_GRACE_S = 30,
     HEALTHY_WATCH_MS = 2000,
     FIRST_BACKOFF_MS = 200,
-    MAX_BACKOFF_MS = 10000,
+    MAX_BACKOFF_MS = 5000,
+    MAX_REFUSED_BACKOFF_MS = 30000, /* once the server has answered, but not with a watch */
 };
 
 /* On the heap and counted, because a handler may drop the task while a chunk is still being read. */
@@ -193,6 +194,7 @@ static bool needs_list(const Error *err)
 void kube_watch(KubeClient *client, const WatchSpec *spec)
 {
     AUTO(follower_drop) Follower *follower = follower_new(client, spec);
+    int last_code = 0;
     for (unsigned failures = 0;;) {
         follower->opened_ms = 0;
         AUTO(error_drop) Error *err = follower->position.len == 0 ? list_all(follower) : NULL;
@@ -208,7 +210,12 @@ void kube_watch(KubeClient *client, const WatchSpec *spec)
             err = error_wrap(err, "watching %s of %s", spec->plural, spec->api_version);
             error_discard(emit_in_task(follower, (WatchEvent){.step = WATCH_FAILED, .error = err}));
         }
-        int64_t delay = failures == 0 ? 0 : backoff_ms(failures - 1, FIRST_BACKOFF_MS, MAX_BACKOFF_MS);
+        int64_t longest = err && err->code ? MAX_REFUSED_BACKOFF_MS : MAX_BACKOFF_MS;
+        /* A server that fails in a new way is making progress, as when it starts up. */
+        if (err && err->code != last_code)
+            failures = MIN(failures, 1U);
+        last_code = err ? err->code : 0;
+        int64_t delay = failures == 0 ? 0 : backoff_ms(failures - 1, FIRST_BACKOFF_MS, longest);
         failures++;
         if (error_discard(task_sleep(delay + follower->retry_after_ms)))
             return;

@@ -65,7 +65,8 @@ void live_configure(Live *live, const Settings *settings);
 MUST_USE Error *live_ready(Live *live);
 
 /* NULL if the index can be trusted to prune by, else why not. An API that stays broken stops counting after 30 s, so
- * before a prune also ask live_kind_complete about each kind that the Application has or had. */
+ * before a prune also ask live_kind_complete about each kind that the Application has or had. The answer holds until
+ * the next wait, so read live_roots along with it. */
 MUST_USE Error *live_complete(const Live *live);
 /* NULL if that kind is listed and watched, or is known not to be indexed (not served, excluded, not watchable). */
 MUST_USE Error *live_kind_complete(const Live *live, const char *group, const char *kind);
@@ -79,6 +80,8 @@ json_t *live_lookup(const Live *live, LiveKey key);
 json_t *live_roots(const Live *live, const char *instance);
 /* The key of such an entry, borrowed from it. */
 LiveKey live_key_of(const json_t *entry);
+/* Orders such entries by the text group/kind/namespace/name. */
+int live_compare_keys(const json_t *a, const json_t *b);
 
 /* Replaces the set of keys that the instance wants. Pass all its targets: those that are not its roots get a kept body
  * and change callbacks too, whether or not they exist yet. */
@@ -119,7 +122,7 @@ size_t live_orphan_count(const Live *live, const LiveTreeSpec *spec);
 
 typedef struct {
     size_t objects, kinds, bodies, body_bytes;
-    int64_t synced_at;   /* Unix seconds when it first became ready; 0 before */
+    int64_t synced_at;   /* Unix seconds when it last became ready; 0 before */
     const char *failure; /* why the cluster is unreachable, or NULL; borrowed until the next wait */
 } LiveStats;
 LiveStats live_stats(const Live *live);

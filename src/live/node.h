@@ -1,0 +1,12 @@
+/* What Argo CD's resource tree shows of one object. No I/O. */
+#pragma once
+
+#include "model/settings.h"
+
+/* {createdAt, health, info, images, networkingInfo}, with what is empty left out. A Node also has "host":
+ * {capacity, systemInfo, labels}, which is not part of a tree node. */
+json_t *node_describe(const Settings *settings, Str text);
+
+/* Parts of that, which add to node. */
+void node_add_info(json_t *node, const char *name, const char *value);
+void node_add_pod(json_t *node, const json_t *pod, Str text);
