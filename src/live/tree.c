@@ -9,7 +9,6 @@
 typedef struct {
     Set seen;
     Entries managed, orphaned, hosts;
-    size_t top_orphans;
 } Members;
 
 static void members_drop(Members *members)
@@ -54,9 +53,7 @@ static void find_orphans(const Live *live, const LiveTreeSpec *spec, Members *me
             (*instance && text_is(instance, spec->instance)) ||
             (spec->not_orphan && spec->not_orphan(spec->user, key, instance)))
             continue;
-        size_t before = members->orphaned.len;
         add_family(live, spec, entry, &members->seen, &members->orphaned);
-        members->top_orphans += members->orphaned.len > before;
     }
 }
 
@@ -84,7 +81,7 @@ static Members find_members(const Live *live, const LiveTreeSpec *spec)
 size_t live_orphan_count(const Live *live, const LiveTreeSpec *spec)
 {
     AUTO(members_drop) Members members = find_members(live, spec);
-    return members.top_orphans;
+    return members.orphaned.len;
 }
 
 static void note_lacking(const Live *live, const Entries *entries, json_t *lacking)
