@@ -20,7 +20,7 @@ struct ClusterView {
 
 /* A new reference to the view of a cluster, which is opened if need be. Makes no request. */
 MUST_USE Error *clusters_open(Controller *controller, json_t *cluster, ClusterView **out);
-void cluster_view_drop(ClusterView **view);
+void cluster_view_drop(ClusterView **handle);
 
 /* After an edit of argocd-cm; and after one of cluster Secrets, which closes the views that they no longer describe. */
 void clusters_apply_settings(Controller *controller);
@@ -33,4 +33,4 @@ void clusters_tidy(Controller *controller);
 void clusters_drop(Controller *controller);
 
 /* The callback of controller->orphan_timer. */
-void clusters_on_orphans(void *controller);
+void clusters_on_orphans(void *user);

@@ -29,7 +29,7 @@ AppCacheLost controller_on_cache_lost;
 MUST_USE Error *controller_start(Controller *controller);
 /* Hands the Applications to the other shards. Waits. */
 void controller_stop(Controller *controller);
-void controller_drop(Controller **controller);
+void controller_drop(Controller **handle);
 
 KubeClient *controller_client(const Controller *controller);
 /* NULL in shadow mode. */

@@ -7,4 +7,4 @@
  * shard stand still, until two poll periods have passed without another. */
 void rival_note(AppEntry *entry, Str text, bool knew);
 /* The callback of controller->rival_timer. */
-void rival_on_quiet(void *controller);
+void rival_on_quiet(void *user);

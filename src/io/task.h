@@ -17,7 +17,7 @@
 typedef struct Task Task;
 typedef void TaskBody(void *user);
 Task *task_start(TaskBody *body, void *user);
-void task_drop(Task **task);
+void task_drop(Task **handle);
 bool task_is_finished(const Task *task);
 /* Waits until the task has finished. The handle must not be dropped meanwhile. */
 MUST_USE Error *task_join(Task *task);
