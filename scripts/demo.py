@@ -125,9 +125,8 @@ def run(hold: bool) -> None:
             scene()
         if hold:
             heading("Still running: Ctrl-C stops everything")
-            say(
-                f"export KUBECONFIG={lab.kubeconfig}\nThe Git repository is {demo.repo.path}, and the logs are in {lab.dir}"
-            )
+            say(f"export KUBECONFIG={lab.kubeconfig}")
+            say(f"The Git repository is {demo.repo.path}, and the logs are in {lab.dir}")
             signal.pause()
     heading("Done, and everything is stopped. `make demo HOLD=1` keeps it up.")
 

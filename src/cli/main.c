@@ -1,17 +1,40 @@
 #include "cli/flags.h"
 
 /* Each is defined in the file of its subject. */
-#define COMMANDS(row)                                                                                  \
-    row(repo_server_command) row(askpass_command) row(plugin_run_command) row(cmp_server_command)      \
-        row(plugin_worker_command) row(job_install_command) row(job_agent_command) row(shards_command) \
-            row(health_test_command) row(jq_worker_command) row(render_command) row(jsonnet_worker_command)
-
-#define DECLARE(command) extern const Command command;
-#define LIST(command) &command,
-COMMANDS(DECLARE)
+extern const Command up_command;
+extern const Command controller_command;
+extern const Command repo_server_command;
+extern const Command cmp_server_command;
+extern const Command render_command;
+extern const Command plugin_run_command;
+extern const Command shards_command;
+extern const Command health_test_command;
+extern const Command askpass_command;
+extern const Command plugin_worker_command;
+extern const Command job_install_command;
+extern const Command job_agent_command;
+extern const Command jq_worker_command;
+extern const Command jsonnet_worker_command;
 
 int main(int argc, char **argv)
 {
-    static const Command *const commands[] = {COMMANDS(LIST) NULL};
+    /* In the order of --help. */
+    static const Command *const commands[] = {
+        &up_command,
+        &controller_command,
+        &repo_server_command,
+        &cmp_server_command,
+        &render_command,
+        &plugin_run_command,
+        &shards_command,
+        &health_test_command,
+        &askpass_command,
+        &plugin_worker_command,
+        &job_install_command,
+        &job_agent_command,
+        &jq_worker_command,
+        &jsonnet_worker_command,
+        NULL,
+    };
     return command_main(commands, NULL, argc, argv);
 }
