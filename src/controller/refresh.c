@@ -141,7 +141,7 @@ Error *refresh_app(Pass *pass, bool poll)
     TRY(compare_app(pass, &request, &comparison));
     if (within_grace(pass, comparison, demanded))
         return NULL;
-    Verdict verdict = verdict_of(pass, comparison);
+    Verdict verdict = verdict_reach(pass, comparison);
     TRY(publish_comparison(pass, comparison, verdict.resources));
     if (poll || demanded || !app_compared_destination(app) || revision_moved(app, &verdict) || trails_operation(app)) {
         doc_set_str(app, "status.reconciledAt", time_format(began_s).text);

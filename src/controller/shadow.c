@@ -42,7 +42,7 @@ static Error *find_differences(Pass *pass, Buf *out)
     TRY(compare_app(pass, &request, &comparison));
     if (comparison->transient || comparison->unreachable)
         queue_wake_in(pass->entry, WANT_POLL, RETRY_MS);
-    Verdict verdict = verdict_of(pass, comparison);
+    Verdict verdict = verdict_reach(pass, comparison);
     AUTO_FREE char *our_prunes = prunes_of(verdict.resources);
     AUTO_FREE char *their_prunes = prunes_of(doc_get(status, "resources"));
     add_difference(out, "sync", doc_str(verdict.sync, "status"), doc_str(status, "sync.status"));

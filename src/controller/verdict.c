@@ -106,7 +106,7 @@ static json_t *sync_of(const Pass *pass, const Comparison *comparison, const cha
     return sync;
 }
 
-Verdict verdict_of(Pass *pass, Comparison *comparison)
+Verdict verdict_reach(Pass *pass, Comparison *comparison)
 {
     Verdict verdict = {.resources = arena_json_take(&pass->arena, json_array()), .health = HEALTH_HEALTHY};
     bool out_of_sync = app_namespace_metadata_changed(pass->app), any = false, any_live = false;

@@ -12,6 +12,6 @@ typedef struct {
 } Verdict;
 
 /* A health check that fails adds a condition to the comparison. */
-Verdict verdict_of(Pass *pass, Comparison *comparison);
+Verdict verdict_reach(Pass *pass, Comparison *comparison);
 /* Whether this resource makes the Application OutOfSync. */
 bool verdict_counts(const Pass *pass, const Resource *resource);
