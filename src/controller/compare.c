@@ -99,7 +99,8 @@ static Error *add_target(Comparer *c, Str text)
     Arena *arena = &c->pass->arena;
     json_t *object = NULL;
     TRY(doc_parse(text, &object));
-    if (!json_is_object(arena_json_take(arena, object)))
+    arena_json_take(arena, object);
+    if (!json_is_object(object))
         return json_is_null(object) ? NULL : error_new(ERR_INVALID, "a manifest is not an object");
     TRY(place_in_namespace(c, object, resource_of(arena, object).key));
     LiveKey key = resource_of(arena, object).key;
