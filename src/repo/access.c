@@ -4,18 +4,11 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/doc.h"
 #include "base/fs.h"
 #include "repo/git.h"
 
-enum {
-    MAX_CA_SIZE = 4 << 20,
-    MAX_GIT_OUTPUT = 128 << 20,
-    MAX_MESSAGE = 2000,
-    FIRST_RETRY_MS = 250,
-    LAST_RETRY_MS = 5000
-};
+enum { MAX_CA_SIZE = 4 << 20, MAX_GIT_OUTPUT = 128 << 20, MAX_MESSAGE = 2000 };
 
 static const char CREDENTIAL_HELPER[] =
     "!f() { printf 'username=%s\\npassword=%s\\n' \"$FLOTILLA_GIT_USERNAME\" \"$FLOTILLA_GIT_PASSWORD\"; }; f";
@@ -332,12 +325,14 @@ static Error *run_remote_once(Remote *remote, const char *git_dir, const StrList
 Error *access_run_git(Remote *remote, const char *git_dir, const StrList *args, int64_t timeout_ms, Buf *output)
 {
     TRY(gitrepo_check_url(remote));
+    const ReposOptions *options = &remote->repos->options;
+    int64_t delay_ms = options->first_retry_ms;
     for (int attempt = 1;; attempt++) {
         AUTO(error_drop) Error *err = run_remote_once(remote, git_dir, args, timeout_ms, output);
-        if (attempt >= remote->repos->options.attempts ||
-            !(error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT)))
+        if (attempt >= options->attempts || !(error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT)))
             return MOVE(err);
-        TRY(task_sleep(backoff_ms((unsigned)attempt - 1, FIRST_RETRY_MS, LAST_RETRY_MS)));
+        TRY(task_sleep(delay_ms));
+        delay_ms = MIN(delay_ms * options->retry_factor, options->last_retry_ms);
     }
 }
 

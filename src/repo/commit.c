@@ -112,7 +112,7 @@ static Error *read_trees(void *user)
 {
     Loading *loading = user;
     TRY(commit_tree_open(loading->store, loading->id, loading->lfs, &loading->tree, &loading->snapshot));
-    return commit_tree_submodules(loading->tree, &loading->submodules);
+    return commit_tree_survey(loading->tree, &loading->submodules);
 }
 
 static Error *mount_submodules(Remote *remote, const Loading *loading, int depth)

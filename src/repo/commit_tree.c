@@ -7,7 +7,7 @@
 #include "repo/objects.h"
 #include "repo/storage.h"
 
-enum { MAX_LFS_POINTER = 1024, MAX_LINK_TARGET = 4095, MAX_FILE_SIZE = 1 << 30 };
+enum { MAX_LFS_POINTER = 1024, MAX_LINK_TARGET = 4095, MAX_ATTRIBUTES_SIZE = 4 << 20, MAX_FILE_SIZE = 1 << 30 };
 
 typedef struct {
     char *path;
@@ -16,8 +16,9 @@ typedef struct {
 
 struct CommitTree {
     ObjectStore *store;
-    git_oid root;
+    git_oid commit, root;
     bool lfs;
+    Digest attributes; /* of all .gitattributes, if any could make a checkout differ from the blobs; else empty */
     VEC(Mount) mounts;
 };
 
@@ -112,36 +113,54 @@ static char *lfs_file_of(const CommitTree *tree, Str bytes)
     return text_printf("%s/lfs/objects/%.2s/%.2s/%.*s", objects_dir(tree->store), id, id + 2, DIGITS, id);
 }
 
-/* Sets *lfs_file too if the blob only points to the contents. */
-static Error *load_file(CommitTree *top, const char *path, size_t max_size, git_odb_object **blob, char **lfs_file)
+/* A file's contents: the bytes, or if it is set the file at lfs_path. */
+typedef struct {
+    Str bytes;
+    char *lfs_path;
+    git_odb_object *blob;
+    Buf converted;
+} Contents;
+
+static void contents_drop(Contents *contents)
+{
+    free(contents->lfs_path);
+    objects_blob_drop(&contents->blob);
+    buf_drop(&contents->converted);
+}
+
+static Error *load_file(CommitTree *top, const char *path, size_t max_size, Contents *out)
 {
     Node node;
     TRY(find_node(top, path, &node));
-    size_t limit = node.tree->lfs ? MAX(max_size, MAX_LFS_POINTER) : max_size;
-    TRY(objects_blob(node.tree->store, &node.id, path, MIN(limit, MAX_FILE_SIZE), blob));
-    *lfs_file = lfs_file_of(node.tree, bytes_of(*blob));
-    if (!*lfs_file && bytes_of(*blob).len > max_size)
-        return error_new(ERR_TOO_LARGE, "%s: larger than %zu bytes", path, max_size);
-    return NULL;
+    const CommitTree *tree = node.tree;
+    size_t limit = tree->lfs ? MAX(max_size, MAX_LFS_POINTER) : max_size;
+    TRY(objects_blob(tree->store, &node.id, path, MIN(limit, MAX_FILE_SIZE), &out->blob));
+    out->bytes = bytes_of(out->blob);
+    out->lfs_path = lfs_file_of(tree, out->bytes);
+    if (out->lfs_path)
+        return fs_exists(out->lfs_path) ? NULL : objects_report_missing(tree->store, path);
+    if (tree->attributes.hex[0]) {
+        TRY(objects_convert(tree->store, &tree->commit, &node.id, node.inner_path, &out->converted));
+        out->bytes = buf_view(&out->converted);
+    }
+    return out->bytes.len > max_size ? error_new(ERR_TOO_LARGE, "%s: larger than %zu bytes", path, max_size) : NULL;
 }
 
 static Error *tree_read(void *storage, const char *path, size_t max_size, Buf *out)
 {
-    AUTO(objects_blob_drop) git_odb_object *blob = NULL;
-    AUTO_FREE char *lfs_file = NULL;
-    TRY(load_file(storage, path, max_size, &blob, &lfs_file));
-    if (lfs_file)
-        return storage_read_file(lfs_file, path, max_size, out);
-    buf_append(out, bytes_of(blob));
+    AUTO(contents_drop) Contents contents = {0};
+    TRY(load_file(storage, path, max_size, &contents));
+    if (contents.lfs_path)
+        return storage_read_file(contents.lfs_path, path, max_size, out);
+    buf_append(out, contents.bytes);
     return NULL;
 }
 
 static Error *tree_copy(void *storage, const char *path, int fd)
 {
-    AUTO(objects_blob_drop) git_odb_object *blob = NULL;
-    AUTO_FREE char *lfs_file = NULL;
-    TRY(load_file(storage, path, MAX_FILE_SIZE, &blob, &lfs_file));
-    return lfs_file ? storage_copy_file(lfs_file, path, fd) : fd_write_all(fd, bytes_of(blob));
+    AUTO(contents_drop) Contents contents = {0};
+    TRY(load_file(storage, path, MAX_FILE_SIZE, &contents));
+    return contents.lfs_path ? storage_copy_file(contents.lfs_path, path, fd) : fd_write_all(fd, contents.bytes);
 }
 
 static Error *tree_read_link(void *storage, const char *path, Buf *out)
@@ -157,6 +176,12 @@ static Error *tree_read_link(void *storage, const char *path, Buf *out)
     return NULL;
 }
 
+static void mix_into(ContentId *id, const char *path, const char *fact)
+{
+    AUTO_FREE char *all = text_printf("%s\n%s\n%s", id->text, fact, path);
+    snprintf(id->text, sizeof(id->text), "%s", sha256_of(str_of(all)).hex);
+}
+
 static Error *tree_content_id(void *storage, const char *path, ContentId *out)
 {
     Node node;
@@ -164,21 +189,18 @@ static Error *tree_content_id(void *storage, const char *path, ContentId *out)
     TRY(find_node(storage, path, &node));
     snprintf(out->text, sizeof(out->text), "%06o %s%s", (unsigned)node.mode, git_oid_tostr(hex, sizeof(hex), &node.id),
              node.tree->lfs ? " lfs" : "");
+    if (node.tree->attributes.hex[0])
+        mix_into(out, node.inner_path, node.tree->attributes.hex);
     /* The tree names a submodule's commit, but does not say whether its files are shown. */
-    for (size_t i = 0; i < node.tree->mounts.len; i++) {
-        const Mount *mount = &node.tree->mounts.items[i];
-        if (!path_within(node.inner_path, mount->path))
-            continue;
-        const CommitTree *inner = snapshot_storage(mount->snapshot);
-        AUTO_FREE char *both = text_printf("%s %s %zu", out->text, mount->path, inner->mounts.len);
-        snprintf(out->text, sizeof(out->text), "%s", sha256_of(str_of(both)).hex);
-    }
+    for (size_t i = 0; i < node.tree->mounts.len; i++)
+        if (path_within(node.inner_path, node.tree->mounts.items[i].path))
+            mix_into(out, node.tree->mounts.items[i].path, "mounted");
     return NULL;
 }
 
-/* A search for links and submodules that skips the trees known to hold neither. */
+/* A search for links, submodules and .gitattributes that skips the trees known to hold none. */
 typedef struct {
-    StrList *links, *submodules; /* either may be NULL */
+    StrList *links, *submodules, *attributes; /* each may be NULL */
     size_t count;
 } Search;
 
@@ -193,7 +215,8 @@ static Error *search_tree(Search *search, ObjectStore *store, const git_oid *id,
     for (size_t i = 0; i < git_tree_entrycount(tree); i++) {
         const git_tree_entry *entry = git_tree_entry_byindex(tree, i);
         git_filemode_t mode = git_tree_entry_filemode(entry);
-        if (kind_of(mode) == ENTRY_FILE)
+        bool is_file = kind_of(mode) == ENTRY_FILE;
+        if (is_file && !text_is(git_tree_entry_name(entry), ".gitattributes"))
             continue;
         AUTO_FREE char *path = path_join(dir, git_tree_entry_name(entry));
         TRY(snapshot_count_entry(&search->count, depth, path));
@@ -201,6 +224,8 @@ static Error *search_tree(Search *search, ObjectStore *store, const git_oid *id,
             TRY(search_tree(search, store, git_tree_entry_id(entry), path, depth + 1, &found_here));
         else
             found_here = true;
+        if (is_file && search->attributes)
+            strlist_add(search->attributes, path);
         if (mode == GIT_FILEMODE_LINK && search->links)
             strlist_add(search->links, path);
         if (mode == GIT_FILEMODE_COMMIT && search->submodules) {
@@ -238,10 +263,30 @@ static Error *tree_find_links(void *storage, const char *dir, StrList *out)
     return search_with_mounts(&(Search){.links = out}, storage, dir);
 }
 
-Error *commit_tree_submodules(CommitTree *tree, StrList *out)
+static Error *read_attributes(CommitTree *tree, const StrList *paths)
 {
+    AUTO(sha256_drop) Sha256 *hash = sha256_new();
+    bool converts = false;
+    for (size_t i = 0; i < paths->len; i++) {
+        AUTO(buf_drop) Buf text = {0};
+        TRY(tree_read(tree, paths->items[i], MAX_ATTRIBUTES_SIZE, &text));
+        sha256_add_field(hash, str_of(paths->items[i]));
+        sha256_add_field(hash, buf_view(&text));
+        converts |= str_contains(buf_view(&text), "eol=crlf") || str_contains(buf_view(&text), "ident") ||
+                    str_contains(buf_view(&text), "working-tree-encoding");
+    }
+    if (converts)
+        tree->attributes = sha256_finish(hash);
+    return NULL;
+}
+
+Error *commit_tree_survey(CommitTree *tree, StrList *submodules)
+{
+    AUTO(strlist_drop) StrList attributes = {0};
     bool found = false;
-    return search_tree(&(Search){.submodules = out}, tree->store, &tree->root, ".", 1, &found);
+    TRY(search_tree(&(Search){.submodules = submodules, .attributes = &attributes}, tree->store, &tree->root, ".", 1,
+                    &found));
+    return read_attributes(tree, &attributes);
 }
 
 static void tree_release(void *storage)
@@ -264,7 +309,7 @@ Error *commit_tree_open(ObjectStore *store, const char *id, bool lfs, CommitTree
     char hex[GIT_OID_HEXSZ + 1];
     TRY(objects_commit(store, id, &commit));
     *tree = NEW(CommitTree);
-    **tree = (CommitTree){objects_ref(store), *git_commit_tree_id(commit), lfs};
+    **tree = (CommitTree){objects_ref(store), *git_commit_id(commit), *git_commit_tree_id(commit), lfs};
     *snapshot = snapshot_new_take(&ops, *tree, git_oid_tostr(hex, sizeof(hex), git_commit_id(commit)), true);
     git_commit_free(commit);
     return NULL;

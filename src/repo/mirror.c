@@ -106,10 +106,14 @@ static Error *rebuild(Remote *remote)
     return open_store(remote);
 }
 
-static Error *run_fetch(Remote *remote, const StrList *args)
+/* If head is set, HEAD is that commit until the next fetch. */
+static Error *run_fetch(Remote *remote, const StrList *args, const char *head)
 {
     AUTO_FREE char *dir = text_dup(objects_dir(remote->mirror->store));
+    AUTO_FREE char *head_path = path_join(dir, "HEAD");
     TRY(pool_run(prepare, dir));
+    if (head)
+        TRY(fs_write_atomic(head_path, str_of(head), 0600));
     int64_t started_ms = clock_ms();
     Error *err = access_run_git(remote, dir, args, remote->repos->options.exec_timeout_ms, NULL);
     return remote_record(remote, REQUEST_FETCH, started_ms, err);
@@ -125,13 +129,13 @@ static Error *fetch(Remote *remote, const char *id)
     if (id) {
         strlist_add(&args, "origin");
         strlist_addf(&args, "+%s:refs/flotilla/last", id);
-        return run_fetch(remote, &args);
+        return run_fetch(remote, &args, NULL);
     }
     AUTO(strlist_drop)
     StrList all = strlist_of("--prune", "origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*");
     strlist_extend(&args, &all);
     int64_t started_ms = clock_ms();
-    TRY(run_fetch(remote, &args));
+    TRY(run_fetch(remote, &args, NULL));
     remote->mirror->fetched_ms = started_ms;
     return NULL;
 }
@@ -254,5 +258,6 @@ Error *mirror_fetch_lfs(Remote *remote, const char *commit)
     AUTO(gate_release) Gate *turn = NULL;
     TRY(take_turn(remote, &turn));
     AUTO(strlist_drop) StrList args = strlist_of("lfs", "fetch", "origin", commit);
-    return error_wrap(run_fetch(remote, &args), "failed to fetch LFS files");
+    /* git-lfs looks for .lfsconfig in HEAD. */
+    return error_wrap(run_fetch(remote, &args, commit), "failed to fetch LFS files");
 }

@@ -1,12 +1,10 @@
 #include "repo/objects.h"
 
 #include <git2.h>
-#include <git2/sys/repository.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "base/fs.h"
 #include "base/map.h"
 
 enum { MAX_PLAIN_TREES = 20000 };
@@ -17,14 +15,17 @@ struct ObjectStore {
     git_repository *repository;
     atomic_size_t holders;
     atomic_bool is_damaged;
-    pthread_mutex_t lock; /* of plain_trees */
-    Map plain_trees;      /* ids of trees with no link or submodule at any depth */
+    pthread_mutex_t lock; /* of plain_trees, and of libgit2's cache of attributes */
+    Map plain_trees;      /* by id */
 };
 
 /* The defaults would let libgit2 keep hundreds of megabytes. */
 static void start_library(void)
 {
     git_libgit2_init();
+    /* A commit's files must not depend on this machine's core.autocrlf or attributes. */
+    for (int level = GIT_CONFIG_LEVEL_SYSTEM; level <= GIT_CONFIG_LEVEL_GLOBAL; level++)
+        git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, level, "");
     git_libgit2_opts(GIT_OPT_SET_CACHE_MAX_SIZE, (ssize_t)MIB);
     git_libgit2_opts(GIT_OPT_SET_CACHE_OBJECT_LIMIT, GIT_OBJECT_TREE, 512 * KIB);
     git_libgit2_opts(GIT_OPT_SET_MWINDOW_SIZE, 256 * KIB);
@@ -51,8 +52,8 @@ Error *objects_open(const char *git_dir, ObjectStore **out)
     pthread_once(&once, start_library);
     AUTO(objects_drop) ObjectStore *store = NEW(ObjectStore);
     *store = (ObjectStore){text_dup(git_dir), .holders = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
-    AUTO_FREE char *dir = path_join(git_dir, "objects");
-    if (git_odb_open(&store->odb, dir) < 0 || git_repository_wrap_odb(&store->repository, store->odb) < 0)
+    if (git_repository_open_bare(&store->repository, git_dir) < 0 ||
+        git_repository_odb(&store->odb, store->repository) < 0)
         return damaged(store, "opening");
     *out = MOVE(store);
     return NULL;
@@ -84,6 +85,13 @@ const char *objects_dir(const ObjectStore *store)
 bool objects_are_damaged(const ObjectStore *store)
 {
     return store->is_damaged;
+}
+
+Error *objects_report_missing(ObjectStore *store, const char *shown)
+{
+    store->is_damaged = true;
+    return error_new(ERR_UNAVAILABLE, "%s: its LFS file is missing from the Git mirror, and will be fetched again",
+                     shown);
 }
 
 bool objects_have(ObjectStore *store, const char *id)
@@ -141,6 +149,36 @@ Error *objects_blob(ObjectStore *store, const git_oid *id, const char *shown, si
 void objects_blob_drop(git_odb_object **blob)
 {
     git_odb_object_free(MOVE(*blob));
+}
+
+static Error *convert(ObjectStore *store, const git_oid *commit, const git_oid *id, const char *path, Buf *out)
+{
+    git_attr_options lookup = {GIT_ATTR_OPTIONS_VERSION, GIT_ATTR_CHECK_NO_SYSTEM | GIT_ATTR_CHECK_INCLUDE_COMMIT,
+                               .attr_commit_id = *commit};
+    git_blob_filter_options filters = {GIT_BLOB_FILTER_OPTIONS_VERSION, GIT_BLOB_FILTER_ATTRIBUTES_FROM_COMMIT,
+                                       .attr_commit_id = *commit};
+    const char *encoding = NULL;
+    git_blob *blob = NULL;
+    git_buf converted = {0};
+    int status = git_attr_get_ext(&encoding, store->repository, &lookup, path, "working-tree-encoding");
+    if (status == 0 && git_attr_value(encoding) == GIT_ATTR_VALUE_STRING && strcasecmp(encoding, "UTF-8") != 0)
+        return error_new(ERR_FAILED, "%s: working-tree-encoding in .gitattributes is not supported", path);
+    if (status == 0)
+        status = git_blob_lookup(&blob, store->repository, id);
+    if (status == 0)
+        status = git_blob_filter(&converted, blob, path, &filters);
+    buf_append(out, (Str){converted.ptr, converted.size});
+    git_buf_dispose(&converted);
+    git_blob_free(blob);
+    return status < 0 ? error_new(ERR_FAILED, "%s: applying .gitattributes: %s", path, library_message()) : NULL;
+}
+
+Error *objects_convert(ObjectStore *store, const git_oid *commit, const git_oid *blob, const char *path, Buf *out)
+{
+    pthread_mutex_lock(&store->lock);
+    Error *err = convert(store, commit, blob, path, out);
+    pthread_mutex_unlock(&store->lock);
+    return err;
 }
 
 bool objects_tree_is_plain(ObjectStore *store, const git_oid *id)

@@ -10,10 +10,12 @@
 typedef struct ObjectStore ObjectStore;
 MUST_USE Error *objects_open(const char *git_dir, ObjectStore **out);
 ObjectStore *objects_ref(ObjectStore *store);
-void objects_drop(ObjectStore **store);
+void objects_drop(ObjectStore **slot);
 const char *objects_dir(const ObjectStore *store);
 /* Whether an object that had to be there could not be read. */
 bool objects_are_damaged(const ObjectStore *store);
+/* For an LFS file that had to be there: marks the store as damaged. */
+ERROR_RESULT Error *objects_report_missing(ObjectStore *store, const char *shown);
 /* id is full or shortened. */
 bool objects_have(ObjectStore *store, const char *id);
 /* The commit that id is, or that the tag id points to. The caller frees it with git_commit_free. */
@@ -24,7 +26,10 @@ void objects_tree_drop(git_tree **tree);
 MUST_USE Error *objects_blob(ObjectStore *store, const git_oid *id, const char *shown, size_t max_size,
                              git_odb_object **out);
 void objects_blob_drop(git_odb_object **blob);
-/* A bounded memory of trees that hold no link or submodule at any depth. */
+/* Appends a blob as a checkout would write it at that path, by the commit's .gitattributes. */
+MUST_USE Error *objects_convert(ObjectStore *store, const git_oid *commit, const git_oid *blob, const char *path,
+                                Buf *out);
+/* A bounded memory of trees that hold no link, submodule or .gitattributes at any depth. */
 bool objects_tree_is_plain(ObjectStore *store, const git_oid *id);
 void objects_note_plain_tree(ObjectStore *store, const git_oid *id);
 
@@ -32,8 +37,9 @@ void objects_note_plain_tree(ObjectStore *store, const git_oid *id);
 typedef struct CommitTree CommitTree;
 /* *snapshot owns *tree. With lfs, a pointer file reads as the file that it stands for. */
 MUST_USE Error *commit_tree_open(ObjectStore *store, const char *id, bool lfs, CommitTree **tree, Snapshot **snapshot);
-/* Appends each submodule's path and then its commit id. Reads every tree that the store has not seen before. */
-MUST_USE Error *commit_tree_submodules(CommitTree *tree, StrList *out);
+/* Call this first. It reads every tree that the store has not seen before, takes note of .gitattributes, and appends
+ * each submodule's path and then its commit id. */
+MUST_USE Error *commit_tree_survey(CommitTree *tree, StrList *submodules);
 /* Only before the snapshot is shared. submodule comes from commit_tree_open. */
 void commit_tree_mount(CommitTree *tree, const char *path, Snapshot *submodule);
 /* For a snapshot from commit_tree_open: whether its store, or a submodule's, is damaged. */

@@ -36,7 +36,7 @@ typedef struct {
 
 /* is_helm admits a URL without a scheme. Refuses credentials that are not supported. */
 MUST_USE Error *remote_hold(Repos *repos, const json_t *repository, bool is_helm, Remote **out);
-void remote_release(Remote **remote);
+void remote_release(Remote **slot);
 
 /* A kind of answer that takes a remote call. */
 typedef struct {

@@ -11,20 +11,21 @@
 #include "repo/snapshot.h"
 
 typedef struct {
-    const char *cache_dir;       /* we keep to its subdirectory repos-N, the first that no other process holds */
-    int64_t revision_ttl_ms;     /* how long lists of refs, tags and chart versions are reused */
-    int64_t exec_timeout_ms;     /* of a fetch or a download */
-    int64_t request_timeout_ms;  /* of listing refs or tags */
-    int attempts;                /* at listing refs and fetching */
-    size_t ls_remote_limit;      /* listings of refs at once; 0: no limit */
-    bool submodules;             /* fetch them, and show their files */
-    uint64_t max_chart_size;     /* unpacked; 0: no limit, and so for the next two */
-    uint64_t max_artifact_size;  /* of an oci:// source, unpacked */
-    uint64_t max_index_size;     /* of a Helm repository's index.yaml */
-    const char *oci_layer_types; /* comma-separated media types */
-    const char *ssh_dir;         /* holds ssh_known_hosts */
-    const char *tls_dir;         /* holds a PEM file for each host with a private CA */
-    const char *gpg_dir;         /* holds public keys, each named by its key id */
+    const char *cache_dir;      /* we keep to its subdirectory repos-N, the first that no other process holds */
+    int64_t revision_ttl_ms;    /* how long lists of refs, tags and chart versions are reused */
+    int64_t exec_timeout_ms;    /* of a fetch or a download */
+    int64_t request_timeout_ms; /* of listing refs or tags */
+    int attempts;               /* at listing refs and fetching */
+    int64_t first_retry_ms, retry_factor, last_retry_ms; /* the pause between attempts, its growth and its cap */
+    size_t ls_remote_limit;                              /* listings of refs at once; 0: no limit */
+    bool submodules;                                     /* fetch them, and show their files */
+    uint64_t max_chart_size;                             /* unpacked; 0: no limit, and so for the next two */
+    uint64_t max_artifact_size;                          /* of an oci:// source, unpacked */
+    uint64_t max_index_size;                             /* of a Helm repository's index.yaml */
+    const char *oci_layer_types;                         /* comma-separated media types */
+    const char *ssh_dir;                                 /* holds ssh_known_hosts */
+    const char *tls_dir;                                 /* holds a PEM file for each host with a private CA */
+    const char *gpg_dir;                                 /* holds public keys, each named by its key id */
 } ReposOptions;
 
 /* Argo CD's defaults, as changed by ARGOCD_EXEC_TIMEOUT, ARGOCD_GIT_* and ARGOCD_{SSH,TLS,GPG}_DATA_PATH. The caller
@@ -35,7 +36,7 @@ typedef struct Repos Repos;
 /* The options are copied. */
 MUST_USE Error *repos_new(const ReposOptions *options, Repos **out);
 /* After its callers' tasks have ended and their snapshots are dropped. */
-void repos_drop(Repos **repos);
+void repos_drop(Repos **slot);
 
 /* Called, and must not wait, when a listing shows that a Git repository's refs differ from the listing before. url is
  * as the caller wrote it. The new refs are in the cache by then, so other Applications need no fresh call. */

@@ -52,7 +52,7 @@ static void split_authority(Str authority, Url *url)
     url->port = colon ? str_dup((Str){colon + 1, (size_t)(end - colon - 1)}) : text_dup("");
 }
 
-static Error *split(const char *text, Url *url)
+static bool split(const char *text, Url *url)
 {
     size_t head = strcspn(text, ":/");
     if (text[0] == '/') {
@@ -71,9 +71,9 @@ static Error *split(const char *text, Url *url)
         url->path = text_dup(text + head + 1);
         url->bare = text_dup(text);
     } else {
-        return error_new(ERR_INVALID, "not a URL: expected scheme://host/path or user@host:path");
+        return false;
     }
-    return NULL;
+    return true;
 }
 
 Error *url_parse(const char *text, Url *out)
@@ -86,7 +86,8 @@ Error *url_parse(const char *text, Url *out)
             return error_new(ERR_INVALID, "the URL holds a control character");
 
     AUTO(url_drop) Url url = {0};
-    TRY(split(trimmed, &url));
+    if (!split(trimmed, &url))
+        return error_new(ERR_INVALID, "not a URL: expected scheme://host/path or user@host:path");
     for (char *c = url.scheme; *c; c++)
         *c = (char)tolower((unsigned char)*c);
     bool is_ssh = text_is(url.scheme, "ssh");
