@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from lab import SHARED, Lab, Plane, Workbench
+from lab.sources import Authority, Driver, WebServer
 
 HELD_PLANE = os.environ.get("FLOTILLA_TEST_PLANE")
 FAILED = pytest.StashKey[bool]()
@@ -67,3 +68,23 @@ def other_lab(plane, request):
 @pytest.fixture
 def workbench(request):
     yield from lend(Workbench(), request)
+
+
+@pytest.fixture
+def driver(workbench):
+    """src/repo on its own: see lab/sources.py."""
+    return Driver(workbench)
+
+
+@pytest.fixture
+def authority(workbench):
+    return Authority(workbench)
+
+
+@pytest.fixture
+def serve():
+    """Starts a WebServer that ends with the test."""
+    servers = []
+    yield lambda *args, **options: servers.append(WebServer(*args, **options)) or servers[-1]
+    for server in servers:
+        server.close()
