@@ -185,6 +185,21 @@ static Error *on_event(Reader *reader, const yaml_event_t *event)
     }
 }
 
+/* Names the usual causes that are hard to see, if the faulty line or the one before it has one. */
+static const char *hint_for(Str text, size_t faulty)
+{
+    Str line;
+    for (size_t number = 1; number <= faulty && str_next(&text, '\n', &line); number++) {
+        if (number == faulty && str_starts(line, "```"))
+            return "; remove the Markdown fence";
+        if (number == faulty && (str_starts(line, "\t") || str_contains(line, " \t")))
+            return "; indent with spaces, not tabs";
+        if (number + 1 >= faulty && str_contains(line, "\xC2\xA0"))
+            return "; look for a no-break space (U+00A0) on this line or the one before";
+    }
+    return "";
+}
+
 static Error *syntax_error(const yaml_parser_t *parser, Str text)
 {
     const char *problem = parser->problem ? parser->problem : "malformed YAML";
@@ -193,12 +208,11 @@ static Error *syntax_error(const yaml_parser_t *parser, Str text)
         return error_new(ERR_INVALID, "line %zu: %s; save the file as UTF-8 text", count_lines(before) + 1, problem);
     }
     size_t line = parser->problem_mark.line + 1;
-    if (strstr(problem, "cannot start any token") && memchr(text.ptr, '\t', text.len))
-        problem = "found a character that cannot start any token, such as a tab in the indentation";
+    const char *hint = hint_for(text, line);
     if (parser->context && parser->context_mark.line + 1 != line)
-        return error_new(ERR_INVALID, "line %zu: %s (%s that starts at line %zu)", line, problem, parser->context,
-                         parser->context_mark.line + 1);
-    return error_new(ERR_INVALID, "line %zu: %s", line, problem);
+        return error_new(ERR_INVALID, "line %zu: %s (%s that starts at line %zu)%s", line, problem, parser->context,
+                         parser->context_mark.line + 1, hint);
+    return error_new(ERR_INVALID, "line %zu: %s%s", line, problem, hint);
 }
 
 static Error *read_events(Reader *reader, yaml_parser_t *parser, Str text, YamlVisit *visit, void *user)

@@ -74,6 +74,12 @@ def test_files_read_the_same_however_they_were_saved(tree):
     assert tree.render() == [yaml.safe_load(PLAIN)] * len(forms)
 
 
+def test_an_empty_result_says_which_files_count(tree):
+    tree.write({"app/A.YAML": PLAIN})
+    done = tree.run("-o", "json")
+    assert (json.loads(done.stdout), "in lower case" in done.stderr) == ([], True)
+
+
 def test_objects_are_marked_for_a_named_application(tree):
     tree.write({"app/a.yaml": PLAIN})
     marks = tree.render("--app-name", "shop", "-n", "prod")[0]["metadata"]["annotations"]

@@ -90,7 +90,9 @@ static void errors_name_the_line(void **state)
     (void)state;
     static const char *const cases[][2] = {
         {"a: 1\nb: c: d\n", "line 2: mapping values"},
-        {"a:\n\tb: 1\n", "line 2: found a character that cannot start any token, such as a tab"},
+        {"a:\n\tb: 1\n", "line 2: found character that cannot start any token; indent with spaces"},
+        {"```yaml\na: 1\n```\n", "line 1: found character that cannot start any token; remove the Markdown fence"},
+        {"k:\xC2\xA0v\nl: w\n", "line 2: mapping values are not allowed in this context; look for a no-break space"},
         {"a: 1\nb: *x\n", "line 2: alias *x"},
         {"a: &x [*x]\n", "line 1: alias *x"},
         {"a: 1\nb: caf\xE9 x\n", "line 2: invalid trailing UTF-8"},
