@@ -235,7 +235,7 @@ static Error *run_render(void *parsed, const StrList *operands)
     settings.inherit_env = true;
     AUTO(plugin_host_drop) PluginHost *plugins = NULL;
     if (*options->plugin_dir) {
-        TRY(plugin_host_new(&(PluginHostOptions){0}, &plugins));
+        TRY(plugin_host_new(&(PluginHostOptions){.is_one_off = true}, &plugins));
         TRY(plugin_host_load_dir(plugins, options->plugin_dir));
         settings.plugins = plugin_host_provider(plugins);
     }

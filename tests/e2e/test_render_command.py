@@ -220,3 +220,10 @@ def test_jsonnet_is_stopped_at_its_limits(tree):
     assert "main.jsonnet" in tree.error(env={"ARGOCD_EXEC_TIMEOUT": "1s"})
     tree.write({"app/main.jsonnet": "local f(s, n) = if n == 0 then s else f(s + s, n - 1); f('x', 40)"})
     assert "at most 1024 MiB" in tree.error()
+
+
+def test_a_plugin_from_a_directory_renders(tree):
+    spec = {"discover": {"fileName": "*.txt"}, "generate": {"command": ["cat", "input.txt"]}}
+    plugin = {"kind": "ConfigManagementPlugin", "metadata": {"name": "p"}, "spec": spec}
+    tree.write({"app/input.txt": PLAIN, "plugins/p.json": json.dumps(plugin)})
+    assert tree.render("--plugin-dir", tree.root / "plugins") == [yaml.safe_load(PLAIN)]

@@ -5,7 +5,8 @@ import json
 import pytest
 from render_client import chart, names_of, start_fixture  # noqa: F401
 
-from lab import config_map, wait_for
+from lab import FLOTILLA, config_map, wait_for
+from lab.grpc import GrpcError, call
 
 NAMED = {"plugin": {"name": "p"}}
 REPORT = """import json, os, pathlib
@@ -109,7 +110,7 @@ def test_a_slow_plugin_keeps_to_the_limit_and_delays_nothing_else(workbench, plu
     assert renderer.render(repo, "helm")["waited"] == "tool"
     assert "waited" not in renderer.render(repo, "plain", {"directory": {}})
     plugin.release()
-    assert [renderer.receive(call)["waited"] for call in calls] == ["plugin"] * 3
+    assert [renderer.receive(sent)["waited"] for sent in calls] == ["plugin"] * 3
     assert plugin.lines() == ["+a a", "-a", "+c c", "-c", "+b b", "-b"]
 
 
@@ -129,7 +130,7 @@ def test_a_render_outlives_its_caller_and_a_queued_one_gives_way(workbench, plug
     wait_for("both of b's discoveries", lambda: renderer.metric("flotilla_render_discoveries_total") == 3)
     give_up("b", new)
     plugin.release()
-    assert [names_of(renderer.receive(call)["objects"]) for call in (*joined, later)] == [["a"], ["a"], ["new"]]
+    assert [names_of(renderer.receive(sent)["objects"]) for sent in (*joined, later)] == [["a"], ["a"], ["new"]]
     assert plugin.lines() == ["+a a", "-a", "+b new", "-b"]
 
 
@@ -154,3 +155,17 @@ def test_an_edited_plugin_renders_again_after_a_restart(workbench, plugin):
         answer = renderer.render(repo, "a", NAMED)
         assert (answer["cached"], names_of(answer["objects"])) == (cached, [name])
         renderer.close()
+
+
+def test_a_source_does_not_turn_plain_while_its_sidecar_is_away(workbench):
+    repo = workbench.repo()
+    repo.commit({"app/marker": ""})
+    spec = {"discover": {"fileName": "marker"}, "generate": {"command": ["echo", config_map("a")]}}
+    sidecar = workbench.cmp_server(FLOTILLA, "p", spec)
+    workbench.repo_server(FLOTILLA)
+    request = {"repo": {"repo": repo.url}, "source": {"repoURL": repo.url, "path": "app"}, "appName": "app"}
+    assert call(workbench, "GenerateManifest", request)["sourceType"] == "Plugin"
+    sidecar.stop()
+    with pytest.raises(GrpcError, match="the plugin p, which rendered this source, is not there"):
+        call(workbench, "GenerateManifest", request)
+    assert call(workbench, "GenerateManifest", request | {"noCache": True})["sourceType"] == "Directory"

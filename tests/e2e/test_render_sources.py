@@ -1,39 +1,32 @@
 """Several sources, chart repositories, and the details that argocd-server shows."""
 
-import base64
-import functools
-import http.server
-
 import pytest
 from render_client import chart, names_of, start_fixture, values_of  # noqa: F401
 
-from lab import config_map, deployment, in_background
-
-LOGIN = {"username": "reader", "password": "only-for-tests"}
-
-
-class PrivateFiles(http.server.SimpleHTTPRequestHandler):
-    def do_GET(self):
-        if self.headers["Authorization"] == "Basic " + base64.b64encode(":".join(LOGIN.values()).encode()).decode():
-            super().do_GET()
-        else:
-            self.send_error(401)
-
-    def log_message(self, *_):
-        pass
+from lab import config_map, deployment
+from lab.sources import IMAGE_LAYER, LOGIN, PASSWORD, UNAUTHORIZED, USER, Registry, basic, tarball
 
 
 @pytest.fixture
-def charts(workbench, start):
-    """The URL of a private Helm repository that has lib 1.0.0."""
-    source, served = workbench.repo("chart"), workbench.dir / "served"
-    source.commit(chart("lib", "lib", values="from: chart"))
-    workbench.run("helm", "package", source.path / "lib", "-d", served)
-    workbench.run("helm", "repo", "index", served)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(PrivateFiles, directory=served)) as server:
-        in_background(server.serve_forever, 0.02)
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+def package(workbench, start):
+    """The chart lib 1.0.0, packed."""
+    (workbench.dir / "served").mkdir()
+    path = workbench.dir / "served/lib-1.0.0.tgz"
+    path.write_bytes(tarball(chart("lib", "lib", values="from: chart")))
+    return path
+
+
+@pytest.fixture
+def charts(workbench, package, serve, authority):
+    """The URL of a private Helm repository, with a private CA, that has the package."""
+    workbench.run("helm", "repo", "index", package.parent)
+    authority.trust()
+
+    def handle(request):
+        allowed = request.authorization == basic()
+        return (200, {}, (package.parent / request.path.lstrip("/")).read_bytes()) if allowed else UNAUTHORIZED
+
+    return serve(handle, authority).url
 
 
 def test_a_chart_takes_values_from_a_referenced_repository(workbench, start, charts):
@@ -88,6 +81,23 @@ def test_private_dependencies_serve_only_callers_with_credentials(workbench, sta
     repo.commit({"README.md": ""})
     assert renderer.render(repo, "pinned", **by_template)["cached"]
     assert not renderer.render(repo, "floating", **by_name)["cached"]
+
+
+def test_a_registry_serves_dependencies_and_sources(workbench, start, package):
+    registry, repo, renderer = Registry(workbench), workbench.repo(), start()
+    url, login = f"oci://{registry.host}/team", LOGIN | {"insecureOCIForceHttp": True}
+    workbench.run("helm", "push", package, url, "--plain-http", "--username", USER, "--password", PASSWORD)
+    repo.commit(chart("app", dependencies=[{"name": "lib", "version": "1.0.0", "repository": url}]))
+    known = [{"repo": registry.host, "enableOCI": True} | login]
+    assert names_of(renderer.render(repo, "app", repos=known)["objects"]) == ["app-lib", "app-echo"]
+
+    digest = registry.push("team/plain", "v1", (IMAGE_LAYER, tarball({"prod/a.yaml": config_map("a")})))
+    for name, path, revision, names in (("plain", "prod", "v1", ["a"]), ("lib", ".", "1.x", ["shop-lib"])):
+        source = {"repoURL": f"{url}/{name}", "path": path, "targetRevision": revision}
+        request = {"repo": {"repo": source["repoURL"]} | login, "source": source, "app_name": "shop"}
+        first, second = (renderer.receive(renderer.send_raw(request)) for _ in range(2))
+        assert (names_of(first["objects"]), second["cached"]) == (names, True), first
+        assert (first["revision"] == digest) == (name == "plain")
 
 
 def test_a_missing_path_or_a_link_out_of_the_repository_is_an_error(workbench, start):
