@@ -260,8 +260,10 @@ static Error *run_render(void *parsed, const StrList *operands)
     AUTO(render_result_drop) RenderResult *result = NULL;
     TRY(render_directory(renderer, options, &request, source, dir, &result));
     if (result->count == 0 && result->source_type == SOURCE_DIRECTORY)
-        log_warn("%s has no manifests: only names that end in .yaml, .yml, .json or .jsonnet, in lower case, are read, and "
-                 "subdirectories need --recurse", operands->items[0]);
+        log_warn(
+            "%s has no manifests: only names that end in .yaml, .yml, .json or .jsonnet, in lower case, are read, and "
+            "subdirectories need --recurse",
+            operands->items[0]);
     return print_manifests(result, text_is(options->output, "json"));
 }
 

@@ -54,7 +54,8 @@ static Error *select_files(Plan *plan, const char *dir, size_t depth, json_t *fi
 static Error *add_json(Manifests *out, Str text)
 {
     json_auto_t *document = NULL;
-    TRY(error_wrap(doc_parse(text, &document), "expected one object in strict JSON, without comments or trailing commas"));
+    TRY(error_wrap(doc_parse(text, &document),
+                   "expected one object in strict JSON, without comments or trailing commas"));
     /* The stream reader applies the limits, and Kubernetes' view of numbers. */
     return json_is_object(document) ? manifests_add_stream(out, text) : manifests_add(out, document);
 }

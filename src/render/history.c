@@ -2,28 +2,18 @@
 
 #include <stdlib.h>
 
-#include "base/doc.h"
-#include "base/fs.h"
 #include "model/repository.h"
 
 enum { MAX_ENTRIES = 50000, KEY_LENGTH = 24 };
 
 typedef struct {
     uint64_t recipe;
-    char *plugin;
     char revision[];
 } Entry;
 
-static void free_entry(void *entry)
-{
-    if (entry)
-        free(((Entry *)entry)->plugin);
-    free(entry);
-}
-
 void history_drop(RenderHistory *history)
 {
-    map_clear(&history->by_owner, free_entry);
+    map_clear(&history->by_owner, free);
 }
 
 static const Entry *find(const RenderHistory *history, const Digest *owner)
@@ -37,7 +27,6 @@ RenderMemo memo_of_plan(const Plan *plan)
                        .revision = text_dup(plan->revision),
                        .snapshot = snapshot_ref(plan->snapshot),
                        .keyed_by_commit = plan->keyed_by_commit};
-    text_set(&memo.plugin, json_string_value(doc_get(plan->recipe, "plugin")));
     strlist_extend(&memo.inputs, &plan->trees.items[0].paths);
     return memo;
 }
@@ -45,7 +34,6 @@ RenderMemo memo_of_plan(const Plan *plan)
 void memo_drop(RenderMemo *memo)
 {
     free(MOVE(memo->revision));
-    free(MOVE(memo->plugin));
     snapshot_drop(&memo->snapshot);
     strlist_drop(&memo->inputs);
 }
@@ -90,24 +78,16 @@ char *history_explain(const RenderHistory *history, const Digest *owner, const R
                                 : "its parameters, its list of files, its tool or the cluster's APIs changed");
 }
 
-void history_record(RenderHistory *history, const Digest *owner, RenderMemo *memo)
+void history_record(RenderHistory *history, const Digest *owner, const RenderMemo *memo)
 {
     size_t size = strlen(memo->revision) + 1;
     Entry *entry = mem_new(1, sizeof *entry + size);
     entry->recipe = memo->recipe;
-    entry->plugin = MOVE(memo->plugin);
     memcpy(entry->revision, memo->revision, size);
-    memo_drop(memo);
     Digest key = *owner;
     key.hex[KEY_LENGTH] = '\0';
-    free_entry(map_put(&history->by_owner, key.hex, entry));
+    free(map_put(&history->by_owner, key.hex, entry));
     MapIter oldest = map_iter(&history->by_owner);
     if (map_count(&history->by_owner) > MAX_ENTRIES && map_next(&oldest))
-        free_entry(map_remove(&history->by_owner, oldest.key));
-}
-
-const char *history_plugin(const RenderHistory *history, const Digest *owner)
-{
-    const Entry *last = find(history, owner);
-    return last ? last->plugin : NULL;
+        free(map_remove(&history->by_owner, oldest.key));
 }

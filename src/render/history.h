@@ -14,8 +14,6 @@ void history_drop(RenderHistory *history);
 typedef struct {
     uint64_t recipe;
     char *revision;
-    char *plugin; /* NULL for other types */
-    /* Only until history_record. */
     Snapshot *snapshot;
     StrList inputs;
     bool keyed_by_commit;
@@ -26,7 +24,4 @@ void memo_drop(RenderMemo *memo);
 /* Why the memo's plan was not in the cache. Released with free(). Waits. */
 char *history_explain(const RenderHistory *history, const Digest *owner, const RenderMemo *memo, Repos *repos,
                       const json_t *repo);
-/* Empties the memo. */
-void history_record(RenderHistory *history, const Digest *owner, RenderMemo *memo);
-/* The plugin that last rendered the source, or NULL. */
-const char *history_plugin(const RenderHistory *history, const Digest *owner);
+void history_record(RenderHistory *history, const Digest *owner, const RenderMemo *memo);

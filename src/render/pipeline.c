@@ -54,13 +54,6 @@ Error *pipeline_discover(Renderer *renderer, Plan *plan, const char *name, const
     *found = NULL;
     if (plugins)
         TRY(error_wrap(plugins->list(plugins->self, &names), "listing plugins"));
-    /* While a sidecar restarts, its sources would pass for plain directories, and their objects be pruned. */
-    Digest owner = owner_of(plan->request);
-    const char *last = history_plugin(&renderer->history, &owner);
-    if (!*name && last && !doc_array_has(names, last) && !plan->fresh)
-        return error_new(
-            ERR_UNAVAILABLE,
-            "the plugin %s, which rendered this source, is not there; if it is gone for good, do a hard refresh", last);
     if (*name ? !doc_array_has(names, name) : json_array_size(names) == 0)
         return NULL;
     Plan *discovery = plan_sibling(plan);

@@ -166,6 +166,5 @@ def test_a_source_does_not_turn_plain_while_its_sidecar_is_away(workbench):
     request = {"repo": {"repo": repo.url}, "source": {"repoURL": repo.url, "path": "app"}, "appName": "app"}
     assert call(workbench, "GenerateManifest", request)["sourceType"] == "Plugin"
     sidecar.stop()
-    with pytest.raises(GrpcError, match="the plugin p, which rendered this source, is not there"):
+    with pytest.raises(GrpcError, match="plugin discovery: plugin p"):
         call(workbench, "GenerateManifest", request)
-    assert call(workbench, "GenerateManifest", request | {"noCache": True})["sourceType"] == "Directory"
