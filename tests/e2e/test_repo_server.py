@@ -1,5 +1,6 @@
 """RepoServerService: the same answers as Argo CD's repo-server, and bad calls that fail alone."""
 
+import contextlib
 import json
 import socket
 import ssl
@@ -9,6 +10,7 @@ import pytest
 
 from lab import ARGOCD, FLOTILLA, Workbench, config_map, deployment, free_port, wait_for
 from lab.grpc import GrpcError, call, tgz, upload
+from lab.sources import LOGIN, WebServer, basic, git_backend
 from lab.process import http_get
 
 CHART = {
@@ -245,3 +247,43 @@ def test_what_cannot_be_honoured_is_refused_by_name(workbench, flags, text):
     done = workbench.flotilla("repo-server", *local, "--metrics-port", free_port(), *flags, check=False)
     assert done.returncode == 2
     assert text in done.stderr
+
+
+def test_what_credentials_fetched_serves_nobody_else(both):
+    stock, ours, repo = both
+    with contextlib.closing(WebServer(git_backend(stock, basic()))) as host:
+        url = f"{host.url}/repo"
+        request = render(repo, "plain", repoURL=url) | {"revision": repo.first}
+        assert call(ours, "GenerateManifest", request | {"repo": {"repo": url} | LOGIN})["manifests"]
+        for login in ({}, LOGIN | {"password": "wrong-guess"}):
+            at = {"repo": {"repo": url} | login}
+            for method, message in (
+                ("GenerateManifest", request),
+                ("GetAppDetails", {"source": request["source"]}),
+                ("GetGitFiles", {"revision": repo.first}),
+                ("GetRevisionMetadata", {"revision": repo.first}),
+            ):
+                with pytest.raises(GrpcError, match="(?i)username|authentication") as refusal:
+                    call(ours, method, message | at)
+                assert "wrong-guess" not in refusal.value.message
+    assert LOGIN["password"] not in ours.server.output()
+
+
+def test_chart_answers_equal_argocds(both):
+    stock, ours, _ = both
+    files = {"/demo-1.2.3.tgz": tgz({name.replace("chart/", "demo/"): text for name, text in CHART.items()})}
+    entry = {"apiVersion": "v2", "name": "demo", "version": "1.2.3", "urls": ["demo-1.2.3.tgz"]}
+    files["/index.yaml"] = json.dumps({"apiVersion": "v1", "entries": {"demo": [entry]}}).encode()
+    with contextlib.closing(WebServer(lambda request: (200, {}, files[request.path]))) as host:
+        at = {"repo": {"repo": host.url, "type": "helm"}}
+        source = {"repoURL": host.url, "chart": "demo", "targetRevision": "1.x"}
+        for method, request in (
+            ("TestRepository", at),
+            ("GetHelmCharts", at),
+            ("GetRevisionChartDetails", at | {"name": "demo", "revision": "1.2.3"}),
+            ("ResolveRevision", at | {"app": {"spec": {"sources": [{}, source]}}, "sourceIndex": 1, "ambiguousRevision": "1.x"}),
+            ("GenerateManifest", at | {"source": source, "appName": "demo"}),
+        ):
+            expected = outcome(stock, method, request)
+            assert isinstance(expected, dict), method
+            assert outcome(ours, method, request) == expected

@@ -1,12 +1,14 @@
 """The plugin protocol between repo-servers and sidecars of both engines."""
 
 import itertools
+import contextlib
 import json
 
 import pytest
 
-from lab import ARGOCD, FLOTILLA, config_map, in_parallel, wait_for
+from lab import ARGOCD, FLOTILLA, config_map, flotilla_binary, in_parallel, wait_for
 from lab.grpc import GrpcError, call, tgz, upload
+from lab.sources import LOGIN, WebServer, basic, git_backend
 
 PRINT_NAME = """echo '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "'$ARGOCD_APP_NAME'"}}'"""
 MIXES = [(FLOTILLA, ARGOCD), (FLOTILLA, FLOTILLA), (ARGOCD, FLOTILLA)]
@@ -116,3 +118,23 @@ def test_a_bad_upload_is_refused_and_leaves_nothing(workbench):
             call(workbench, "GenerateManifest", *messages, plugin="cat")
     assert names(call(workbench, "GenerateManifest", *good, plugin="cat")) == ["a"]
     assert not list((workbench.dir / "cmp-cat").rglob("upload-*"))
+
+
+@pytest.mark.parametrize(("server", "sidecar"), MIXES)
+def test_git_credentials_reach_only_the_plugins_that_ask(workbench, server, sidecar):
+    repo = workbench.repo()
+    repo.commit({"a/input.txt": ""})
+    helpers = workbench.dir / "helpers"
+    helpers.mkdir()
+    (helpers / "argocd").symlink_to(flotilla_binary())
+    env = {"PATH": f"{helpers}:{workbench.env['PATH']}", "GIT_TERMINAL_PROMPT": "0"}
+    for name, wanted in (("trusted", True), ("other", False)):
+        spec = script(f'git ls-remote "$ARGOCD_APP_SOURCE_REPO_URL" >&2 && {PRINT_NAME}', provideGitCreds=wanted)
+        workbench.cmp_server(sidecar, name, spec, env=env)
+    workbench.repo_server(server)
+    with contextlib.closing(WebServer(git_backend(workbench, basic()))) as host:
+        repo.url = f"{host.url}/repo"
+        login = {"repo": {"repo": repo.url} | LOGIN}
+        assert names(call(workbench, "GenerateManifest", request(repo, "a", plugin={"name": "trusted"}) | login)) == ["a"]
+        with pytest.raises(GrpcError, match="could not read Username"):
+            call(workbench, "GenerateManifest", request(repo, "a", plugin={"name": "other"}) | login)
