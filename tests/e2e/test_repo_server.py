@@ -7,10 +7,10 @@ import ssl
 import struct
 
 import pytest
+from lab.sources import LOGIN, WebServer, basic, git_backend
 
 from lab import ARGOCD, FLOTILLA, Workbench, config_map, deployment, free_port, wait_for
 from lab.grpc import GrpcError, call, tgz, upload
-from lab.sources import LOGIN, WebServer, basic, git_backend
 from lab.process import http_get
 
 CHART = {
@@ -281,7 +281,10 @@ def test_chart_answers_equal_argocds(both):
             ("TestRepository", at),
             ("GetHelmCharts", at),
             ("GetRevisionChartDetails", at | {"name": "demo", "revision": "1.2.3"}),
-            ("ResolveRevision", at | {"app": {"spec": {"sources": [{}, source]}}, "sourceIndex": 1, "ambiguousRevision": "1.x"}),
+            (
+                "ResolveRevision",
+                at | {"app": {"spec": {"sources": [{}, source]}}, "sourceIndex": 1, "ambiguousRevision": "1.x"},
+            ),
             ("GenerateManifest", at | {"source": source, "appName": "demo"}),
         ):
             expected = outcome(stock, method, request)

@@ -1,14 +1,14 @@
 """The plugin protocol between repo-servers and sidecars of both engines."""
 
-import itertools
 import contextlib
+import itertools
 import json
 
 import pytest
+from lab.sources import LOGIN, WebServer, basic, git_backend
 
 from lab import ARGOCD, FLOTILLA, config_map, flotilla_binary, in_parallel, wait_for
 from lab.grpc import GrpcError, call, tgz, upload
-from lab.sources import LOGIN, WebServer, basic, git_backend
 
 PRINT_NAME = """echo '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "'$ARGOCD_APP_NAME'"}}'"""
 MIXES = [(FLOTILLA, ARGOCD), (FLOTILLA, FLOTILLA), (ARGOCD, FLOTILLA)]
@@ -135,6 +135,8 @@ def test_git_credentials_reach_only_the_plugins_that_ask(workbench, server, side
     with contextlib.closing(WebServer(git_backend(workbench, basic()))) as host:
         repo.url = f"{host.url}/repo"
         login = {"repo": {"repo": repo.url} | LOGIN}
-        assert names(call(workbench, "GenerateManifest", request(repo, "a", plugin={"name": "trusted"}) | login)) == ["a"]
+        assert names(call(workbench, "GenerateManifest", request(repo, "a", plugin={"name": "trusted"}) | login)) == [
+            "a"
+        ]
         with pytest.raises(GrpcError, match="could not read Username"):
             call(workbench, "GenerateManifest", request(repo, "a", plugin={"name": "other"}) | login)
