@@ -16,7 +16,7 @@
 #define OUTCOME_KEPT_MS (2 * HOUR_MS)
 #define FRESH_KEPT_MS (10 * MINUTE_MS)
 #define FIRST_PAUSE_MS (5 * SECOND_MS)
-#define LONGEST_PAUSE_MS (3 * MINUTE_MS)
+#define LONGEST_PAUSE_MS MINUTE_MS
 
 static void admit(PluginHost *host);
 

@@ -27,18 +27,6 @@ static char *sorted_list(const char *list)
     return strlist_join(&items, ",");
 }
 
-/* The plugin protocol has no word for a hard refresh. But a stock repo-server sorts the API versions as a side effect
- * of looking in its cache, so they arrive unsorted exactly when it was told not to look. */
-static bool skipped_the_cache(const json_t *env)
-{
-    AUTO(strlist_drop) StrList items = strlist_split(str_of(doc_key_str(env, "KUBE_API_VERSIONS")), ',');
-    for (size_t i = 1; i < items.len; i++) {
-        if (strcmp(items.items[i - 1], items.items[i]) > 0)
-            return true;
-    }
-    return false;
-}
-
 static Digest digest_call(const Plugin *plugin, const PluginCall *call, const char *content)
 {
     json_auto_t *inputs = json_object();
@@ -78,7 +66,7 @@ Error *plugin_request_read(const Plugin *plugin, const PluginCall *call, const c
         .application = text_dup(doc_key_str(call->env, "ARGOCD_APP_NAME")),
         .project = text_dup(doc_key_str(call->env, "ARGOCD_APP_PROJECT_NAME")),
         .revision = text_dup(doc_key_str(call->env, "ARGOCD_APP_REVISION")),
-        .fresh = call->fresh || skipped_the_cache(call->env),
+        .fresh = call->fresh,
         .has_credentials = plugin->provide_git_creds,
         .limits = limits,
     };

@@ -34,7 +34,8 @@ static Error *digest_entry(struct archive *reader, struct archive_entry *entry, 
     AUTO_FREE char *name = path_clean(written);
     if (is_git_metadata(name))
         return NULL;
-    AUTO_FREE char *facts = text_printf("%o %" PRId64, (unsigned)archive_entry_mode(entry) & (S_IFMT | 0111),
+    mode_t mode = archive_entry_mode(entry);
+    AUTO_FREE char *facts = text_printf("%o %" PRId64, (unsigned)(mode & (S_ISREG(mode) ? S_IFMT | S_IXUSR : S_IFMT)),
                                         (int64_t)archive_entry_size(entry));
     sha256_add_field(hash, str_of(name));
     sha256_add_field(hash, str_of(facts));

@@ -8,7 +8,6 @@ import pytest
 from lab import ARGOCD, FLOTILLA, flotilla_binary, free_port, wait_for
 from lab.cmp import PRINT_CONFIG_MAP, Journal, PluginClient, archive, is_alive, touch_memory
 
-HARD_REFRESH = {"KUBE_API_VERSIONS": "v1,apps/v1"}
 
 
 class Sidecar(PluginClient):
@@ -145,7 +144,7 @@ def test_a_run_outlives_its_callers_and_is_shared(workbench, journal):
     assert journal.started() == ["first", "patient", "patient"]
 
 
-@pytest.mark.parametrize("difference", [{"env": HARD_REFRESH}, {"source": archive({"input": "other"})}, {"a": "b"}])
+@pytest.mark.parametrize("difference", [{"fresh": True}, {"source": archive({"input": "other"})}, {"a": "b"}])
 def test_a_kept_result_does_not_answer_another_question(workbench, journal, difference):
     sidecar = Sidecar(workbench, journal.plugin())
     call = occupy(sidecar, journal)
@@ -187,7 +186,7 @@ def test_a_failure_is_not_retried_at_once_but_for_a_hard_refresh(workbench, jour
     assert len(errors) == 1 and errors.pop().endswith("failed exit status 3: broken")
     runs = len(journal.started())
     assert runs < 4
-    sidecar.generate("a", env=HARD_REFRESH).error()
+    sidecar.generate("a", fresh=True).error()
     assert len(journal.started()) == runs + 1
 
 

@@ -21,6 +21,9 @@ from .util import Json
 grpc: Any = importlib.import_module("grpc")
 
 SERVICE = "/plugin.ConfigManagementPluginService/"
+# Field 1001 of the metadata, set to true. Only Flotilla's repo-server sends it.
+HARD_REFRESH = b"\xc8\x3e\x01"
+ROOT_MODES = itertools.cycle([0o755, 0o700, 0o700])
 PRINT_CONFIG_MAP = """echo '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "'$ARGOCD_APP_NAME'"}}'"""
 
 
@@ -44,9 +47,12 @@ def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
 
 
 def archive(files: dict[str, str | bytes], links: dict[str, str] | None = None) -> bytes:
-    """A tar.gz that, like Argo CD's, differs from call to call in its times and in .git. Scripts are executable."""
+    """A tar.gz that, like Argo CD's, differs from call to call in its times, its root's mode and .git."""
     out = io.BytesIO()
     with tarfile.open(fileobj=out, mode="w") as tar:
+        root = tarfile.TarInfo(".")
+        root.type, root.mode = tarfile.DIRTYPE, next(ROOT_MODES)
+        tar.addfile(root)
         for name, content in ({".git/index": secrets.token_hex(8)} | files).items():
             data = content.encode() if isinstance(content, str) else content
             info = tarfile.TarInfo(name)
@@ -96,16 +102,18 @@ class PluginClient:
         env: dict[str, str] | None = None,
         path: str = ".",
         checksum: str | None = None,
+        fresh: bool = False,
     ) -> PendingCall:
         source = archive({"input": "text"}) if source is None else source
         metadata = _field(2, path) + _field(3, checksum or hashlib.sha256(source).hexdigest())
         metadata += b"".join(_field(5, _field(1, name) + _field(2, value)) for name, value in (env or {}).items())
+        metadata += HARD_REFRESH if fresh else b""
         chunks = [_field(2, _field(1, source[at : at + 65536])) for at in range(0, len(source), 65536)]
         stub = self.channel.stream_unary(SERVICE + method)
         return PendingCall(stub.future(iter([_field(1, metadata), *chunks]), timeout=120))
 
     def generate(
-        self, app: str, source: bytes | None = None, env: dict[str, str] | None = None, **parameters: str
+        self, app: str, source: bytes | None = None, env: dict[str, str] | None = None, fresh: bool = False, **parameters: str
     ) -> PendingCall:
         usual = {
             "ARGOCD_APP_NAME": app,
@@ -114,7 +122,7 @@ class PluginClient:
             "ARGOCD_APP_PARAMETERS": json.dumps([{"name": name, "string": text} for name, text in parameters.items()]),
             "KUBE_API_VERSIONS": "apps/v1,v1",
         }
-        return self.call("GenerateManifest", source, usual | (env or {}))
+        return self.call("GenerateManifest", source, usual | (env or {}), fresh=fresh)
 
     def matches(self, source: bytes, path: str = ".") -> bool:
         return bool(dict(self.call("MatchRepository", source, path=path).reply()).get(1))
