@@ -122,7 +122,7 @@ Error *link_connect(const char *fingerprint, int fd, LinkWait *wait, Link **out)
     AUTO(link_drop) Link *link = NULL;
     Error *err = shake_hands(context, SSL_connect, fd, wait, &link);
     SSL_CTX_free(context);
-    if (err)
+    if (!link)
         return err;
     if (!text_is(fingerprint_of(SSL_get0_peer_certificate(link->tls)).hex, fingerprint))
         return error_new(ERR_DENIED, "the certificate there is not that of the process that made this Job");

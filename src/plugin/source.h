@@ -7,8 +7,8 @@
 
 #define PLUGIN_MAX_SOURCE (UINT64_C(16) << 30)
 
-/* A digest of the names, links, executable bits and contents in a tar or tar.gz. It leaves out times, owners, the modes of directories and .git,
- * all of which differ between a stock repo-server's archives of one commit. */
+/* A digest of the names, links, executable bits and contents in a tar or tar.gz. It leaves out times, owners, the modes
+ * of directories and .git, all of which differ between a stock repo-server's archives of one commit. */
 MUST_USE Error *plugin_source_digest(const char *archive, Digest *out);
 
 /* The directory app_path under root, with links resolved. Refuses one that is missing or leads outside. */

@@ -9,7 +9,6 @@ from lab import ARGOCD, FLOTILLA, flotilla_binary, free_port, wait_for
 from lab.cmp import PRINT_CONFIG_MAP, Journal, PluginClient, archive, is_alive, touch_memory
 
 
-
 class Sidecar(PluginClient):
     def __init__(self, workbench, spec, *flags, env=None):
         port = free_port()

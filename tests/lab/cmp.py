@@ -113,7 +113,12 @@ class PluginClient:
         return PendingCall(stub.future(iter([_field(1, metadata), *chunks]), timeout=120))
 
     def generate(
-        self, app: str, source: bytes | None = None, env: dict[str, str] | None = None, fresh: bool = False, **parameters: str
+        self,
+        app: str,
+        source: bytes | None = None,
+        env: dict[str, str] | None = None,
+        fresh: bool = False,
+        **parameters: str,
     ) -> PendingCall:
         usual = {
             "ARGOCD_APP_NAME": app,

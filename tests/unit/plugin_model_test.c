@@ -113,8 +113,7 @@ static void limits_are_announced_only_where_they_are_reserved(void **state)
 {
     (void)state;
     AUTO(plugin_drop)
-    Plugin *plain = parsed(WITH("")),
-           *job = parsed(WITH("job: {image: i}, resources: {max_cpu_limit: 2}"));
+    Plugin *plain = parsed(WITH("")), *job = parsed(WITH("job: {image: i}, resources: {max_cpu_limit: 2}"));
     json_auto_t *announced = json_array();
     plugin_announce(plain, announced);
     assert_json(announced, "[]");
