@@ -175,6 +175,17 @@ static Error *sift_keys(Plugin *plugin, const char *prefix, const json_t *object
     return NULL;
 }
 
+static Error *check_name_part(const char *field, const char *text)
+{
+    Str part = str_of(text);
+    bool fit = str_trim(part).len == part.len;
+    for (size_t i = 0; i < part.len; i++)
+        fit &= part.ptr[i] != '/' && (unsigned char)part.ptr[i] >= ' ';
+    json_auto_t *value = doc_string(part);
+    return fit ? NULL
+               : wrong_value(field, value, "fit to name a socket: remove slashes, control characters and outer spaces");
+}
+
 static Error *read_name(Plugin *plugin, const json_t *root, const json_t *spec)
 {
     const json_t *kind = member(root, "kind");
@@ -185,11 +196,12 @@ static Error *read_name(Plugin *plugin, const json_t *root, const json_t *spec)
     TRY(read_text("spec.version", member(spec, "version"), &version));
     if (text_empty(name))
         return error_new(ERR_INVALID, "metadata.name is missing: give the name that Applications will use");
+    TRY(check_name_part("metadata.name", name));
+    TRY(check_name_part("spec.version", version));
     plugin->name = text_empty(version) ? MOVE(name) : text_printf("%s-%s", name, version);
-    if (strpbrk(plugin->name, "/\n") || strlen(plugin->name) > MAX_NAME_LENGTH)
-        return error_new(ERR_INVALID,
-                         "metadata.name: \"%.120s\" cannot name a socket: use one line of at most %d bytes, without /",
-                         plugin->name, MAX_NAME_LENGTH);
+    if (strlen(plugin->name) > MAX_NAME_LENGTH)
+        return error_new(ERR_INVALID, "metadata.name cannot name a socket: with the version, use at most %d bytes",
+                         MAX_NAME_LENGTH);
     return NULL;
 }
 
@@ -293,7 +305,7 @@ static Error *read_job(Plugin *plugin, json_t *job)
     return NULL;
 }
 
-static bool offers(const Plugin *plugin, PluginResource resource)
+bool plugin_offers(const Plugin *plugin, PluginResource resource)
 {
     return plugin->has_resources && (plugin->job || plugin_resource_is_local(resource));
 }
@@ -305,7 +317,7 @@ static Error *read_amount(const Plugin *plugin, const json_t *resources, const c
     const json_t *value = json_object_get(resources, key);
     if (!value)
         return NULL;
-    if (!offers(plugin, resource))
+    if (!plugin_offers(plugin, resource))
         return error_new(ERR_INVALID, "spec.resources.%s applies to Jobs only: add spec.job, or remove it", key);
     TRY(error_wrap(plugin_amount_parse(resource, value, &out->of[resource]), "spec.resources.%s", key));
     if (out == &plugin->bounds.max && out->of[resource] == 0)
@@ -400,63 +412,4 @@ void plugin_drop(Plugin **plugin)
 bool plugin_has_discovery(const Plugin *plugin)
 {
     return plugin->discover_file_name || plugin->discover_glob || plugin->discover_command;
-}
-
-static const json_t *find_named(const json_t *array, const char *name)
-{
-    const json_t *last = NULL;
-    DOC_EACH(item, array) {
-        if (doc_is(item, "name", name))
-            last = item;
-    }
-    return last;
-}
-
-static Error *read_override(const Plugin *plugin, PluginResource resource, const json_t *parameter, int64_t *amount)
-{
-    if (!doc_is_empty(doc_get(parameter, "array")) || !doc_is_empty(doc_get(parameter, "map")))
-        return error_new(ERR_INVALID, "an array or a map is not an amount: give it as `string`");
-    /* Argo CD's UI leaves an empty string behind when its field is cleared. */
-    if (doc_is_empty(doc_get(parameter, "string")))
-        return NULL;
-    TRY(plugin_amount_parse(resource, doc_get(parameter, "string"), amount));
-    return plugin_amount_check(&plugin->bounds, resource, *amount);
-}
-
-Error *plugin_limits_resolve(const Plugin *plugin, const json_t *parameters, PluginLimits *out)
-{
-    PluginLimits limits = plugin->bounds.fallback;
-    for (PluginResource resource = 0; resource < PLUGIN_RESOURCE_COUNT; resource++) {
-        const char *key = plugin_resource_key(resource);
-        if (offers(plugin, resource))
-            TRY(error_wrap(read_override(plugin, resource, find_named(parameters, key), &limits.of[resource]),
-                           "parameter %s", key));
-    }
-    *out = limits;
-    return NULL;
-}
-
-static json_t *announce_limit(const PluginBounds *bounds, PluginResource resource)
-{
-    AUTO(buf_drop) Buf tooltip = {0};
-    buf_add(&tooltip, "For each run, as a Kubernetes quantity.");
-    if (bounds->min.of[resource])
-        buf_printf(&tooltip, " At least %s.", plugin_amount_text(resource, bounds->min.of[resource]).text);
-    if (bounds->max.of[resource])
-        buf_printf(&tooltip, " At most %s.", plugin_amount_text(resource, bounds->max.of[resource]).text);
-    json_t *announcement = json_pack("{s:s, s:s, s:s}", "name", plugin_resource_key(resource), "title",
-                                     plugin_resource_title(resource), "tooltip", buf_text(&tooltip));
-    if (bounds->fallback.of[resource])
-        doc_set_str(announcement, "string", plugin_amount_text(resource, bounds->fallback.of[resource]).text);
-    return announcement;
-}
-
-void plugin_announce(const Plugin *plugin, json_t *announcements)
-{
-    DOC_EACH(announcement, plugin->static_parameters)
-        json_array_append_new(announcements, json_deep_copy(announcement));
-    for (PluginResource resource = 0; resource < PLUGIN_RESOURCE_COUNT; resource++) {
-        if (offers(plugin, resource) && !find_named(announcements, plugin_resource_key(resource)))
-            json_array_append_new(announcements, announce_limit(&plugin->bounds, resource));
-    }
 }

@@ -35,6 +35,8 @@ MUST_USE Error *plugin_parse(Str text, Plugin **out);
 void plugin_drop(Plugin **plugin);
 
 bool plugin_has_discovery(const Plugin *plugin);
+/* Whether a run can be limited in that resource, which reserves its parameter. */
+bool plugin_offers(const Plugin *plugin, PluginResource resource);
 
 /* The limits in force for an instance. parameters is its `plugin.parameters` array, and may be NULL. */
 MUST_USE Error *plugin_limits_resolve(const Plugin *plugin, const json_t *parameters, PluginLimits *out);
