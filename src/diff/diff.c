@@ -13,10 +13,10 @@
 #include "diff/canonical.h"
 #include "diff/fields.h"
 #include "diff/ignore.h"
+#include "diff/likeness.h"
 #include "diff/mask.h"
 #include "diff/restore.h"
 #include "diff/value.h"
-#include "diff/verdict.h"
 
 #define COMPARE_OPTIONS_ANNOTATION "argocd.argoproj.io/compare-options"
 #define SYNC_OPTIONS_ANNOTATION "argocd.argoproj.io/sync-options"
@@ -295,7 +295,7 @@ static Error *compare_locally(Differ *differ, const json_t *target, const json_t
 {
     AUTO(sides_drop) Sides sides = {0};
     TRY(prepare_sides(differ, target, live, &sides));
-    if (value_equal(sides.original, sides.target) && verdict_is_covered(sides.target, sides.live)) {
+    if (value_equal(sides.original, sides.target) && likeness_is_covered(sides.target, sides.live)) {
         *out = (Diff){false, value_share(sides.live), value_share(sides.live)};
         return NULL;
     }
@@ -305,9 +305,9 @@ static Error *compare_locally(Differ *differ, const json_t *target, const json_t
     TRY(respell_sides(differ, target, type, &sides));
     AUTO(diff_drop) Diff diff = {.normalized_live = value_share(sides.live)};
     TRY(predict(type, &sides, &diff.predicted_live));
-    Verdict verdict = verdict_of(type, diff.predicted_live, diff.normalized_live);
-    diff.modified = verdict != VERDICT_SAME;
-    if (verdict == VERDICT_UNSURE && differ->oracle.dry_run)
+    Likeness likeness = likeness_of(type, diff.predicted_live, diff.normalized_live);
+    diff.modified = likeness != LIKENESS_SAME;
+    if (likeness == LIKENESS_UNSURE && differ->oracle.dry_run)
         TRY(confirm_with_server(differ, target, live, type, &diff));
     if (!diff.modified)
         value_replace_take(&diff.predicted_live, value_share(diff.normalized_live));

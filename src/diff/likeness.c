@@ -1,4 +1,4 @@
-#include "diff/verdict.h"
+#include "diff/likeness.h"
 
 #include "base/doc.h"
 #include "diff/value.h"
@@ -14,41 +14,42 @@ static bool equals_absence(const SchemaNode *type, const json_t *value)
     return false;
 }
 
-static Verdict verdict_of_maps(const SchemaNode *type, const json_t *predicted, const json_t *live)
+static Likeness likeness_of_maps(const SchemaNode *type, const json_t *predicted, const json_t *live)
 {
     /* The keys of labels, data and the like are the user's alone: none is defaulted, and none dropped for its value. */
     bool literal = schema_shape(type) == SCHEMA_MAP;
-    Verdict worst = VERDICT_SAME;
+    Likeness worst = LIKENESS_SAME;
     VALUE_EACH_MEMBER(key, member, predicted) {
         const json_t *other = json_object_get(live, key);
-        Verdict verdict = literal && !other ? VERDICT_DIFFERENT : verdict_of(schema_field(type, key), member, other);
-        worst = MAX(worst, verdict);
+        Likeness likeness =
+            literal && !other ? LIKENESS_DIFFERENT : likeness_of(schema_field(type, key), member, other);
+        worst = MAX(worst, likeness);
     }
     VALUE_EACH_MEMBER(key, member, live)
         if (!json_object_get(predicted, key)) {
-            Verdict verdict = literal ? VERDICT_DIFFERENT : verdict_of(schema_field(type, key), NULL, member);
-            worst = MAX(worst, verdict);
+            Likeness likeness = literal ? LIKENESS_DIFFERENT : likeness_of(schema_field(type, key), NULL, member);
+            worst = MAX(worst, likeness);
         }
     return worst;
 }
 
-Verdict verdict_of(const SchemaNode *type, const json_t *predicted, const json_t *live)
+Likeness likeness_of(const SchemaNode *type, const json_t *predicted, const json_t *live)
 {
     if (predicted == live)
-        return VERDICT_SAME;
+        return LIKENESS_SAME;
     if (json_is_object(predicted) && json_is_object(live))
-        return verdict_of_maps(type, predicted, live);
+        return likeness_of_maps(type, predicted, live);
     if (json_is_array(predicted) && json_is_array(live) && json_array_size(predicted) == json_array_size(live)) {
-        Verdict worst = VERDICT_SAME;
+        Likeness worst = LIKENESS_SAME;
         DOC_EACH(item, predicted) {
-            Verdict verdict = verdict_of(schema_item(type), item, json_array_get(live, item_index));
-            worst = MAX(worst, verdict);
+            Likeness likeness = likeness_of(schema_item(type), item, json_array_get(live, item_index));
+            worst = MAX(worst, likeness);
         }
         return worst;
     }
     if (value_equal(predicted, live) || (equals_absence(type, predicted) && equals_absence(type, live)))
-        return VERDICT_SAME;
-    return doc_is_empty(predicted) ? VERDICT_UNSURE : VERDICT_DIFFERENT;
+        return LIKENESS_SAME;
+    return doc_is_empty(predicted) ? LIKENESS_UNSURE : LIKENESS_DIFFERENT;
 }
 
 static bool covers(const json_t *live, const json_t *target, int levels)
@@ -61,7 +62,7 @@ static bool covers(const json_t *live, const json_t *target, int levels)
     return true;
 }
 
-bool verdict_is_covered(const json_t *target, const json_t *live)
+bool likeness_is_covered(const json_t *target, const json_t *live)
 {
     VALUE_EACH_MEMBER(key, member, target)
         if (!covers(json_object_get(live, key), member, text_is(key, "metadata") ? 2 : 1))

@@ -6,14 +6,14 @@
 #include "diff/schema.h"
 
 typedef enum {
-    VERDICT_SAME,
-    VERDICT_UNSURE, /* only absent fields and zero values differ, and the server may default or drop those */
-    VERDICT_DIFFERENT,
-} Verdict;
+    LIKENESS_SAME,
+    LIKENESS_UNSURE, /* only absent fields and zero values differ, and the server may default or drop those */
+    LIKENESS_DIFFERENT,
+} Likeness;
 
 /* type is NULL for a kind that is not built in. */
-Verdict verdict_of(const SchemaNode *type, const json_t *predicted, const json_t *live);
+Likeness likeness_of(const SchemaNode *type, const json_t *predicted, const json_t *live);
 
 /* Whether live has all that target says, and more only in places where no patch would remove it: among labels,
  * annotations and the members of spec, data and the like. Deeper down, that depends on the schema. */
-bool verdict_is_covered(const json_t *target, const json_t *live);
+bool likeness_is_covered(const json_t *target, const json_t *live);
