@@ -31,6 +31,7 @@ FLEET = {
     "overlay/kustomization.yaml": "resources: [api.yaml]\nconfigMapGenerator: [{name: env, literals: [a=b]}]\n",
     "overlay/api.yaml": deployment("api"),
 }
+NO_WAVE_DELAY = {"ARGOCD_SYNC_WAVE_DELAY": "0"}
 APPS = ("plain", "chart", "overlay")
 KINDS = ("configmaps", "secrets", "services", "deployments", "jobs", "pods")
 
@@ -40,7 +41,7 @@ def api(server, path):
 
 
 def what_the_ui_shows(server, app):
-    """Without the resourceVersions, which a controller need not follow for changes that show nowhere."""
+    """Without resourceVersions, which neither engine follows closely, and managedFields, which Flotilla does not keep."""
     tree = api(server, f"applications/{app}/resource-tree")
     resources = api(server, f"applications/{app}/managed-resources")["items"]
     for node in tree["nodes"]:
@@ -50,6 +51,7 @@ def what_the_ui_shows(server, app):
         resource.pop("resourceVersion", None)
         for state in ("targetState", "liveState", "normalizedLiveState", "predictedLiveState"):
             resource[state] = json.loads(resource[state])
+            dig(resource[state], "metadata", {}).pop("managedFields", None)
     return {"tree": tree, "resources": resources}
 
 
@@ -78,7 +80,7 @@ def refresh_all(lab):
 
 
 def start_engine(lab, engine):
-    return [lab.repo_server(engine), lab.controller(engine, redis=True)]
+    return [lab.repo_server(engine), lab.controller(engine, redis=True, env=NO_WAVE_DELAY)]
 
 
 def swap(lab, running, engine):
@@ -145,7 +147,7 @@ def test_a_mixed_pair_syncs_and_honours_generate_paths(lab, controller, repo_ser
     lab.app("chart", repo, "", sources=[chart, at | {"ref": "values"}])
     lab.patch("applications", "chart", {"spec": {"source": None}})
     lab.repo_server(repo_server)
-    lab.controller(controller)
+    lab.controller(controller, env=NO_WAVE_DELAY)
     for app in APPS:
         lab.wait_settled(app)
     assert lab.get("deployments", "api")["spec"]["replicas"] == 2
