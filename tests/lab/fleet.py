@@ -9,7 +9,7 @@ from typing import Any
 from .installation import Lab
 from .manifests import config_map
 from .process import Process
-from .util import Json, in_parallel, wait_for
+from .util import Json, in_parallel
 
 SLOTS = 1024
 
@@ -43,7 +43,7 @@ def wait_until_shared(lab: Lab, *shards: Process, timeout: float = 90) -> dict[s
             and sum(map(slots_of, shards)) == SLOTS
         )
 
-    wait_for(f"slots shared by {', '.join(shard.name for shard in shards)}", shared, timeout, 0.1)
+    lab.wait(f"slots shared by {', '.join(shard.name for shard in shards)}", shared, timeout)
     return owners(lab)
 
 
