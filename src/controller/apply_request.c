@@ -109,8 +109,8 @@ Error *writer_send(const Writer *writer, const KubeResource *resource, const jso
     if (!err)
         return NULL;
     if (permit.refused)
-        err->kind = ERR_CANCELLED;
-    err->code = reply->code;
+        err->kind = ERR_UNAVAILABLE;
+    err->code = permit.refused ? 0 : reply->code;
     omit_quoted_patch(err);
     if (doc_is(object, "kind", "Secret")) {
         mask_values(err, doc_get(object, "data"));

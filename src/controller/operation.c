@@ -140,7 +140,8 @@ static Error *take_step(Operation *op)
         return end_attempt(op, OPERATION_FAILED, "Shared resource found: %s", shared);
     const char *errors = comparison_errors(op);
     /* Giving up half-way would run the hooks again, for no fault of the Application's. */
-    if (errors && op->comparison->transient && doc_get(op->state, "syncResult.resources"))
+    bool outage = op->comparison->transient || op->comparison->unreachable;
+    if (errors && outage && doc_get(op->state, "syncResult.resources"))
         return error_new(ERR_UNAVAILABLE, "%s", errors);
     if (errors)
         return end_attempt(op, OPERATION_ERROR, "%s", errors);

@@ -65,24 +65,11 @@ static bool is_selected(const SyncPlan *plan, const json_t *object)
     return json_array_size(selection) == 0;
 }
 
-static bool is_hook_target(const SyncInput *in, const json_t *live)
-{
-    DOC_EACH(hook, in->hooks)
-        if (hook_types(hook) & HOOK_SYNC_PHASES && doc_is(hook, "metadata.name", doc_str(live, "metadata.name")) &&
-            doc_is(hook, "kind", doc_str(live, "kind")) && str_eq(object_group(hook), object_group(live)) &&
-            text_is(doc_str(hook, "metadata.namespace"), doc_str(live, "metadata.namespace")))
-            return true;
-    return false;
-}
-
 static void add_resources(SyncPlan *plan, const SyncInput *in)
 {
     for (size_t i = 0; i < in->pair_count; i++) {
         const SyncPair *pair = &in->pairs[i];
         const json_t *object = pair->target ? pair->target : pair->live;
-        /* An object that has become a hook is replaced by the hook, and pruning it would hit that. */
-        if (!pair->target && is_hook_target(in, object))
-            continue;
         if (object && !hook_is(object) && !hook_is_skipped(object) && is_selected(plan, object))
             add_task(plan, HOOK_SYNC, pair->target, pair->live)->modified = pair->modified || !pair->live;
     }
