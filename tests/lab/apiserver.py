@@ -54,6 +54,10 @@ class ApiServer:
         )
         self.process.wait_until(self._ready, 240)
 
+    def cpu_s(self) -> float:
+        """0 for a server that another process started."""
+        return self.process.cpu_s() if self.process else 0
+
     def kill(self) -> None:
         if self.process:
             self.process.kill()
