@@ -54,9 +54,9 @@ def run_pytest(*arguments: str, env: dict[str, str] | None = None) -> Counter[st
 def run_end_to_end() -> Counter[str]:
     """One control plane at a time: first for the tests that can share it, then for those that disturb it."""
     with Plane() as plane:
-        shared = run_pytest(
-            "-m", "not own_plane", "-n", WORKERS, "--dist=loadfile", env={"FLOTILLA_TEST_PLANE": str(plane.dir)}
-        )
+        env = {"FLOTILLA_TEST_PLANE": str(plane.dir)}
+        shared = run_pytest("-m", "steady_apis and not own_plane", "-n", WORKERS, env=env)
+        shared += run_pytest("-m", "not steady_apis and not own_plane", "-n", WORKERS, "--dist=loadfile", env=env)
     return shared + run_pytest("-m", "own_plane")
 
 

@@ -30,7 +30,7 @@ void grpc_client_drop(GrpcClient **client)
     task_drop(&self->connector);
     for (GrpcLink *link = LIST_FIRST(&self->links), *next; link; link = next) {
         next = LIST_NEXT(link, siblings);
-        grpc_link_close(link, "the self is closing");
+        grpc_link_close(link, "the client is closing");
     }
     error_drop(&self->connect_error);
     free(self->address);

@@ -287,7 +287,7 @@ void grpc_server_drop(GrpcServer **server)
     stop_listening(self);
     for (GrpcLink *link = LIST_FIRST(&self->links), *next; link; link = next) {
         next = LIST_NEXT(link, siblings);
-        grpc_link_close(link, "the self is stopping");
+        grpc_link_close(link, "the server is stopping");
     }
     for (ServedCall *served = LIST_FIRST(&self->calls), *next; served; served = next) {
         next = LIST_NEXT(served, siblings);

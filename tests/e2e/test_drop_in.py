@@ -41,7 +41,7 @@ def api(server, path):
 
 
 def what_the_ui_shows(server, app):
-    """Without resourceVersions, which neither engine follows closely, and managedFields, which Flotilla does not keep."""
+    """Without resourceVersions, which neither engine follows closely, and managedFields, which Flotilla drops."""
     tree = api(server, f"applications/{app}/resource-tree")
     resources = api(server, f"applications/{app}/managed-resources")["items"]
     for node in tree["nodes"]:
@@ -136,6 +136,7 @@ def test_takeover_and_the_way_back_change_nothing(lab):
 
 
 @pytest.mark.parametrize(("controller", "repo_server"), [(ARGOCD, FLOTILLA), (FLOTILLA, ARGOCD)])
+@pytest.mark.steady_apis
 def test_a_mixed_pair_syncs_and_honours_generate_paths(lab, controller, repo_server):
     repo = lab.repo()
     repo.commit(FLEET | {"values/chart.yaml": "unused: true\n"})

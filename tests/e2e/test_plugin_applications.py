@@ -6,6 +6,8 @@ from lab import ARGOCD, FLOTILLA, config_map, dig, free_port, wait_for
 from lab.cmp import Journal, touch_memory
 from lab.kubelet_exec import ExecutingKubelet
 
+pytestmark = pytest.mark.steady_apis
+
 APPS = [f"dev-{n}" for n in range(7)]
 # What docs/fix-plugin-ooms.md asks of a stock repo-server.
 NEVER_PAUSE = {"ARGOCD_PAUSE_GEN_AFTER_FAILED_ATTEMPTS": "0"}

@@ -7,11 +7,11 @@ import ssl
 import struct
 
 import pytest
-from lab.sources import LOGIN, WebServer, basic, git_backend
 
 from lab import ARGOCD, FLOTILLA, Workbench, config_map, deployment, free_port, wait_for
 from lab.grpc import GrpcError, call, tgz, upload
 from lab.process import http_get
+from lab.sources import LOGIN, WebServer, basic, git_backend
 
 CHART = {
     "chart/Chart.yaml": "apiVersion: v2\nname: demo\nversion: 1.2.3\ndescription: A demo\n",
@@ -182,11 +182,15 @@ def test_a_malformed_call_gets_a_status(both, method, body, status):
     _, ours, _ = both
     (ours.dir / "body").write_bytes(body)
     url = f"https://127.0.0.1:{ours.repo_port}/repository.RepoServerService/{method}"
-    done = ours.run(
-        *("curl", "-qski", "--http2", "--noproxy", "*", "-H", "content-type: application/grpc"),
-        *("--data-binary", f"@{ours.dir}/body", url),
-        check=False,
-    )
+    # curl shows nothing of a reply that ends the stream before it has sent its request, and exits with 92.
+    for _ in range(20):
+        done = ours.run(
+            *("curl", "-qski", "--http2", "--noproxy", "*", "-H", "content-type: application/grpc"),
+            *("--data-binary", f"@{ours.dir}/body", url),
+            check=False,
+        )
+        if done.returncode != 92:
+            break
     assert f"grpc-status: {status}\n" in done.stdout
 
 

@@ -41,17 +41,22 @@ class Process:
         self.name, self.log = log.stem, log
         self.port = self.metrics_port = 0
         self.under_test = False
+        self._argv, self._env = [str(a) for a in argv], env
+        self._log_start = log.stat().st_size if log.exists() else 0
+        self.start()
+
+    def start(self) -> None:
+        """Start it, or start it again once it has ended."""
         self._sent: set[int] = set()
         self._hung = False
-        with log.open("ab") as out:
-            self._log_start = out.tell()
+        with self.log.open("ab") as out:
             self.popen = subprocess.Popen(
-                _tied_to_parent([str(a) for a in argv]),
-                env=env,
+                _tied_to_parent(self._argv),
+                env=self._env,
                 stdout=out,
                 stderr=out,
                 stdin=subprocess.DEVNULL,
-                cwd=log.parent,
+                cwd=self.log.parent,
                 start_new_session=True,
             )
         self.pid = self.popen.pid
@@ -81,7 +86,7 @@ class Process:
         pairs = (line.rpartition(" ") for line in lines if line and not line.startswith("#"))
         return {series: float(value) for series, _, value in pairs}
 
-    def metric(self, name: str, **labels: str) -> float:
+    def metric(self, name: str, /, **labels: str) -> float:
         """The sum of the series of this name that have these labels."""
         return sum(
             value
@@ -98,7 +103,10 @@ class Process:
         self.signal(signal.SIGSTOP)
 
     def thaw(self) -> None:
-        self.signal(signal.SIGCONT)
+        # A needless SIGCONT can cancel the stop that LeakSanitizer waits for at exit, which then never ends.
+        if signal.SIGSTOP in self._sent:
+            self._sent.remove(signal.SIGSTOP)
+            self.signal(signal.SIGCONT)
 
     def kill(self) -> None:
         """kill -9, of its whole process group."""
