@@ -159,19 +159,31 @@ void claims_extend(AppEntry *entry, const json_t *revisions)
         entry->sources[i].revision = track_revision_hash(doc_str(json_array_get(revisions, i), ""));
 }
 
-const AppEntry *claims_other(const AppEntry *entry, LiveKey key)
+static const AppEntry *find_claimant(const AppEntry *entry, LiveKey key, const AppEntry *exempt)
 {
     const ClaimIndex *index = &entry->controller->claims;
     uint64_t object = object_hash(entry->cluster, key);
     for (const Claim *claim = index->size > 0 ? *bucket_of(index, object) : NULL; claim; claim = claim->next)
-        if (claim->object == object && claim->app != entry)
+        if (claim->object == object && claim->app != exempt)
             return claim->app;
     return NULL;
+}
+
+const AppEntry *claims_other(const AppEntry *entry, LiveKey key)
+{
+    return find_claimant(entry, key, entry);
 }
 
 void claims_drop(ClaimIndex *index)
 {
     mem_drop(&index->buckets);
+}
+
+/* An automated sync may be at a commit that is no longer the last, so what its own Application wants by now counts too.
+ * A person's sync or rollback is meant as it is. */
+static const AppEntry *exempt_from_claims(const Pass *pass)
+{
+    return doc_bool(pass->app, "operation.initiatedBy.automated") ? NULL : pass->entry;
 }
 
 /* An Application with a source in the same repository whose claims predate what its branch now points at. */
@@ -183,11 +195,11 @@ static const AppEntry *find_laggard(Pass *pass, const json_t *source)
         return NULL;
     uint64_t repo_hash = track_repo_hash(source), wanted = 0;
     const char *asked = NULL;
-    const AppEntry *laggard = NULL;
+    const AppEntry *laggard = NULL, *exempt = exempt_from_claims(pass);
     bool known = false;
     for (MapIter it = map_iter(&pass->controller->apps); map_next(&it);) {
         const AppEntry *other = it.value;
-        bool sibling = other != pass->entry && other->cluster == pass->entry->cluster && !other->undecidable;
+        bool sibling = other != exempt && other->cluster == pass->entry->cluster && !other->undecidable;
         for (uint32_t i = 0; sibling && i < other->source_count; i++) {
             const SourceMark *mark = &other->sources[i];
             if (mark->repo != repo_hash)
@@ -195,7 +207,9 @@ static const AppEntry *find_laggard(Pass *pass, const json_t *source)
             if (!asked || !text_is(asked, mark->target)) {
                 asked = mark->target;
                 TrackAnswer answer = track_ask(pass, repo, source, asked, pass->entry->work->claims_since_ms);
-                known = answer.revision || (answer.error && answer.error->kind == ERR_NOT_FOUND);
+                /* A stock repo-server does not tell a deleted branch from an outage. */
+                bool elsewhere = !doc_is(source, "targetRevision", asked);
+                known = answer.revision || error_is(answer.error, ERR_NOT_FOUND) || (answer.error && elsewhere);
                 wanted = track_revision_hash(answer.revision);
             }
             /* Go on to the end, so that every branch is being resolved by the next look. */
@@ -225,7 +239,7 @@ ClaimVerdict pass_check_claim(Pass *pass, LiveKey key, const char **who)
         pass_again_in(pass, RECHECK_MS + (clock_ms() - work->claims_since_ms) / 10);
         return CLAIM_PENDING;
     }
-    const AppEntry *other = claims_other(pass->entry, key);
+    const AppEntry *other = find_claimant(pass->entry, key, exempt_from_claims(pass));
     *who = other ? arena_text(&pass->arena, other->key) : NULL;
     return other ? CLAIM_TAKEN : CLAIM_NONE;
 }

@@ -110,6 +110,15 @@ static void stage_verdict(Pass *pass, const Comparison *comparison, const Verdic
     doc_set_str(app, "status.resourceHealthSource", pass->options->persist_resource_health ? NULL : "appTree");
 }
 
+/* Other shards take the revision as the commit that has been looked at, and prune by it. In an outage none was. */
+static void keep_last_revision(const json_t *app, const Comparison *comparison, Verdict *verdict)
+{
+    if (!(comparison->transient || comparison->unreachable) || !app_compared_sources(app))
+        return;
+    doc_set_copy(verdict->sync, "revision", doc_get(app, "status.sync.revision"));
+    doc_set_copy(verdict->sync, "revisions", doc_get(app, "status.sync.revisions"));
+}
+
 static bool revision_moved(const json_t *app, const Verdict *verdict)
 {
     const json_t *shown = doc_get(app, "status.sync");
@@ -141,7 +150,11 @@ Error *refresh_app(Pass *pass, bool poll)
     TRY(compare_app(pass, &request, &comparison));
     if (within_grace(pass, comparison, demanded))
         return NULL;
+    /* argocd-server asks for a refresh when it misses an entry in Redis. */
+    if (pass->controller->cache && doc_annotation(app, REFRESH_ANNOTATION))
+        pass->entry->work->published = 0;
     Verdict verdict = verdict_reach(pass, comparison);
+    keep_last_revision(app, comparison, &verdict);
     TRY(publish_comparison(pass, comparison, verdict.resources));
     if (poll || demanded || !app_compared_destination(app) || revision_moved(app, &verdict) || trails_operation(app)) {
         doc_set_str(app, "status.reconciledAt", time_format(began_s).text);

@@ -89,6 +89,39 @@ def test_an_object_moved_in_one_commit_is_never_deleted(lab, first):
     assert fleet.deleted == ["dropped"]
 
 
+def test_an_object_moved_during_an_outage_of_git_is_not_deleted_by_the_first_to_recover(lab):
+    fleet = Fleet(lab, 4)
+    shards, giver, taker = start_two(fleet, lease="60s")
+    fleet.commit({f"{giver}/moved.yaml": config_map("moved")})
+    fleet.wait_settled()
+
+    lab.git_daemon.kill()
+    fleet.refresh()
+    lab.wait("all in error", lambda: all("ComparisonError" in lab.conditions(name) for name in fleet.names))
+    shards["b"].freeze()
+    fleet.commit({f"{giver}/moved.yaml": None, f"{taker}/moved.yaml": config_map("moved")}, refresh=False)
+    lab.git_daemon.start()
+    lab.wait("the prune held", lambda: "waiting to learn" in lab.status(giver, "operationState.message", ""))
+    time.sleep(2)
+    shards["b"].thaw()
+    fleet.wait_settled()
+    assert tracked_to(lab, "moved") == taker and fleet.deleted == []
+
+
+def test_an_automated_sync_does_not_prune_what_a_later_commit_has_brought_back(lab):
+    fleet = Fleet(lab, 1)
+    app, kept = fleet.names[0], {"app-0/kept.yaml": config_map("kept")}
+    fleet.commit(kept)
+    fleet.start("a")
+    fleet.wait_settled()
+    fleet.repo.commit({"app-0/kept.yaml": None, "app-0/hook.yaml": job("migrate", HOOK, fate="wait")})
+    finish_hook = start_waiting_hook(fleet, app)
+    fleet.commit(kept | {"app-0/hook.yaml": None}, refresh=False)
+    finish_hook()
+    fleet.wait_settled()
+    assert fleet.deleted == []
+
+
 @pytest.mark.parametrize("old_owner", ["running", "frozen"])
 def test_an_application_that_changes_project_in_mid_sync_has_one_writer_throughout(lab, old_owner):
     fleet = Fleet(lab, 4, projects=4)
