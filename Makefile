@@ -1,5 +1,5 @@
 # `make` builds build/flotilla, `make demo` shows it at work, `make test` runs every test.
-# VARIANT picks a build: release (build/), dev (build/dev, ASan and UBSan) or tsan (build/tsan).
+# VARIANT picks a build: release (build/), dev (build/dev, ASan and UBSan), tsan (build/tsan) or fuzz (build/fuzz).
 
 VARIANT ?= release
 PYTHON ?= /usr/bin/python3
@@ -23,6 +23,8 @@ OUT_dev := build/dev
 FLAGS_dev := -O0 -g -Werror -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 OUT_tsan := build/tsan
 FLAGS_tsan := -O1 -g -fsanitize=thread
+OUT_fuzz := build/fuzz
+FLAGS_fuzz := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 OUT := $(OUT_$(VARIANT))
 
 CCACHE := $(if $(shell command -v ccache),CCACHE_BASEDIR=$(CURDIR) CCACHE_NOHASHDIR=1 ccache)

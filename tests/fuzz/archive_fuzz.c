@@ -7,8 +7,6 @@
 #include "base/fs.h"
 #include "repo/snapshot.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 static void must(Error *err)
 {
     if (err)

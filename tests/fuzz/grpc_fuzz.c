@@ -6,8 +6,6 @@
 #include "io/grpc_link.h"
 #include "repo.pb-c.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 static void check_round_trip(const ProtobufCMessageDescriptor *type, const json_t *message)
 {
     AUTO(buf_drop) Buf first = {0};

@@ -39,7 +39,6 @@ static void exercise(Schema *schema, const json_t *original, json_t *target, jso
     mask_secret(settings, &shown_target, &shown_live, &diff);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static Schema *schema;

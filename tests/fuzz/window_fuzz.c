@@ -2,8 +2,6 @@
 #include "model/cron.h"
 #include "model/zone.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const int64_t now = 1900000000;
