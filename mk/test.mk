@@ -5,7 +5,7 @@ UNIT_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard tests/unit/$(T)*_test.c))
 DRIVERS := $(patsubst %.c,$(OUT)/%,$(wildcard tests/drivers/*.c))
 TEST_SUPPORT := $(patsubst %.c,$(OUT)/obj/%.o,$(filter-out %_test.c,$(wildcard tests/unit/*.c)))
 
-.PHONY: test demo unit unit-programs drivers driver-programs
+.PHONY: test demo chaos unit unit-programs drivers driver-programs
 
 $(OUT)/obj/tests/%.o: SOURCE_FLAGS += -Itests
 
@@ -31,8 +31,13 @@ test:
 	@scripts/install-packages build demo test
 	@$(MAKE) $(JOBS) VARIANT=dev binary unit-programs driver-programs
 	@$(MAKE) $(JOBS) VARIANT=release binary sidecar-files
-	@$(RUN_PYTHON) scripts/run_tests.py $(UNIT_TESTS:$(OUT)/%=$(OUT_dev)/%)
+	@$(RUN_PYTHON) scripts/run_tests.py $(patsubst $(OUT)/%,$(OUT_dev)/%,$(UNIT_TESTS) $(FUZZ_REPLAYS))
 
 demo: all
 	@scripts/install-packages demo
 	@FLOTILLA=build/flotilla $(RUN_PYTHON) scripts/demo.py $(if $(filter-out 0,$(HOLD)),--hold)
+
+# `make chaos SEED=2 MINUTES=5` commits while things break, and checks the promises. See docs/robustness.md.
+chaos: all
+	@scripts/install-packages demo
+	@FLOTILLA=build/flotilla $(RUN_PYTHON) -m chaos --seed $(or $(SEED),1) --minutes $(or $(MINUTES),30)

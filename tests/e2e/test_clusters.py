@@ -4,10 +4,10 @@ import base64
 import json
 
 import pytest
-from kube_client import Relay
 
 from lab import config_map
 from lab.apiserver import make_certificate
+from lab.relay import Relay
 from lab.util import replace_file
 
 

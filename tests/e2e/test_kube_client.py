@@ -5,10 +5,11 @@ import json
 import time
 
 import pytest
-from kube_client import Driver, Relay, write_kubeconfig
+from kube_client import Driver, write_kubeconfig
 
 from lab import in_background, in_parallel
 from lab.apiserver import make_certificate
+from lab.relay import Relay
 from lab.util import replace_file
 
 WHO_AM_I = {"method": "POST", "path": "/apis/authentication.k8s.io/v1/selfsubjectreviews", "body": {"metadata": {}}}
@@ -84,7 +85,9 @@ def test_exec_credentials_are_kept_until_they_expire(lab, driver):
 
     script = 'echo "$KUBERNETES_EXEC_INFO" >> "$DIR/runs"; cat "$DIR/offer"'
     command = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}
-    connect(lab, driver, {"exec": command | {"env": [{"name": "DIR", "value": str(lab.dir)}], "provideClusterInfo": True}})
+    connect(
+        lab, driver, {"exec": command | {"env": [{"name": "DIR", "value": str(lab.dir)}], "provideClusterInfo": True}}
+    )
     offer(lab.token, expirationTimestamp="2001-01-01T00:00:00Z")
     assert who(driver) == "engine"
     offer(lab.service_account("second"))
@@ -102,7 +105,11 @@ def test_exec_credentials_are_kept_until_they_expire(lab, driver):
 
 def test_the_servers_certificate_is_checked(lab, driver):
     make_certificate(lab.dir / "other.key", lab.dir / "other.crt")
-    for cluster in [{"certificate-authority": "other.crt"}, {"certificate-authority": ""}, {"tls-server-name": "other"}]:
+    for cluster in [
+        {"certificate-authority": "other.crt"},
+        {"certificate-authority": ""},
+        {"tls-server-name": "other"},
+    ]:
         connect(lab, driver, **cluster)
         assert "certificate" in str(driver.failure("send", path="/version"))
     for cluster in [{"certificate-authority": "", "insecure-skip-tls-verify": True}, {"tls-server-name": "localhost"}]:

@@ -40,6 +40,7 @@ class Workbench:
         self.dir = Path(tempfile.mkdtemp(prefix="lab-"))
         self.processes: list[Process] = []
         self.repo_port = free_port()
+        self.launcher: list[Any] = []  # what Flotilla's roles are started through, such as nsenter
         self.loglevel = os.environ.get("LAB_LOGLEVEL", "info")
         for name in ("git", "plugins", "tmp", "home", "ssh", "tls", "gpg"):
             (self.dir / name).mkdir()
@@ -153,7 +154,7 @@ class Workbench:
             identity = {"ARGOCD_BINARY_NAME": ARGOCD_NAMES[role]}
             return self.start(name or role, [tool("argocd"), *flags], identity | (env or {}))
         binary = flotilla_binary() if engine == FLOTILLA else Path(engine).resolve()
-        process = self.start(name or role, [binary, role, *flags], env)
+        process = self.start(name or role, [*self.launcher, binary, role, *flags], env)
         process.under_test = True
         return process
 

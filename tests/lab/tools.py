@@ -15,6 +15,7 @@ TOOLS = Path(os.environ.get("LAB_TOOLS", Path.home() / ".cache/flotilla-lab"))
 PACKAGES = {
     "argocd": "argocd-cli=3.4.3",
     "etcd": "etcd",
+    "etcdctl": "etcd",
     "grpcurl": "grpcurl",
     "helm": "kubernetes-helm=3",
     "kube-apiserver": "kubernetes-server=1.34",

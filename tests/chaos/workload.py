@@ -1,0 +1,164 @@
+"""Applications of every kind in one repository, random commits to it, and what the cluster should then hold.
+
+Every object is a ConfigMap with the serial number of the commit that last changed it. A name is never used twice.
+"""
+
+from __future__ import annotations
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from lab import Json, Lab, config_map, job, manifest
+
+PLUGIN = "journalled"
+PLUGIN_LIMIT = 2
+# A lock, unlike a line in a journal, is given back when its holder is killed.
+PLUGIN_SCRIPT = """
+for slot in $(seq {limit}) none; do exec 9>{dir}/slot-$slot; flock -n 9 && break; done
+input=$ARGOCD_APP_NAME@$(cat ./*.yaml | md5sum | cut -c1-12)
+exec 8>{dir}/input-$input; flock -n 8 || slot=twin
+echo "$(date +%s.%N) start $input $slot" >>{dir}/journal
+sleep 0.5
+for file in ./*.yaml; do cat $file; echo ---; done
+echo "$(date +%s.%N) end $input $slot" >>{dir}/journal
+"""
+KINDS = {"plain": 8, "hooked": 2, "kustomize": 2, "helm": 2, "plugin": 4, "fragile": 2, "still": 4}
+HOOK = {"argocd.argoproj.io/hook": "PreSync", "argocd.argoproj.io/hook-delete-policy": "HookSucceeded"}
+
+
+def plugin_spec(directory: Path) -> Json:
+    return {"generate": {"command": ["sh", "-c", PLUGIN_SCRIPT.format(limit=PLUGIN_LIMIT, dir=directory)]}}
+
+
+def kind_of(app: str) -> str:
+    return app.partition("-")[0]
+
+
+def path_of(app: str, name: str) -> str:
+    return f"{app}/{'templates/' if kind_of(app) == 'helm' else ''}{name}.yaml"
+
+
+class Workload:
+    def __init__(self, lab: Lab, chance: random.Random) -> None:
+        self.lab, self.chance, self.repo = lab, chance, lab.repo()
+        self.apps = [f"{kind}-{n}" for kind, count in KINDS.items() for n in range(count)]
+        self.serial = 0
+        self.pokes = ThreadPoolExecutor(1)
+        self.homes: dict[str, str] = {}  # the Application of each object in Git
+        self.wanted: dict[str, int] = {}
+        self.dropped_at: dict[str, float] = {}
+        self.broken: set[str] = set()
+        self.live: dict[str, int] = {}
+        self.setbacks: list[str] = []
+        self.hook_runs: list[str] = []
+        self._highest: dict[str, int] = {}
+        self._staged: dict[str, str | None] = {}
+        for app in self.apps:
+            self._put(app, app)
+            if kind_of(app) == "helm":
+                self._staged[f"{app}/Chart.yaml"] = "apiVersion: v2\nname: chart\nversion: 1.0.0\n"
+        self._commit()
+        lab.follow(lab.path("configmaps"), self._note_object)
+        lab.follow(lab.path("jobs"), self._note_hook)
+        for app in self.apps:
+            source = {"plugin": {"name": PLUGIN}} if kind_of(app) == "plugin" else None
+            paths = {"annotations": {"argocd.argoproj.io/manifest-generate-paths": "."}} if source else None
+            lab.app(app, self.repo, app, source=source, metadata=paths)
+
+    def _note_object(self, event: str, config: Json) -> None:
+        name = config["metadata"]["name"]
+        if event == "DELETED":
+            self.live.pop(name, None)
+            return
+        self.live[name] = serial = int(config["data"]["serial"])
+        if 0 <= serial < self._highest.get(name, 0):
+            self.setbacks.append(f"{name} went from commit {self._highest[name]} back to {serial}")
+        self._highest[name] = max(serial, self._highest.get(name, 0))
+
+    def _note_hook(self, event: str, hook: Json) -> None:
+        if event == "ADDED":
+            self.hook_runs.append(hook["metadata"]["annotations"]["run"])
+
+    def _put(self, app: str, name: str) -> None:
+        self.homes[name], self.wanted[name] = app, self.serial
+        self._staged[path_of(app, name)] = config_map(name, serial=self.serial)
+        if kind_of(app) == "hooked":
+            self._staged[f"{app}/hook.yaml"] = job(f"{app}-hook", HOOK | {"run": f"{app}@{self.serial}"})
+
+    def _take(self, name: str) -> None:
+        app = self.homes.pop(name)
+        del self.wanted[name]
+        self._staged[path_of(app, name)] = None
+        self._put(app, app)
+
+    def _commit(self) -> None:
+        for app in self.apps:
+            if kind_of(app) == "kustomize":
+                files = [f"{name}.yaml" for name, home in self.homes.items() if home == app]
+                self._staged[f"{app}/kustomization.yaml"] = manifest(
+                    "kustomize.config.k8s.io/v1beta1", "Kustomization", app, resources=files
+                )
+        self.revision = self.repo.commit(self._staged)
+        self._staged = {}
+        self.serial += 1
+
+    def _pick(self, *unfit: str) -> str:
+        return self.chance.choice([app for app in self.apps if kind_of(app) not in ("still", *unfit)])
+
+    def change(self) -> None:
+        """One commit, which edits, adds, drops, moves or breaks something, and sometimes a webhook or a hand edit."""
+        extras = [name for name, home in self.homes.items() if name != home]
+        what = self.chance.choice(["edit", "edit", "add", "break"] + ["drop", "move"] * (len(extras) > 5))
+        if what == "edit":
+            for app in {self._pick() for _ in range(self.chance.choice([1, 1, 6]))}:
+                self._put(app, app)
+        elif what == "add":
+            self._put(self._pick("fragile"), f"extra-{self.serial}")
+        elif what == "break":
+            self._set_broken(self.broken ^ {f"fragile-{self.chance.randrange(KINDS['fragile'])}"})
+        else:
+            name = self.chance.choice(extras)
+            self._take(name)
+            if what == "move":
+                self._put(self._pick("fragile"), name)
+            else:
+                self.dropped_at[name] = time.time()
+        self._commit()
+        if self.chance.random() < 0.3:
+            self._poke()
+
+    def _poke(self) -> None:
+        """In the background, since the API server may be frozen."""
+        if self.chance.random() < 0.5:
+            self.pokes.submit(self.lab.patch, "configmaps", self._pick(), {"data": {"serial": "-1"}})
+        else:
+            self.pokes.submit(self.lab.refresh, self._pick())
+
+    def _set_broken(self, apps: set[str]) -> None:
+        for app in apps ^ self.broken:
+            self._staged[f"{app}/broken.yaml"] = (
+                "kind: [ConfigMap\napiVersion: v1\nmetadata:\n" if app in apps else None
+            )
+        self.broken = apps
+
+    def force_push(self) -> None:
+        """Replace the whole history with one commit."""
+        self.revision = self.repo.git("commit-tree", "-m", f"squashed {self.serial}", "HEAD^{tree}")
+        self.repo.git("reset", "-q", self.revision)
+        self.repo.git("reflog", "expire", "--expire=now", "--all")
+        self.repo.git("prune")
+
+    def mend(self) -> None:
+        self._set_broken(set())
+        self._commit()
+
+    def gaps(self) -> list[str]:
+        """What keeps the cluster from being at the last commit."""
+        live = dict(self.live)
+        return [f"{app} has not settled" for app in self.apps if not self.lab.settled(app, self.revision)] + [
+            f"{name} is at {live.get(name)}, and Git has {self.wanted.get(name)}"
+            for name in live.keys() | self.wanted.keys()
+            if live.get(name) != self.wanted.get(name)
+        ]
