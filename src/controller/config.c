@@ -8,6 +8,7 @@
 #include "model/repository.h"
 
 #define PROJECT_FINALIZER "resources-finalizer.argocd.argoproj.io"
+#define AUTO_LABEL "argocd.argoproj.io/auto-label-cluster-info"
 /* Edits often come in bursts, as from `kubectl apply -f DIR`. */
 enum { WAKE_DELAY_MS = 50 };
 
@@ -89,6 +90,10 @@ static void on_secret(void *user, const KubeEvent *event)
 {
     Controller *controller = user;
     remember(&controller->config.secrets, event);
+    const json_t *secret = map_get(&controller->config.secrets, event->name);
+    if (text_is(doc_label(secret, AUTO_LABEL), "true"))
+        log_warn("Secret %s: " AUTO_LABEL " is not supported, so its kubernetes-version label is not kept up to date",
+                 event->name);
     note_change(controller, NULL);
 }
 

@@ -55,7 +55,8 @@ static Error *compare(Operation *op)
     };
     TRY(compare_app(op->pass, &request, &op->comparison));
     const json_t *resolved = op->comparison->revisions;
-    if (json_array_size(resolved) > 0)
+    /* A revision that did not render was not attempted, so automated sync may still try it. */
+    if (json_array_size(op->comparison->source_types) > 0)
         doc_set_copy(result, many ? "revisions" : "revision", many ? resolved : json_array_get(resolved, 0));
     return NULL;
 }
@@ -132,8 +133,8 @@ static Error *take_step(Operation *op)
     if (pass->invalid)
         return end_attempt(op, OPERATION_ERROR, "InvalidSpecError: %s", pass->invalid);
     TRY(pass_await_cluster(pass));
-    TRY(writer_open(pass, &op->writer));
     TRY(compare(op));
+    TRY(writer_open(pass, &op->writer));
     const char *shared = condition_find(op->comparison->conditions, "SharedResourceWarning");
     if (shared && !terminating &&
         sync_options_have(doc_get(op->state, "operation.sync.syncOptions"), "FailOnSharedResource=true"))
@@ -204,7 +205,6 @@ static Error *conclude(Operation *op, OperationEnd end)
     doc_remove(pass->app, "operation");
     *pass->not_before_ms = 0;
     AUTO_FREE char *summary = operation_summary(op->state);
-    log_app(phase == OPERATION_SUCCEEDED ? LOG_INFO : LOG_WARN, pass->key, "%s", summary);
     pass_event(pass, "OperationCompleted", phase != OPERATION_SUCCEEDED, "%s", summary);
     return NULL;
 }

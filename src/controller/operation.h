@@ -30,6 +30,8 @@ MUST_USE Error *operation_terminate(Operation *op);
 MUST_USE Error *operation_run_tasks(Operation *op, SyncTasks tasks, const char **held);
 /* Gives the task a failed result if its kind is unknown or the Project forbids it. */
 MUST_USE Error *operation_check_task(Operation *op, SyncTask *task);
+/* Likewise if the impersonated account may not even read the object, which kubectl's dry run finds out for Argo CD. */
+MUST_USE Error *operation_check_access(Operation *op, SyncTask *task);
 MUST_USE Error *operation_store(Operation *op);
 /* Reads task->live again, from the live state or from the server. */
 MUST_USE Error *operation_reload(Operation *op, SyncTask *task, unsigned flags);

@@ -158,6 +158,13 @@ Error *operation_advance(Operation *op, bool untouched)
         report(op, (SyncStep[]){sync_fail(plan, "one or more synchronization tasks are not valid")});
         return NULL;
     }
+    bool starting = !sync_has_started(plan);
+    for (size_t i = 0; starting && i < plan->tasks.count; i++)
+        TRY(operation_check_access(op, plan->tasks.items[i]));
+    if (starting && sync_any(plan, plan->tasks, task_has_failed)) {
+        report(op, (SyncStep[]){sync_fail(plan, "one or more objects failed to apply (dry run)")});
+        return NULL;
+    }
     if (doc_bool(plan->request, "dryRun")) {
         dry_run(op);
         return NULL;

@@ -114,6 +114,22 @@ Error *operation_check_task(Operation *op, SyncTask *task)
     return NULL;
 }
 
+Error *operation_check_access(Operation *op, SyncTask *task)
+{
+    const KubeResource *resource =
+        kube_resource_known(live_client(op->pass->live), task->group, task->version, task->kind);
+    if (!op->writer.user || !task->target || !resource)
+        return NULL;
+    AUTO(kube_reply_drop) KubeReply reply = {0};
+    AUTO(error_drop)
+    Error *err = writer_send(&op->writer, resource, task->target, (KubeRequest){.method = "GET"}, NULL, &reply);
+    if (write_was_interrupted(err))
+        return MOVE(err);
+    if (error_is(err, ERR_DENIED))
+        sync_record(op->plan, task, RESULT_SYNC_FAILED, OPERATION_FAILED, err->message);
+    return NULL;
+}
+
 static void act(void *user, size_t index)
 {
     Batch *batch = user;

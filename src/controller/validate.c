@@ -4,6 +4,7 @@
 #include "controller/clusters.h"
 #include "controller/config.h"
 #include "model/app.h"
+#include "model/known_fields.h"
 
 static void find_project(Pass *pass)
 {
@@ -53,7 +54,10 @@ bool validate_app(Pass *pass)
         if (cluster)
             open_cluster(pass, cluster);
     }
-    if (doc_get(pass->app, "spec.sourceHydrator")) {
+    AUTO_FREE char *unknown_field = app_unknown_field(pass->app);
+    if (unknown_field) {
+        condition_add(pass->problems, "InvalidSpecError", "%s is not a field that Flotilla knows", unknown_field);
+    } else if (doc_get(pass->app, "spec.sourceHydrator")) {
         condition_add(pass->problems, "InvalidSpecError",
                       "spec.sourceHydrator is not supported by Flotilla: point spec.source at the hydrated branch");
     } else if (pass->project) {

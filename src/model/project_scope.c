@@ -1,5 +1,6 @@
 /* The rules that a project takes from scoped Secrets and from global projects. */
 #include "base/doc.h"
+#include "model/known_fields.h"
 #include "model/project.h"
 
 static const char *const inherited_lists[] = {
@@ -68,6 +69,14 @@ static Error *selector_matches(const json_t *selector, const json_t *object, boo
     return NULL;
 }
 
+static Error *check_fields(const json_t *project)
+{
+    AUTO_FREE char *unknown = project_unknown_field(project);
+    return unknown ? error_new(ERR_INVALID, "project %s: %s is not a field that Flotilla knows",
+                               doc_str(project, "metadata.name"), unknown)
+                   : NULL;
+}
+
 static Error *add_global(json_t *spec, const json_t *project, const json_t *setting, const ProjectScope *scope)
 {
     const char *name = doc_str(setting, "projectName");
@@ -80,6 +89,7 @@ static Error *add_global(json_t *spec, const json_t *project, const json_t *sett
     json_auto_t *global = scope->find ? scope->find(scope->user, name) : NULL;
     if (!global)
         return error_new(ERR_INVALID, "argocd-cm: globalProjects: project %s does not exist", name);
+    TRY(check_fields(global));
     for (size_t i = 0; i < COUNT(inherited_lists); i++)
         extend(spec, inherited_lists[i], json_object_get(doc_get(global, "spec"), inherited_lists[i]));
     return NULL;
@@ -87,6 +97,7 @@ static Error *add_global(json_t *spec, const json_t *project, const json_t *sett
 
 Error *project_effective(const json_t *project, const ProjectScope *scope, json_t **out)
 {
+    TRY(check_fields(project));
     json_auto_t *effective = json_copy((json_t *)project);
     json_t *own = doc_get(project, "spec"), *spec = json_is_object(own) ? json_copy(own) : json_object();
     json_object_set_new(effective, "spec", spec);

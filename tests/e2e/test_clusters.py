@@ -55,34 +55,48 @@ def test_a_restart_with_a_new_token_and_authority_loses_nothing(lab):
 
 
 def test_a_fleet_goes_on_when_one_of_two_servers_stops(lab):
+    """With a prefix of its own in etcd, the second server is another cluster, though one with no garbage collector."""
     make_certificate(lab.dir / "client.key", lab.dir / "client.crt")
-    remote, far = lab.second_apiserver(f"--client-ca-file={lab.dir}/client.crt"), lab.namespace("far")
+    flags = [f"--client-ca-file={lab.dir}/client.crt", f"--etcd-prefix=/{lab.unique('remote')}"]
+    remote = lab.second_apiserver(*flags)
+    remote.api.create(lab.path("namespaces"), {"metadata": {"name": lab.dest}})
     role = {"kind": "ClusterRole", "name": "cluster-admin"}
     binding = {"metadata": {"name": "lab"}, "roleRef": role, "subjects": [{"kind": "User", "name": "lab"}]}
-    lab.create("rolebindings", binding, far)
+    remote.api.create(lab.path("rolebindings"), binding)
     tls = {"caData": remote.ca, "certData": lab.dir / "client.crt", "keyData": lab.dir / "client.key"}
     config = {"tlsClientConfig": {field: encoded(path) for field, path in tls.items()}}
     repo = lab.repo()
-    repo.commit({"app/a.yaml": config_map("a", colour="red")})
-    lab.app("near", repo, "app")
-    lab.app("far", repo, "app", destination={"name": "remote", "namespace": far})
-    lab.app("outside", repo, "app", destination={"name": "remote", "namespace": lab.ns})
+    first = repo.commit({f"{side}/a.yaml": config_map(f"{side}-a", colour="red") for side in ("near", "far")})
+    options = ["PrunePropagationPolicy=background"]
+    lab.app("near", repo, "near")
+    lab.app("far", repo, "far", options=options, destination={"name": "remote", "namespace": lab.dest})
+    lab.app("outside", repo, "far", destination={"name": "remote", "namespace": lab.ns})
     lab.up()
     lab.wait("an unknown cluster", lambda: "remote" in lab.conditions("far").get("InvalidSpecError", ""))
 
-    cluster = {"name": "remote", "server": remote.url, "namespaces": far, "config": json.dumps(config)}
+    def names(server):
+        return server.api.names(lab.path("configmaps"))
+
+    cluster = {"name": "remote", "server": remote.url, "namespaces": lab.dest, "config": json.dumps(config)}
     lab.secret("remote", cluster, "cluster")
-    lab.wait_settled("far")
+    for name in ("near", "far"):
+        lab.wait_settled(name, first)
+    assert (names(lab), names(remote)) == (["near-a"], ["far-a"])
     lab.wait("a refusal", lambda: "is not managed" in lab.conditions("outside").get("ComparisonError", ""))
-    wait_healed(lab, "a", far)
+    remote.api.delete(lab.path("configmaps", "far-a"))
+    lab.wait("far-a healed", lambda: names(remote) == ["far-a"])
 
     remote.kill()
-    revision = repo.commit({"app/a.yaml": None, "app/b.yaml": config_map("b", colour="red")})
+    second = repo.commit({f"{side}/a.yaml": config_map(f"{side}-b", colour="red") for side in ("near", "far")})
     lab.refresh("far")
     lab.refresh("near")
-    lab.wait_settled("near", revision)
+    lab.wait_settled("near", second)
     lab.wait("an unreachable cluster", lambda: remote.url in lab.conditions("far").get("ComparisonError", ""))
-    assert (colour(lab, "a"), colour(lab, "a", far)) == (None, "red")
+    wait_healed(lab, "near-b")
+
+    remote.start(*flags)
+    lab.wait_settled("far", second, 180)
+    assert (names(lab), names(remote)) == (["near-b"], ["far-b"])
 
 
 def test_a_cluster_secret_with_aws_credentials_and_a_proxy_is_followed_as_it_changes(lab):

@@ -1,5 +1,6 @@
 #include "model/project.h"
 
+#include "model/known_fields.h"
 #include "unit/check.h"
 
 static const ProjectCluster production = {.server = "https://prod", .name = "prod", .project = "team"};
@@ -164,6 +165,26 @@ static void namespaces_orphans_and_keys(void **state)
     assert_false(project_trusts_key(project, ""));
 }
 
+static void unknown_fields_are_named(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *app, *want;
+    } cases[] = {
+        {"{'spec': {'source': {'helm': {'valuesObject': {'any': 1}}}, 'empty': null}, 'status': {'any': 1}}", NULL},
+        {"{'spec': {'syncPolicy': {'automated': {'enable': false}}}}", "spec.syncPolicy.automated.enable"},
+        {"{'spec': {'sources': [{'path': 'a'}, {'helm': {'valuesFiles': []}}]}}", "spec.sources[1].helm.valuesFiles"},
+        {"{'spec': {'source': 'text'}, 'operation': {'sync': {'dryrun': true}}}", "operation.sync.dryrun"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        json_auto_t *app = test_json(cases[i].app);
+        AUTO_FREE char *found = app_unknown_field(app);
+        assert_string_equal(found ? found : "none", cases[i].want ? cases[i].want : "none");
+    }
+    json_auto_t *project = project_with("{'syncWindows': [{'kind': 'deny', 'except': ['a']}]}"), *effective = NULL;
+    assert_error(project_effective(project, &(ProjectScope){0}, &effective), ERR_INVALID, "spec.syncWindows[0].except");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +194,7 @@ int main(void)
         cmocka_unit_test(scoped_secrets_and_global_projects_add_rules),
         cmocka_unit_test(the_first_fitting_service_account_is_impersonated),
         cmocka_unit_test(namespaces_orphans_and_keys),
+        cmocka_unit_test(unknown_fields_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
