@@ -8,9 +8,17 @@ import os
 import sys
 from pathlib import Path
 
-from lab import ARGOCD, FLOTILLA, Lab, Plane
+from lab import ARGOCD, FLOTILLA, Json, Lab, Plane
 
 from . import examples, suite
+
+
+def run(plane: Plane, scripts: dict[str, Json], engine: str, expected: suite.Outcomes | None = None) -> suite.Outcomes:
+    outcomes: suite.Outcomes = {}
+    for group in suite.installations(scripts).values():
+        with Lab(plane) as lab:
+            outcomes |= suite.run(lab, group, engine, expected)
+    return outcomes
 
 
 def compare_scenarios(plane: Plane, options: argparse.Namespace) -> dict[str, str]:
@@ -21,14 +29,12 @@ def compare_scenarios(plane: Plane, options: argparse.Namespace) -> dict[str, st
     }
     expected = suite.load("expected")
     if not options.recorded:
-        with Lab(plane) as lab:
-            expected = suite.run(lab, scripts, ARGOCD)
+        expected = run(plane, scripts, ARGOCD)
     if options.record:
         errors = {name: outcome[0].get("error", "") for name, outcome in expected.items()}
         suite.save_expected({name: outcome for name, outcome in expected.items() if not errors[name]})
         return errors
-    with Lab(plane) as lab:
-        actual = suite.run(lab, scripts, FLOTILLA, expected)
+    actual = run(plane, scripts, FLOTILLA, expected)
     return {name: suite.differences(scripts[name], expected[name], actual[name]) for name in scripts}
 
 

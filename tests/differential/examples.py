@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import fnmatch
+import json
 import re
 import shutil
 from pathlib import Path
 
 from lab import ARGOCD, FLOTILLA, Json, Lab, Plane, Repo, dig, in_parallel, wait_for
 
-from . import suite
+from . import objects, observe, suite
 from .scenario import Scenario
 
 REMOTE = re.compile(r"^\s*(-|repository:)\s*['\"]?(https?://|oci://|github\.com/|git@)", re.MULTILINE)
+CHILD = "example.guestbook"
+ADDRESS = {"status": {"loadBalancer": {"ingress": [{"hostname": "example.invalid"}]}}}
 
 
 def needs_internet(directory: Path) -> bool:
@@ -29,30 +32,42 @@ class Example(Scenario):
         self.commits.append(self.repo.git("rev-parse", "HEAD"))
         source: Json = {}
         if self.name == "apps":
-            # One child, from this copy of the repository and into a namespace of this lab.
+            # One child, from this copy of the repository and into the namespace that is compared.
             values = {
                 "config": {"spec": {"source": {"repoURL": self.repo.url, "targetRevision": "main"}}},
-                "applications": [{"name": "guestbook", "namespace": self.lab.unique("child")}],
+                "applications": [{"name": "guestbook", "namespace": self.ns}],
             }
             source = {"helm": {"valuesObject": values}}
         self.lab.app(self.name, self.repo, self.name, self.ns, source, automated=False)
 
-    def _is_done(self, app: Json | None, until: str | None) -> bool:
-        """Health may stay Progressing, as nothing here gives a load balancer an address."""
-        if not app or "operation" in app:
-            return False
-        listed = dig(app, "status.resources", []) + dig(app, "status.operationState.syncResult.resources", [])
-        for entry in listed:
-            prefix = f"/apis/{entry['group']}" if entry.get("group") else "/api"
-            plural = entry["kind"].lower() + ("es" if entry["kind"].endswith("s") else "s")
-            self.collections[entry["kind"]] = f"{prefix}/{entry['version']}/namespaces/{self.ns}/{plural}"
-        if self.name == "apps" and "operationState" in app["status"]:
-            return self.lab.settled("example.guestbook")
-        deployments = self.lab.items("deployments", self.ns)
-        return all(dig(item, "status.availableReplicas") == item["spec"]["replicas"] for item in deployments)
+    def _give_addresses(self) -> None:
+        """As a cloud's load balancer would."""
+        services = [item for item in self.lab.items("services", self.ns) if item["spec"]["type"] == "LoadBalancer"]
+        for resource, items in [("services", services), ("ingresses", self.lab.items("ingresses", self.ns))]:
+            for item in items:
+                if not dig(item, "status.loadBalancer.ingress"):
+                    path = self.lab.path(resource, item["metadata"]["name"], self.ns)
+                    self.lab.api.merge(f"{path}/status?fieldManager={observe.OTHER_MANAGERS[0]}", ADDRESS)
 
-    def _scrub(self, text: str) -> str:
-        return super()._scrub(text.replace(self.repo.url, "$REPO"))
+    def _is_done(self, app: Json | None, until: str | None) -> bool:
+        self._give_addresses()
+        has_child = self.name == "apps" and dig(app, "status.operationState")
+        return super()._is_done(app, until) and (not has_child or self.lab.settled(CHILD))
+
+    def _observe(self, app: Json | None, began: float) -> Json:
+        child = self.lab.apps.get(CHILD) if self.name == "apps" else None
+        for holder in (app, child):
+            results = dig(holder, "status.operationState.syncResult.resources", [])
+            for entry in dig(holder, "status.resources", []) + results:
+                prefix = f"/apis/{entry['group']}" if entry.get("group") else "/api"
+                plural = objects.plural(entry["kind"])
+                self.collections[entry["kind"]] = f"{prefix}/{entry['version']}/namespaces/{self.ns}/{plural}"
+        seen = super()._observe(app, began)
+        if child:
+            kept = observe.live_object(child, self._scrub) | observe.application(child)
+            del kept["operation"]  # Argo CD may follow the sync with a needless self-heal, if its cache lags.
+            seen["live"][f"Application/{CHILD}"] = json.loads(self._scrub(json.dumps(kept)))
+        return seen
 
 
 def _run(plane: Plane, engine: str, checkout: Path, names: list[str], expected: suite.Outcomes) -> suite.Outcomes:
@@ -85,5 +100,6 @@ def compare(plane: Plane, checkout: Path, patterns: list[str]) -> dict[str, str]
     flotilla = _run(plane, FLOTILLA, checkout, names, argocd)
     for name in names:
         end = flotilla[name][0] | flotilla[name][1]
-        print(f"{name}: {end['status']}, operation {end['operation']['phase']}")
+        count = len(flotilla[name][1].get("live", {}))
+        print(f"{name}: {end['status']}, operation {end['operation']['phase']}, {count} objects")
     return {name: suite.differences({}, argocd[name], flotilla[name]) for name in names}

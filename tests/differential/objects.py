@@ -44,6 +44,9 @@ def _templates(name: str, group: str, fate: str) -> dict[str, tuple[str, Json]]:
         "subjects": [{"apiGroup": RBAC, "kind": "User", "name": "reader"}],
     }
     workload = {"replicas": 1, "selector": {"matchLabels": {"app": "sample"}}, "template": pod}
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    scaler = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}, "maxReplicas": 3}
+    backend = {"service": {"name": name, "port": {"number": 80}}}
     return {
         "ConfigMap": ("v1", {"data": {"key": "value"}}),
         "Secret": ("v1", {"data": {"key": "dmFsdWU="}}),
@@ -51,6 +54,13 @@ def _templates(name: str, group: str, fate: str) -> dict[str, tuple[str, Json]]:
         "Service": ("v1", {"spec": {"ports": [{"port": 80}]}}),
         "Namespace": ("v1", {}),
         "Deployment": ("apps/v1", {"spec": workload}),
+        "StatefulSet": ("apps/v1", {"spec": workload}),
+        "ReplicaSet": ("apps/v1", {"spec": workload}),
+        "DaemonSet": ("apps/v1", {"spec": merged(workload, {"replicas": None})}),
+        "Pod": ("v1", {"metadata": {"name": name, "labels": {"lab/pod": fate}}, "spec": pod["spec"]}),
+        "PersistentVolumeClaim": ("v1", {"spec": claim}),
+        "HorizontalPodAutoscaler": ("autoscaling/v2", {"spec": scaler}),
+        "Ingress": ("networking.k8s.io/v1", {"spec": {"defaultBackend": backend}}),
         "Job": ("batch/v1", job),
         "CronJob": ("batch/v1", {"spec": {"schedule": "0 0 1 1 *", "jobTemplate": job}}),
         "Role": (f"{RBAC}/v1", {"rules": RULES}),
@@ -79,4 +89,8 @@ def collection(key: str, namespace: str) -> str:
     sample = manifest(key, None, namespace)
     kind, version = sample["kind"], sample["apiVersion"]
     scope = "" if kind in ("Namespace", "ClusterRole", "CustomResourceDefinition") else f"/namespaces/{namespace}"
-    return f"/{'api' if version == 'v1' else 'apis'}/{version}{scope}/{kind.lower()}s"
+    return f"/{'api' if version == 'v1' else 'apis'}/{version}{scope}/{plural(kind)}"
+
+
+def plural(kind: str) -> str:
+    return kind.lower() + ("es" if kind.endswith("s") else "s")

@@ -34,6 +34,14 @@ def _digest(text: str, scrub: Scrub) -> str:
     return hashlib.sha256(scrub(text).encode()).hexdigest()[:10]
 
 
+def _without_status(applied: str) -> str:
+    """RespectIgnoreDifferences copies the live status, with its times, into what is applied."""
+    manifest = json.loads(applied)
+    return (
+        json.dumps(manifest, sort_keys=True, separators=(",", ":")) + "\n" if manifest.pop("status", None) else applied
+    )
+
+
 def live_object(item: Json, scrub: Scrub) -> Json:
     """The spec and last-applied are long, and are compared by digest."""
     item = _without_assigned(item)
@@ -43,7 +51,7 @@ def live_object(item: Json, scrub: Scrub) -> Json:
         kept["spec"] = _digest(json.dumps(kept["spec"], sort_keys=True), scrub)
     annotations = metadata.get("annotations", {})
     if LAST_APPLIED in annotations:
-        kept["applied"] = _digest(annotations.pop(LAST_APPLIED), scrub)
+        kept["applied"] = _digest(_without_status(annotations.pop(LAST_APPLIED)), scrub)
     kept |= {f"@{key.removeprefix('argocd.argoproj.io/')}": value for key, value in annotations.items()}
     return kept | {key: metadata[key] for key in ("labels", "finalizers") if metadata.get(key)}
 
@@ -69,15 +77,17 @@ def _result(entry: Json) -> str:
 
 def _operation(state: Json) -> Json:
     message = state.get("message", "").split(", reason: ")[0].split("ComparisonError: ")[0]
+    message = ";".join(dict.fromkeys(message.split(";")))  # Argo CD may name one condition twice.
     request = state["operation"]
     summary = {
         "phase": state["phase"],
         "message": message,
         "retries": state.get("retryCount"),
         "revision": dig(state, "syncResult.revision"),
+        "revisions": dig(state, "syncResult.revisions"),
         "request": {key: value for key, value in request["sync"].items() if key != "source"},
         "by": request.get("initiatedBy"),
-        "retry": request.get("retry"),
+        "retry": {key: value for key, value in request.get("retry", {}).items() if value},
         "results": sorted(map(_result, dig(state, "syncResult.resources", []))),
     }
     return {key: value for key, value in summary.items() if value}
@@ -96,6 +106,19 @@ def application(app: Json | None) -> Json:
         "operation": _operation(state) if state else None,
         "history": [f"{entry['id']} {entry.get('revision')}" for entry in status.get("history", [])],
     }
+
+
+def health(app: Json | None) -> list[str]:
+    assessed = [entry for entry in dig(app, "status.resources", []) if "health" in entry]
+    return sorted(
+        f"{e['kind']}/{e['name']} {dig(e, 'health.status')}: {dig(e, 'health.message', '')}" for e in assessed
+    )
+
+
+def events(items: list[Json], scrub: Scrub) -> list[str]:
+    """Those of operations. Which passing statuses get an Event depends on timing."""
+    told = [item for item in items if item["reason"].startswith("Operation")]
+    return sorted(scrub(f"{e['type']} {e['reason']}: {e['message'].split(', reason: ')[0]}") for e in told)
 
 
 def writes(events: Iterable[AuditEvent]) -> list[str]:

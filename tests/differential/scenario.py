@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 import threading
@@ -9,13 +10,13 @@ import time
 from datetime import datetime, timezone
 from typing import Any
 
-from lab import AuditEvent, Json, Lab, Repo, dig
+from lab import AuditEvent, Json, Lab, Repo, dig, wait_for
 
 from . import objects, observe
 
 STEP_TIMEOUT_S = 300
 GRACE_S = 45
-ACTIONS = ("commit", "sync", "terminate", "approve", "create", "edit", "remove", "spec", "delete")
+ACTIONS = ("commit", "sync", "terminate", "approve", "create", "edit", "remove", "spec", "project", "delete", "report")
 _audit_lock = threading.Lock()
 
 
@@ -67,9 +68,17 @@ class Scenario:
                     return now
             if time.time() > began + STEP_TIMEOUT_S:
                 raise TimeoutError(f"{step} did not settle: {json.dumps(observe.application(app))}")
-            if now is None or stable_since or expected is None:
+            if now is None:
+                self._await_done(step.get("until"))
+            elif stable_since or expected is None:
                 time.sleep(0.5 if expected else 2)
             last = now
+
+    def _await_done(self, until: str | None) -> None:
+        """Without asking for a refresh, which would load the API server and do the engine's watching for it."""
+        time.sleep(0.2)
+        with contextlib.suppress(TimeoutError):
+            wait_for("rest", lambda: self._is_done(self.lab.apps.get(self.name), until), 10, 0.2)
 
     def comparable(self, change: Json) -> Json:
         return {key: value for key, value in change.items() if key not in self.script.get("intended", {})}
@@ -99,6 +108,7 @@ class Scenario:
         return "operation" not in app and dig(app, "status.health.status") != "Progressing"
 
     def _scrub(self, text: str) -> str:
+        text = text.replace(self.repo.url, "$REPO")
         for index, commit in enumerate(self.commits):
             text = text.replace(commit, f"$COMMIT{index}").replace(commit[:7], f"$SHORT{index}")
         text = text.replace(self.ns, "$NS").replace(self.lab.id, "$LAB")
@@ -124,6 +134,11 @@ class Scenario:
             "managers": {key: observe.managers(item) for key, item in items.items()},
             "writes": observe.writes(events),
         }
+        if "health" in self.script.get("compare", []):
+            seen["health"] = observe.health(app)
+        if "events" in self.script.get("compare", []):
+            about = f"{self.lab.path('events', '', self.lab.ns)}?fieldSelector=involvedObject.name={self.name}"
+            seen["events"] = observe.events(self.lab.api.get(about)["items"], self._scrub)
         return dict(json.loads(self._scrub(json.dumps(seen))))
 
     def _path(self, key: str) -> str:
@@ -135,7 +150,7 @@ class Scenario:
     def _commit(self, files: Json, _: Json) -> None:
         contents: dict[str, str | None] = {"app/README": "Keeps the directory when it has no manifest.\n"}
         for key, description in files.items():
-            if "/" not in key:
+            if not re.match(r"[A-Z]\w+/", key):
                 contents[f"app/{key}"] = description
                 continue
             self._path(key)
@@ -146,11 +161,17 @@ class Scenario:
         self.commits.append(self.repo.commit(contents))
         if len(self.commits) > 1:
             return
-        spec = {"syncPolicy": None} | self.script.get("app", {})
+        spec = {"syncPolicy": None} | json.loads(json.dumps(self.script.get("app", {})).replace("$REPO", self.repo.url))
         if "project" in self.script:
-            self.lab.project(self.name, **self.script["project"])
+            rules = dict(self.script["project"])
+            labels = rules.pop("labels", None)
+            self.lab.project(self.name, **rules)
+            if labels:
+                self.lab.patch("appprojects", self.name, {"metadata": {"labels": labels}})
             spec["project"] = self.name
         self.lab.app(self.name, self.repo, "app", self.ns, **spec)
+        if "sources" in spec:
+            self._patch_app({"spec": {"source": None}})
 
     def _sync(self, request: Json, step: Json) -> None:
         request = json.loads(re.sub(r"\$COMMIT(\d)", lambda match: self.commits[int(match[1])], json.dumps(request)))
@@ -166,6 +187,13 @@ class Scenario:
 
     def _spec(self, patch: Json, _: Json) -> None:
         self._patch_app({"spec": patch})
+
+    def _project(self, patch: Json, _: Json) -> None:
+        self.lab.patch("appprojects", self.name, {"spec": patch})
+
+    def _report(self, statuses: Json, _: Json) -> None:
+        for key, status in statuses.items():
+            self.lab.api.merge(f"{self._path(key)}/{key.split('/')[1]}/status?fieldManager=person", {"status": status})
 
     def _delete(self, finalizers: list[str], _: Json) -> None:
         held = self.lab.get("applications", self.name)["metadata"].get("finalizers", [])

@@ -42,13 +42,30 @@ def save_expected(outcomes: Outcomes) -> None:
 def start_engine(lab: Lab, engine: str) -> None:
     if engine == ARGOCD:
         lab.repo_server(ARGOCD)
-        lab.controller(ARGOCD, "--operation-processors", AT_ONCE)
+        lab.controller(ARGOCD, "--operation-processors", AT_ONCE, "--persist-resource-health")
     else:
         lab.up(engine=engine)
 
 
+def installations(scripts: dict[str, Json]) -> dict[str, dict[str, Json]]:
+    """The scripts, by the name of the settings that they need."""
+    groups: dict[str, dict[str, Json]] = {}
+    for name, script in scripts.items():
+        groups.setdefault(script.get("settings", "default"), {})[name] = script
+    return groups
+
+
+def _configure(lab: Lab, name: str) -> None:
+    settings = yaml.safe_load((HERE / "settings.yaml").read_text().replace("$LAB", lab.id))[name]
+    lab.settings(settings.get("argocd-cm", {}))
+    for project, spec in settings.get("projects", {}).items():
+        lab.project(project, **spec)
+
+
 def run(lab: Lab, scripts: dict[str, Json], engine: str = FLOTILLA, expected: Outcomes | None = None) -> Outcomes:
-    """A scenario that could not be played to its end has one change, which holds the error."""
+    """Plays scripts that need the same settings. One that cannot be played to its end has one change: the error."""
+    (settings,) = installations(scripts)
+    _configure(lab, settings)
     start_engine(lab, engine)
 
     def play(numbered: tuple[int, str]) -> list[Json]:

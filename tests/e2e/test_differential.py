@@ -1,6 +1,10 @@
 """Flotilla's side of the differential suite, against what Argo CD was recorded to do."""
 
+import pytest
+
 from differential import suite
+
+INSTALLATIONS = suite.installations(suite.load("scenarios"))
 
 
 def test_every_scenario_has_a_recorded_outcome():
@@ -10,8 +14,9 @@ def test_every_scenario_has_a_recorded_outcome():
     }
 
 
-def test_scenarios_end_as_they_do_on_argocd(lab):
-    scripts, expected = suite.load("scenarios"), suite.load("expected")
+@pytest.mark.parametrize("settings", INSTALLATIONS)
+def test_scenarios_end_as_they_do_on_argocd(lab, settings):
+    scripts, expected = INSTALLATIONS[settings], suite.load("expected")
     actual = suite.run(lab, scripts, expected=expected)
     reports = {name: suite.differences(scripts[name], expected[name], actual[name]) for name in scripts}
     failures = "\n".join(f"=== {name}\n{report}" for name, report in reports.items() if report)

@@ -52,3 +52,17 @@ auto-source-changes:
   steps:
     - commit: {ConfigMap/a: , ConfigMap/b: }
     - spec: {source: {directory: {exclude: "configmap-b.*"}}}
+
+operation-events:
+  compare: [events]
+  app: {syncPolicy: {automated: {selfHeal: true}, retry: {limit: 0}}}
+  steps:
+    - commit: {ConfigMap/a: }
+    - edit: {ConfigMap/a: {data: {key: edited}}}
+    - commit: {ConfigMap/a: {data: {"not a key": x}}}
+
+auto-keeps-prune-false:
+  app: {syncPolicy: {automated: {prune: true}, syncOptions: [Prune=false]}}
+  steps:
+    - commit: {ConfigMap/a: , ConfigMap/b: }
+    - commit: {ConfigMap/b: gone}

@@ -91,7 +91,7 @@ rollback:
   steps:
     - commit: {ConfigMap/a: }
     - sync: {}
-    - commit: {ConfigMap/a: {data: {key: second}}, ConfigMap/b: }
+    - commit: {ConfigMap/a: {data: {key: second}}, Secret/b: }
     - sync: {}
     - sync: {revision: $COMMIT0, prune: true}
 
@@ -191,6 +191,8 @@ prune-waves-mirrored:
     - sync: {prune: true}
 
 namespace-before-its-users:
+  intended:
+    operation: The Namespace's result is Succeeded, where Argo CD leaves it Running.
   namespace: absent
   steps:
     - commit: {Namespace/$NS: {wave: 3}, ConfigMap/a: }

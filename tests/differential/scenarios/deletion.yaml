@@ -32,9 +32,16 @@ delete-hooks:
     managers: Flotilla writes as argocd-controller in every mode; Argo CD creates delete hooks under its program's name.
   steps:
     - commit:
-        ConfigMap/a:
+        ConfigMap/a: {wave: 1}
         Job/before: {hook: PreDelete}
         Job/after: {hook: PostDelete, policy: HookSucceeded}
-        Secret/helm: {annotations: {helm.sh/hook: post-delete}}
+        Job/helm: {annotations: {helm.sh/hook: post-delete}}
     - sync: {}
     - delete: [resources-finalizer.argocd.argoproj.io]
+
+cascade-off-by-policy:
+  app: {syncPolicy: {syncOptions: [Delete=false]}}
+  steps:
+    - commit: {ConfigMap/a: , ConfigMap/b: }
+    - sync: {}
+    - delete: [resources-finalizer.argocd.argoproj.io/foreground]

@@ -149,3 +149,18 @@ no-false-drift:
           spec: {paused: false, template: {spec: {containers: [{name: main, image: example.invalid/app:1, env: [],
                                                                 resources: {limits: {cpu: 0.5, memory: 1024Mi}}}]}}}
     - sync: {}
+
+prune-waits-for-finalizer:
+  steps:
+    - commit: {ConfigMap/a: , ConfigMap/held: {metadata: {finalizers: [example.com/hold]}}}
+    - sync: {}
+    - commit: {ConfigMap/held: gone, Secret/later: {wave: 1}}
+    - sync: {prune: true, syncOptions: [PrunePropagationPolicy=background]}
+      until: waiting for deletion
+    - edit: {ConfigMap/held: {metadata: {finalizers: null}}}
+
+server-side-takes-conflicts:
+  steps:
+    - create: {ConfigMap/a: {data: {key: theirs, more: kept}}}
+    - commit: {ConfigMap/a: }
+    - sync: {syncOptions: [ServerSideApply=true]}

@@ -60,3 +60,37 @@ orphans:
     - create: {Secret/ignored: }
     - commit: {ConfigMap/a: }
     - create: {ConfigMap/stray: }
+
+allow-window-opens:
+  app: {syncPolicy: {automated: {}}}
+  project: {syncWindows: [{kind: allow, schedule: "0 0 29 2 *", duration: 1s, clusters: ["https://*"], timeZone: Asia/Tokyo}]}
+  steps:
+    - commit: {ConfigMap/a: }
+    - project: {syncWindows: [{kind: allow, schedule: "* * * * *", duration: 1h, clusters: ["https://*"]}]}
+      until: Synced
+
+window-needs-every-list:
+  app: {syncPolicy: {automated: {}}}
+  project:
+    syncWindows:
+      - {kind: deny, schedule: "* * * * *", duration: 1h, applications: ["*"], namespaces: [elsewhere], andOperator: true}
+  steps:
+    - commit: {ConfigMap/a: }
+
+cluster-object-denied-by-name:
+  project: {clusterResourceBlacklist: [{group: "", kind: Namespace, name: "*-denied"}]}
+  steps:
+    - commit: {Namespace/$NS-denied: , ConfigMap/a: }
+    - sync: {}
+
+kind-not-whitelisted:
+  project: {namespaceResourceWhitelist: [{group: "", kind: ConfigMap}]}
+  steps:
+    - commit: {ConfigMap/a: , Secret/s: }
+    - sync: {}
+    - sync: {resources: [{kind: ConfigMap, name: a}]}
+
+only-scoped-clusters:
+  project: {permitOnlyProjectScopedClusters: true}
+  steps:
+    - commit: {ConfigMap/a: }
