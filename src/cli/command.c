@@ -64,6 +64,8 @@ static Error *unknown_command(const Command *const *commands, const char *typed)
     for (; *commands; commands++)
         if ((*commands)->summary)
             suggest_nearest(typed, (*commands)->name, &best);
+    suggest_nearest(typed, "completion", &best);
+    suggest_nearest(typed, "version", &best);
     if (best)
         return error_new(ERR_USAGE, "unknown command \"%s\": did you mean `flotilla %s`?", typed, best);
     return error_new(ERR_USAGE, "unknown command \"%s\": see `flotilla --help`", typed);

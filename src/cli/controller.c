@@ -6,6 +6,8 @@
 #include "cli/peer_flags.h"
 #include "cli/plugin_flags.h"
 #include "cli/render_flags.h"
+#include "controller/inspect.h"
+#include "dashboard/dashboard.h"
 #include "io/jq.h"
 #include "io/loop.h"
 #include "io/web.h"
@@ -37,11 +39,16 @@ static void serve_readiness(void *user, const char *query, WebReply *reply)
 static Error *serve(const Options *options, Controller *controller)
 {
     const ControllerFlags *flags = &options->controller;
+    AUTO(inspector_drop) Inspector *inspector = NULL;
     AUTO(web_drop) Web *web = NULL;
     TRY(error_wrap(web_listen(flags->metrics_address, (int)flags->metrics_port, &web), "--metrics-port"));
     web_route_metrics(web);
     web_route(web, "/healthz", serve_liveness, NULL);
     web_route(web, "/readyz", serve_readiness, controller);
+    inspector = inspector_new(controller, web, flags->metrics_address, (int)flags->metrics_port);
+    AUTO(dashboard_drop) Dashboard *dashboard = NULL;
+    if (*flags->dashboard_address)
+        TRY(error_wrap(dashboard_start(controller, flags->dashboard_address, &dashboard), "--dashboard-address"));
 
     TRY(kube_flags_explain(controller_client(controller), controller_start(controller)));
     loop_wait_for_stop();

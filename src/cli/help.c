@@ -37,6 +37,7 @@ void help_overview(Buf *out, const Command *const *commands)
         if ((*commands)->summary)
             buf_printf(out, "  %-13s %s\n", (*commands)->name, (*commands)->summary);
     buf_add(out, "  completion    Print a completion script for bash or zsh\n"
+                 "  man           Print the manual page\n"
                  "  version       Print the version\n\n"
                  "`flotilla COMMAND --help` shows a command's flags and examples.\n");
 }
@@ -132,6 +133,8 @@ static void write_completion_cases(Buf *out, const Command *command)
         if (flag_is_listed(it.flag))
             buf_printf(out, " --%s", it.flag->name);
     buf_add(out, "' ;;\n");
+    if (text_is(command->operands, "APP"))
+        buf_printf(out, "    *' %s '[!-]*' '*) words=$(_flotilla_applications) ;;\n", command->name);
 }
 
 Error *help_completion(Buf *out, const Command *const *commands, const char *shell)
@@ -140,10 +143,20 @@ Error *help_completion(Buf *out, const Command *const *commands, const char *she
     if (!zsh && !text_is(shell, "bash"))
         return error_new(ERR_USAGE, "usage: flotilla completion bash|zsh");
     buf_add(out, zsh ? "#compdef flotilla\nautoload -U +X bashcompinit && bashcompinit\n" : "");
-    buf_add(out, "_flotilla_words() {\n"
+    buf_add(out, "_flotilla_applications() {\n"
+                 "    local i flags=()\n"
+                 "    for ((i = 2; i < COMP_CWORD - 1; i++)); do\n"
+                 "        case ${COMP_WORDS[i]} in\n"
+                 "        -n | --namespace | --context | --kubeconfig) flags+=(\"${COMP_WORDS[i]}\" \"${COMP_WORDS[i + "
+                 "1]}\") ;;\n"
+                 "        esac\n"
+                 "    done\n"
+                 "    flotilla status -o name --request-timeout 2s \"${flags[@]}\" 2>/dev/null\n"
+                 "}\n"
+                 "_flotilla_words() {\n"
                  "    local typed=${COMP_WORDS[COMP_CWORD]} words=\n"
                  "    case \"$COMP_CWORD ${COMP_WORDS[1]} ${COMP_WORDS[COMP_CWORD - 1]} $typed\" in\n"
-                 "    '1 '*) words='completion version");
+                 "    '1 '*) words='completion help man version");
     for (const Command *const *command = commands; *command; command++)
         if ((*command)->summary)
             buf_printf(out, " %.*s", (int)strcspn((*command)->name, " "), (*command)->name);

@@ -7,6 +7,9 @@ extern const Command repo_server_command;
 extern const Command cmp_server_command;
 extern const Command render_command;
 extern const Command plugin_run_command;
+extern const Command status_command;
+extern const Command explain_command;
+extern const Command diff_command;
 extern const Command shards_command;
 extern const Command health_test_command;
 extern const Command askpass_command;
@@ -26,6 +29,9 @@ int main(int argc, char **argv)
         &cmp_server_command,
         &render_command,
         &plugin_run_command,
+        &status_command,
+        &explain_command,
+        &diff_command,
         &shards_command,
         &health_test_command,
         &askpass_command,

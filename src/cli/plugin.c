@@ -7,6 +7,7 @@
 #include "base/yaml.h"
 #include "cli/kube_flags.h"
 #include "cli/plugin_flags.h"
+#include "cli/terminal.h"
 #include "io/loop.h"
 #include "io/task.h"
 #include "plugin/job_spec.h"
@@ -164,7 +165,9 @@ static Error *render_and_print(const Options *options, PluginRunner *runner, con
 {
     Rendering rendering = {runner, call};
     Task *task = task_start(render, &rendering);
+    Progress *progress = progress_start("Running plugin %s", plugin_runner_definition(runner)->name);
     loop_wait_for_stop();
+    progress_drop(&progress);
     task_drop(&task);
     if (rendering.finished && !rendering.error)
         print_manifests(options, buf_view(&rendering.manifests));

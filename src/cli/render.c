@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/yaml.h"
 #include "cli/flags.h"
+#include "cli/terminal.h"
 #include "model/tracking.h"
 #include "plugin/host.h"
 #include "render/details.h"
@@ -258,7 +259,9 @@ static Error *run_render(void *parsed, const StrList *operands)
         .kustomize_options = kustomize,
     };
     AUTO(render_result_drop) RenderResult *result = NULL;
+    AUTO(progress_drop) Progress *progress = progress_start("Rendering %s", operands->items[0]);
     TRY(render_directory(renderer, options, &request, source, dir, &result));
+    progress_drop(&progress);
     if (result->count == 0 && result->source_type == SOURCE_DIRECTORY)
         log_warn(
             "%s has no manifests: only names that end in .yaml, .yml, .json or .jsonnet, in lower case, are read, and "

@@ -72,6 +72,7 @@ static void let_go(AppEntry *entry)
     free(work->deferred);
     free(work->orphan_ns);
     free(work->waiting);
+    free(work->render.reason);
     free(work->difference);
     free(work);
 }

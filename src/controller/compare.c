@@ -6,6 +6,7 @@
 #include "controller/claims.h"
 #include "controller/manifests.h"
 #include "controller/oracle.h"
+#include "controller/preview.h"
 #include "model/app.h"
 #include "model/signature.h"
 #include "sync/hook.h"
@@ -379,6 +380,8 @@ Error *compare_app(Pass *pass, const CompareRequest *request, Comparison **out)
     }
     if (request->mode != COMPARE_LIVE_ONLY && !c.result->unreachable)
         TRY(fail(&c, "Failed to compare desired state to live state", diff_all(&c)));
+    if (request->mode == COMPARE_REFRESH)
+        preview_offer(pass, c.result);
     *out = c.result;
     return NULL;
 }

@@ -159,5 +159,9 @@ const char *controller_problem(const Controller *controller)
 {
     if (!controller->started)
         return "still listing Applications";
-    return controller->rival ? controller->rival : controller->shard ? shard_problem(controller->shard) : NULL;
+    if (controller->rival || !controller->shard)
+        return controller->rival;
+    if (shard_problem(controller->shard))
+        return shard_problem(controller->shard);
+    return shard_is_active(controller->shard) ? NULL : "this shard has yet to get or renew its Lease";
 }

@@ -7,6 +7,7 @@
 #include "controller/config.h"
 #include "controller/queue.h"
 #include "controller/reconcile.h"
+#include "controller/render_note.h"
 #include "controller/track.h"
 #include "model/app.h"
 #include "model/repository.h"
@@ -266,6 +267,7 @@ Error *manifests_get(Pass *pass, const CompareRequest *request, const json_t *so
     AUTO(rendered_drop) Rendered *rendered = mem_new(1, sizeof *rendered + count * sizeof(RenderResult *));
     *rendered = (Rendered){.inputs = inputs, .at_ms = clock_ms(), .count = count};
     TRY(generate_all(pass, requests, count, rendered));
+    render_note(pass->entry, rendered, hard);
     *out = rendered;
     keep(pass->entry, request->mode, MOVE(rendered));
     return NULL;

@@ -1,5 +1,7 @@
 #include "controller/queue.h"
 
+#include <stdlib.h>
+
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
@@ -143,7 +145,8 @@ static void retry_later(AppEntry *entry, const Error *err)
     bool routine =
         (err->kind == ERR_CONFLICT && work->failures < 5) || !queue_accepts(entry->controller, work->task_slot);
     log_app(routine ? LOG_DEBUG : LOG_WARN, entry->key, "will try again: %s", err->message);
-    text_set(&work->waiting, routine ? NULL : err->message);
+    free(work->waiting);
+    work->waiting = routine ? NULL : text_printf("another try after: %s", err->message);
     queue_wake_in(entry, WANT_COMPARE, backoff_ms(work->failures++, FIRST_RETRY_MS, LONGEST_RETRY_MS));
 }
 

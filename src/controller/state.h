@@ -39,6 +39,14 @@ typedef struct {
     char *target;      /* its targetRevision */
 } SourceMark;
 
+/* For people: the last render that ran or, if this shard has seen none, the last that came from the cache. */
+typedef struct {
+    char *reason; /* NULL if there was neither */
+    int64_t at_s, took_ms;
+    SourceType type;
+    bool cached;
+} RenderNote;
+
 /* What is kept only while this shard owns the Application. */
 typedef struct {
     char *text; /* the Application without managedFields; NULL until a pass has fetched it */
@@ -68,6 +76,7 @@ typedef struct {
     char *waiting;    /* for people: what the last pass left it waiting for */
     char *difference; /* shadow mode: how our verdict differs from Argo CD's */
     bool difference_confirmed;
+    RenderNote render;
 } AppWork;
 
 /* Every shard has one of these for every Application. */
@@ -143,4 +152,6 @@ struct Controller {
     json_t *event_backlog;
     size_t event_senders;
     bool tidying;
+    int64_t renders_run, renders_cached; /* of those whose source said which */
+    LIST_HEAD(, Preview) previews;       /* somebody waits for each */
 };

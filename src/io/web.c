@@ -6,31 +6,35 @@
 
 #include "base/metrics.h"
 #include "io/loop.h"
+#include "io/task.h"
 
-enum { MAX_HEADER_BYTES = 16 * 1024, IDLE_TIMEOUT_S = 30 };
+enum { MAX_HEADER_BYTES = 16 * 1024, IDLE_TIMEOUT_S = 30, MAX_TASKS = 64 };
 
 typedef struct {
     const char *path;
     WebHandler *handler;
     void *user;
+    bool waits;
 } Route;
 
 struct Web {
     struct evhttp *server;
     VEC(Route) routes;
+    TaskGroup tasks;
 };
 
-static void on_request(struct evhttp_request *request, void *user)
+typedef struct {
+    struct evhttp_request *request; /* ours until it is answered, even if its client has gone */
+    Route route;
+} Exchange;
+
+static void answer(void *user)
 {
-    Web *web = user;
-    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
-    const char *query = evhttp_uri_get_query(uri);
-    WebReply reply = {.status = 404, .content_type = "text/plain; charset=utf-8"};
-    for (size_t i = 0; i < web->routes.len; i++)
-        if (text_is(evhttp_uri_get_path(uri), web->routes.items[i].path)) {
-            reply.status = 200;
-            web->routes.items[i].handler(web->routes.items[i].user, query ? query : "", &reply);
-        }
+    AUTO_FREE Exchange *exchange = user;
+    struct evhttp_request *request = exchange->request;
+    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
+    WebReply reply = {.status = 200, .content_type = "text/plain; charset=utf-8"};
+    exchange->route.handler(exchange->route.user, query ? query : "", &reply);
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
     evhttp_add_header(headers, "Content-Type", reply.content_type);
     evhttp_add_header(headers, "Cache-Control", "no-store");
@@ -39,6 +43,28 @@ static void on_request(struct evhttp_request *request, void *user)
     evbuffer_add(evhttp_request_get_output_buffer(request), buf_text(&reply.body), reply.body.len);
     buf_drop(&reply.body);
     evhttp_send_reply(request, reply.status, NULL, NULL);
+}
+
+static void serve_status(void *status, const char *query, WebReply *reply)
+{
+    (void)query;
+    reply->status = (int)(intptr_t)status;
+}
+
+static void on_request(struct evhttp_request *request, void *user)
+{
+    Web *web = user;
+    Exchange *exchange = NEW(Exchange);
+    *exchange = (Exchange){request, {.handler = serve_status, .user = (void *)404}};
+    for (size_t i = 0; i < web->routes.len; i++)
+        if (text_is(evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)), web->routes.items[i].path))
+            exchange->route = web->routes.items[i];
+    if (exchange->route.waits && web->tasks.count >= MAX_TASKS)
+        exchange->route = (Route){.handler = serve_status, .user = (void *)503};
+    if (exchange->route.waits)
+        task_spawn(&web->tasks, answer, exchange);
+    else
+        answer(exchange);
 }
 
 Error *web_listen(const char *host, int port, Web **out)
@@ -64,6 +90,24 @@ void web_route(Web *web, const char *path, WebHandler *handler, void *user)
     vec_push(&web->routes, (Route){path, handler, user});
 }
 
+void web_route_task(Web *web, const char *path, WebHandler *handler, void *user)
+{
+    vec_push(&web->routes, (Route){path, handler, user, .waits = true});
+}
+
+char *web_parameter(const char *query, const char *name)
+{
+    Str rest = str_of(query), key, value;
+    for (Str pair; str_next(&rest, '&', &pair);) {
+        if (!str_cut(pair, '=', &key, &value) || !str_is(key, name))
+            continue;
+        AUTO_FREE char *encoded = str_dup(value);
+        AUTO_FREE char *decoded = evhttp_uridecode(encoded, 1, NULL);
+        return text_dup(decoded);
+    }
+    return text_dup("");
+}
+
 static void serve_metrics(void *user, const char *query, WebReply *reply)
 {
     (void)user, (void)query;
@@ -79,6 +123,7 @@ void web_route_metrics(Web *web)
 void web_drop(Web **web)
 {
     if (*web) {
+        task_group_drop(&(*web)->tasks);
         evhttp_free((*web)->server);
         vec_drop(&(*web)->routes);
     }

@@ -18,6 +18,10 @@ typedef struct Web Web;
 MUST_USE Error *web_listen(const char *host, int port, Web **out);
 /* path is borrowed for the server's life. */
 void web_route(Web *web, const char *path, WebHandler *handler, void *user);
+/* The same for a handler that waits: it runs in a task, which web_drop cancels. */
+void web_route_task(Web *web, const char *path, WebHandler *handler, void *user);
+/* The decoded value of a query's parameter, or "". Released with free(). */
+char *web_parameter(const char *query, const char *name);
 /* Routes /metrics. */
 void web_route_metrics(Web *web);
 void web_drop(Web **web);

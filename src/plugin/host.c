@@ -90,6 +90,7 @@ Error *plugin_host_new(const PluginHostOptions *options, PluginHost **out)
         .ceiling = MAX(available, options->memory_budget),
         .provider = {.self = host,
                      .has_queue = true,
+                     .queues = plugin_host_queues,
                      .list = provide_list,
                      .detect = provide_detect,
                      .generate = provide_generate,

@@ -47,6 +47,9 @@ const char *plugin_host_work_dir(const PluginHost *host);
  * "seconds": 1.5}], "waiting": [{the same, "position": 1, "reason": "the parallelism limit"}]}]} A running Job or a run
  * that waits for a Lease may have a "reason" too. */
 json_t *plugin_host_snapshot(const PluginHost *host);
+/* PluginProvider.queues: an array that holds the snapshot. */
+json_t *plugin_host_queues(void *host);
+PluginHost *plugin_runner_host(const PluginRunner *runner);
 
 /* The calls of Argo CD's plugin protocol. They keep the contracts of their namesakes in plugin/provider.h. */
 const Plugin *plugin_runner_definition(const PluginRunner *runner);

@@ -45,4 +45,8 @@ typedef struct {
 
     /* Text that changes when the plugin may have, for a cache key. Free it. The member may be NULL. */
     char *(*fingerprint)(void *self, const char *name);
+
+    /* For people: an array with an item for each process that runs plugins, as plugin_host_snapshot has it. The member
+     * may be NULL. Waits. */
+    json_t *(*queues)(void *self);
 } PluginProvider;

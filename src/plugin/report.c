@@ -153,3 +153,13 @@ json_t *plugin_host_snapshot(const PluginHost *host)
                      (json_int_t)host->admission.budget, "memoryAdmitted", (json_int_t)host->admission.admitted,
                      "plugins", plugins);
 }
+
+json_t *plugin_host_queues(void *host)
+{
+    return json_pack("[o]", plugin_host_snapshot(host));
+}
+
+PluginHost *plugin_runner_host(const PluginRunner *runner)
+{
+    return runner->host;
+}

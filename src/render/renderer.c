@@ -109,6 +109,12 @@ static Error *paths_changed(ManifestSource *self, const RenderRequest *request, 
     return NULL;
 }
 
+static json_t *plugin_queues(ManifestSource *self)
+{
+    const PluginProvider *plugins = ((Renderer *)self)->options.plugins;
+    return plugins && plugins->queues ? plugins->queues(plugins->self) : json_array();
+}
+
 Error *renderer_generate_local(Renderer *renderer, const RenderRequest *request, const char *root, RenderResult **out)
 {
     AUTO(snapshot_drop) Snapshot *snapshot = NULL;
@@ -124,7 +130,7 @@ Error *renderer_generate_local(Renderer *renderer, const RenderRequest *request,
 Error *renderer_new(const RendererOptions *options, Renderer **out)
 {
     AUTO(renderer_drop) Renderer *renderer = NEW(Renderer);
-    *renderer = (Renderer){.source = {generate, resolve, paths_changed}, .options = *options};
+    *renderer = (Renderer){.source = {generate, resolve, paths_changed, plugin_queues}, .options = *options};
     renderer->options.cache_dir = NULL;
     AUTO_FREE char *work = options->cache_dir ? path_join(options->cache_dir, "work") : NULL;
     TRY(workspace_new(work, &renderer->workspace));

@@ -83,7 +83,7 @@ void render_result_add(RenderResult *result, Str manifest);
 bool render_result_next(const RenderResult *result, size_t *at, Str *manifest);
 void render_result_drop(RenderResult **result);
 
-/* An implementation embeds this struct as its first member. All three functions wait. */
+/* An implementation embeds this struct as its first member. All its functions wait. */
 typedef struct ManifestSource ManifestSource;
 struct ManifestSource {
     /* All of one source's manifests, or an error: never some of them. ERR_UNAVAILABLE means that
@@ -99,6 +99,9 @@ struct ManifestSource {
      * Auto-sync takes an unchanged revision for the one it has synced. The caller frees *revision. */
     Error *(*paths_changed)(ManifestSource *self, const RenderRequest *request, const char *synced_revision,
                             bool *changed, char **revision);
+
+    /* PluginProvider.queues, or NULL if that cannot be known, as with Argo CD's repo-server. Waits. */
+    json_t *(*plugin_queues)(ManifestSource *self);
 };
 
 /* The annotation's items as a new array of clean paths or patterns from the repository's root

@@ -21,7 +21,10 @@ Error *plan_add_tool(Plan *plan, const char *field, const char *program)
     AUTO_FREE char *found = strchr(program, '/') ? text_dup(program) : child_find_program(program);
     struct stat info;
     if (!found || stat(found, &info) != 0)
-        return error_new(ERR_FAILED, "%s is not installed%s", program, found ? "" : ": it is not on PATH");
+        return error_new(ERR_FAILED, "%s is not installed%s", program,
+                         found
+                             ? ": install it there, or correct the path in argocd-cm"
+                             : ": it is not on PATH; install it where Flotilla renders, or add its directory to PATH");
     AUTO_FREE char *path = found[0] == '/' ? MOVE(found) : realpath(found, NULL);
     AUTO_FREE char *identity =
         text_printf("%lld %lld.%ld", (long long)info.st_size, (long long)info.st_mtim.tv_sec, info.st_mtim.tv_nsec);

@@ -172,6 +172,32 @@ static Error *provider_parameters(void *self, const char *name, const PluginCall
     return NULL;
 }
 
+/* Argo CD's sidecar has no queue, and does not say what it runs. */
+static json_t *queue_of_sidecar(Sidecar *sidecar, const char *name)
+{
+    bool can_tell = sidecar && !error_discard(sidecar_greet(sidecar)) && sidecar->is_flotilla;
+    json_auto_t *queues = can_tell ? rpc_queues_call(sidecar->client) : NULL;
+    json_t *queue = json_array_get(queues, 0);
+    if (json_is_object(queue))
+        return json_incref(queue);
+    return json_pack("{s:[{s:o,s:[]}]}", "plugins", "name", doc_string(str_of(name)), "waiting");
+}
+
+static json_t *provider_queues(void *self)
+{
+    CmpClient *client = self;
+    AUTO(strlist_drop) StrList names = {0};
+    error_discard(list_names(client, &names));
+    json_t *queues = json_array();
+    for (size_t i = 0; i < names.len; i++) {
+        json_t *queue = queue_of_sidecar(sidecar_named(client, names.items[i]), names.items[i]);
+        sidecar_queue_describe(&client->queue, names.items[i],
+                               doc_get(json_array_get(doc_get(queue, "plugins"), 0), "waiting"));
+        json_array_append_new(queues, queue);
+    }
+    return queues;
+}
+
 CmpClient *cmp_client_new(const CmpClientOptions *options)
 {
     CmpClient *client = NEW(CmpClient);
@@ -182,7 +208,8 @@ CmpClient *cmp_client_new(const CmpClientOptions *options)
                      .detect = provider_detect,
                      .generate = provider_generate,
                      .parameters = provider_parameters,
-                     .fingerprint = provider_fingerprint},
+                     .fingerprint = provider_fingerprint,
+                     .queues = provider_queues},
         .options = *options,
         .queue = {.limit = options->parallelism},
         .packing = {.limit = 1},

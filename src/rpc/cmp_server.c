@@ -120,6 +120,13 @@ static Error *serve_parameters(void *user, GrpcCall *call, const json_t *request
     return NULL;
 }
 
+static Error *serve_queues(void *user, GrpcCall *call, const json_t *request, json_t *reply)
+{
+    (void)call, (void)request;
+    rpc_queues_reply_take(reply, plugin_host_queues(plugin_runner_host(((CmpServer *)user)->runner)));
+    return NULL;
+}
+
 Error *cmp_server_start(PluginRunner *runner, const char *spool_dir, const char *socket_dir, CmpServer **out)
 {
     static const GrpcRoute routes[] = {
@@ -127,6 +134,7 @@ Error *cmp_server_start(PluginRunner *runner, const char *spool_dir, const char 
         {&RPC_CMP_MATCH, serve_match},
         {&RPC_CMP_GENERATE, serve_generate},
         {&RPC_CMP_PARAMETERS, serve_parameters},
+        {&RPC_QUEUES, serve_queues},
         {0},
     };
     AUTO_FREE char *address = text_printf("unix:%s/%s.sock", text_empty(socket_dir) ? cmp_socket_dir() : socket_dir,

@@ -12,6 +12,7 @@
 
 const GrpcMethod RPC_HEALTH = {"/grpc.health.v1.Health/Check", TYPES(probe__health_request, probe__health_reply)};
 const GrpcMethod RPC_VERSION = {"/version.VersionService/Version", TYPES(common__empty, probe__version_reply)};
+const GrpcMethod RPC_QUEUES = {"/flotilla.Plugins/Queues", TYPES(common__empty, probe__queues_reply)};
 const GrpcMethod RPC_ASKPASS = {"/askpass.AskPassService/GetCredentials", TYPES(askpass__request, askpass__reply)};
 
 const GrpcMethod RPC_CMP_CONFIGURATION = {CMP("CheckPluginConfiguration"), TYPES(common__empty, cmp__configuration)};
@@ -55,3 +56,19 @@ static Error *serve_version(void *user, GrpcCall *call, const json_t *request, j
 }
 
 const GrpcRoute rpc_probe_routes[] = {{&RPC_HEALTH, serve_health}, {&RPC_VERSION, serve_version}, {0}};
+
+void rpc_queues_reply_take(json_t *reply, json_t *queues)
+{
+    AUTO_FREE char *text = doc_dump(queues);
+    doc_set_str(reply, "json", text);
+    json_decref(queues);
+}
+
+json_t *rpc_queues_call(GrpcClient *client)
+{
+    enum { TIMEOUT_MS = 3000 };
+    json_auto_t *request = json_object(), *reply = NULL;
+    if (error_discard(grpc_call(client, &RPC_QUEUES, request, TIMEOUT_MS, &reply)))
+        return NULL;
+    return doc_load(str_of(doc_str(reply, "json")));
+}

@@ -7,6 +7,8 @@
 enum { RPC_DEADLINE_MARGIN_MS = 200 };
 
 extern const GrpcMethod RPC_HEALTH, RPC_VERSION, RPC_ASKPASS;
+/* Flotilla's own: PluginProvider.queues. */
+extern const GrpcMethod RPC_QUEUES;
 
 extern const GrpcMethod RPC_CMP_CONFIGURATION, RPC_CMP_MATCH, RPC_CMP_GENERATE, RPC_CMP_PARAMETERS;
 
@@ -16,3 +18,7 @@ extern const GrpcMethod RPC_GENERATE, RPC_GENERATE_WITH_FILES, RPC_UPDATE_REVISI
 
 /* The health and version services, which need no user pointer. */
 extern const GrpcRoute rpc_probe_routes[];
+
+/* Both ends of RPC_QUEUES. The call gives NULL if the peer has no such method or no prompt answer. Waits. */
+void rpc_queues_reply_take(json_t *reply, json_t *queues);
+json_t *rpc_queues_call(GrpcClient *client);

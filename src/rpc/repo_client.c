@@ -104,11 +104,19 @@ static Error *client_paths_changed(ManifestSource *self, const RenderRequest *re
     return NULL;
 }
 
+static json_t *client_plugin_queues(ManifestSource *self)
+{
+    return rpc_queues_call(((RepoClient *)self)->grpc);
+}
+
 ManifestSource *repo_client_new(const char *address, SSL_CTX *tls, int64_t timeout_ms)
 {
     RepoClient *client = NEW(RepoClient);
     *client = (RepoClient){
-        .source = {.generate = client_generate, .resolve = client_resolve, .paths_changed = client_paths_changed},
+        .source = {.generate = client_generate,
+                   .resolve = client_resolve,
+                   .paths_changed = client_paths_changed,
+                   .plugin_queues = client_plugin_queues},
         .tls = tls,
         .grpc = grpc_client_new(address, tls),
         .timeout_ms = timeout_ms ? timeout_ms : NO_TIMEOUT,

@@ -223,7 +223,16 @@ static Error *serve_list_charts(void *user, GrpcCall *call, const json_t *reques
     return NULL;
 }
 
+static Error *serve_queues(void *user, GrpcCall *call, const json_t *request, json_t *reply)
+{
+    (void)call, (void)request;
+    ManifestSource *source = renderer_source(((RepoService *)user)->renderer);
+    rpc_queues_reply_take(reply, source->plugin_queues(source));
+    return NULL;
+}
+
 const GrpcRoute repo_service_routes[] = {
+    {&RPC_QUEUES, serve_queues},
     {&RPC_GENERATE, serve_generate},
     {&RPC_GENERATE_WITH_FILES, serve_generate_with_files},
     {&RPC_RESOLVE, serve_resolve},

@@ -1,5 +1,6 @@
 #include "rpc/sidecar_queue.h"
 
+#include "base/clock.h"
 #include "base/doc.h"
 #include "base/metrics.h"
 
@@ -10,6 +11,7 @@ typedef struct SidecarTicket {
     LIST_ENTRY(SidecarTicket) siblings;
     const char *plugin;
     const json_t *env;
+    int64_t since_ms;
     TicketState state;
     Signal changed;
 } Ticket;
@@ -73,7 +75,7 @@ static bool is_outdated_by(const Ticket *old, const Ticket *ticket)
 
 Error *sidecar_queue_enter(SidecarQueue *queue, const char *plugin, const json_t *env)
 {
-    Ticket ticket = {.plugin = plugin, .env = env}, *old = LIST_FIRST(&queue->waiting);
+    Ticket ticket = {.plugin = plugin, .env = env, .since_ms = clock_ms()}, *old = LIST_FIRST(&queue->waiting);
     while (old && !is_outdated_by(old, &ticket))
         old = LIST_NEXT(old, siblings);
     if (old) {
@@ -100,4 +102,44 @@ void sidecar_queue_leave(SidecarQueue *queue)
 {
     queue->running--;
     advance(queue);
+}
+
+typedef struct {
+    const Ticket *ticket;
+    json_int_t order[3]; /* its place within its Project, that Project's last turn, and its first waiting run's place */
+} Place;
+
+static int compare_places(const void *left, const void *right)
+{
+    const Place *a = left, *b = right;
+    for (size_t i = 0; i < COUNT(a->order); i++)
+        if (a->order[i] != b->order[i])
+            return a->order[i] < b->order[i] ? -1 : 1;
+    return 0;
+}
+
+void sidecar_queue_describe(const SidecarQueue *queue, const char *plugin, json_t *waiting)
+{
+    AUTO(vec_drop) VEC(Place) places = {0};
+    for (const Ticket *ticket = LIST_FIRST(&queue->waiting); ticket; ticket = LIST_NEXT(ticket, siblings))
+        vec_push(&places, (Place){ticket});
+    AUTO(map_drop) Map latest = {0};
+    for (size_t i = places.len; i-- > 0;) {
+        Place *place = &places.items[i];
+        const Place *before = map_put(&latest, project_of(place->ticket), place);
+        place->order[0] = before ? before->order[0] + 1 : 0;
+        place->order[1] = last_turn(queue, place->ticket);
+        place->order[2] = before ? before->order[2] : -(json_int_t)i;
+    }
+    mem_sort(places.items, places.len, sizeof(Place), compare_places);
+    size_t in_sidecar = json_array_size(waiting);
+    for (size_t i = 0; i < places.len; i++) {
+        const Ticket *ticket = places.items[i].ticket;
+        if (text_is(ticket->plugin, plugin))
+            json_array_append_new(
+                waiting, json_pack("{s:s,s:s,s:f,s:I,s:s}", "application", doc_key_str(ticket->env, "ARGOCD_APP_NAME"),
+                                   "project", project_of(ticket), "seconds",
+                                   (double)(clock_ms() - ticket->since_ms) / SECOND_MS, "position",
+                                   (json_int_t)(in_sidecar + i + 1), "reason", "the repo-server's parallelism limit"));
+    }
 }

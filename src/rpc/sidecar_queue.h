@@ -18,3 +18,7 @@ typedef struct {
 /* Waits. env is the call's. On success the caller must leave. ERR_CONFLICT: a later run took this one's place. */
 MUST_USE Error *sidecar_queue_enter(SidecarQueue *queue, const char *plugin, const json_t *env);
 void sidecar_queue_leave(SidecarQueue *queue);
+
+/* Appends the plugin's waiting runs, in the order in which they will start, to the array of those that wait in its
+ * sidecar (see plugin_host_snapshot). */
+void sidecar_queue_describe(const SidecarQueue *queue, const char *plugin, json_t *waiting);

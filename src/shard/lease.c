@@ -2,7 +2,6 @@
 
 #include "base/doc.h"
 
-#define LEASE_API "coordination.k8s.io/v1"
 #define FORMAT_ANNOTATION "flotilla/format"
 #define TABLE_ANNOTATION "flotilla/table"
 
@@ -38,6 +37,8 @@ static json_t *written_fields(const MemberSpec *self, const LeaseRequest *reques
         json_object_set_new(annotations, TABLE_ANNOTATION, json_string(request->table));
         return lease;
     }
+    if (self->contact)
+        json_object_set_new(annotations, CONTACT_ANNOTATION, json_string(self->contact));
     doc_set_str(lease, "spec.holderIdentity", self->holder.text);
     doc_set_take(lease, "spec.leaseDurationSeconds", json_integer((self->lease_ms + SECOND_MS - 1) / SECOND_MS));
     /* It makes each renewal a change, and tells people how fresh the Lease is. No shard reads it. */

@@ -4,6 +4,10 @@
 #include "kube/informer.h"
 #include "shard/member.h"
 
+#define LEASE_API "coordination.k8s.io/v1"
+/* On a shard's Lease: see shard/contact.h. */
+#define CONTACT_ANNOTATION "flotilla/contact"
+
 /* The result borrows from object. */
 LeaseState lease_state_of(const json_t *object);
 

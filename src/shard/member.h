@@ -39,7 +39,8 @@ typedef enum {
 
 typedef struct {
     Word name, mode;
-    Word holder; /* different in every process */
+    Word holder;   /* different in every process */
+    char *contact; /* published in its Lease; may be NULL */
     int64_t lease_ms;
     uint64_t seed;
     const int64_t *weights; /* SLOT_COUNT of them, borrowed for good, and free to change */
@@ -76,6 +77,8 @@ bool member_has_left(const Member *member);
 const char *member_term(const Member *member);
 /* The last sound table that it read. */
 const Table *member_table(const Member *member);
+/* How long the Lease of the shard at that index of the table has not been seen to change; -1 if it is gone. */
+int64_t member_silence_ms(const Member *member, size_t index, int64_t now);
 
 typedef enum {
     OBSTACLE_NONE,

@@ -34,6 +34,12 @@ void peers_match_table(Member *member)
     }
 }
 
+int64_t member_silence_ms(const Member *member, size_t index, int64_t now)
+{
+    const Peer *peer = member->peer_of[index];
+    return peer && peer->seen.exists ? now - peer->unchanged_since : -1;
+}
+
 bool peer_has_ended(Member *member, size_t index)
 {
     const Peer *peer = member->peer_of[index];

@@ -267,6 +267,12 @@ Error *shard_new(const ShardSpec *spec, Shard **out)
     return NULL;
 }
 
+void shard_set_contact(Shard *shard, const json_t *contact)
+{
+    free(shard->self.contact);
+    shard->self.contact = doc_dump(contact);
+}
+
 void shard_join(Shard *shard)
 {
     if (shard->informer)
@@ -305,6 +311,7 @@ void shard_drop(Shard **handle)
     kube_client_drop(&shard->client);
     for (size_t i = 0; i < COUNT(shard->failures); i++)
         free(shard->failures[i]);
+    free(shard->self.contact);
     free(shard->problem);
     free(shard->identity);
     free(shard->ns);
@@ -372,6 +379,11 @@ const char *shard_owner(const Shard *shard, unsigned slot)
     return table->owners.of[slot] == NO_SHARD ? NULL : table->shards.items[table->owners.of[slot]].name.text;
 }
 
+bool shard_is_active(const Shard *shard)
+{
+    return member_is_active(shard->member, clock_ms());
+}
+
 const char *shard_problem(const Shard *shard)
 {
     return shard->problem;
@@ -390,8 +402,11 @@ json_t *shard_snapshot(const Shard *shard)
             weight += shard->weights[slot];
             moving += table->targets.of[slot] != i;
         }
-        json_array_append_new(shards, json_pack("{s:s,s:I,s:I,s:I}", "name", table->shards.items[i].name.text, "slots",
-                                                slots, "weight", weight, "moving", moving));
+        int64_t silence_ms = member_silence_ms(shard->member, i, clock_ms());
+        json_array_append_new(shards,
+                              json_pack("{s:s,s:I,s:I,s:I,s:b,s:b}", "name", table->shards.items[i].name.text, "slots",
+                                        slots, "weight", weight, "moving", moving, "silent",
+                                        silence_ms > table->shards.items[i].lease_ms / 2, "hasLease", silence_ms >= 0));
     }
     json_t *snapshot = json_pack("{s:s,s:s,s:b,s:o}", "name", shard->self.name.text, "shardBy", shard->self.mode.text,
                                  "active", member_is_active(shard->member, clock_ms()), "shards", shards);

@@ -24,6 +24,8 @@ typedef struct {
 
 /* Makes no request. ERR_USAGE for a name or a duration that cannot be used. */
 MUST_USE Error *shard_new(const ShardSpec *spec, Shard **out);
+/* Before shard_join: how the command line can reach this shard (shard/contact.h). */
+void shard_set_contact(Shard *shard, const json_t *contact);
 /* Joins in the background, and rejoins for ever. Call it once the Applications have been listed and weighed. */
 void shard_join(Shard *shard);
 /* Drains for at most a second, hands every slot to the others and deletes the Lease. Gives up after 5 s. Waits. */
@@ -54,9 +56,12 @@ const char *shard_identity(const Shard *shard);
 bool shard_is_live(const Shard *shard, const char *name_or_identity);
 /* The name of the slot's owner, or NULL. Borrowed until the next wait. */
 const char *shard_owner(const Shard *shard, unsigned slot);
+/* Whether it is in the table and in touch with the API server. */
+bool shard_is_active(const Shard *shard);
 /* Why this shard cannot take part (its name is in use, it lacks a Role...), or NULL. Logged when it changes. */
 const char *shard_problem(const Shard *shard);
 
-/* {"name", "shardBy", "active": bool, "problem": text or absent, "shards": [{"name", "slots", "weight", "moving"}]},
- * where moving counts the slots that the shard has yet to hand over. The caller owns it. */
+/* {"name", "shardBy", "active": bool, "problem": text or absent, "shards": [{"name", "slots", "weight", "moving",
+ * "silent", "hasLease"}]}, where moving counts the slots that the shard has yet to hand over, and a silent shard has
+ * not renewed its Lease for half its duration. The caller owns it. */
 json_t *shard_snapshot(const Shard *shard);

@@ -1,0 +1,127 @@
+/* flotilla explain: what an Application waits for, and why it was last rendered. */
+#include <stdlib.h>
+
+#include "cli/inquiry.h"
+#include "cli/kube_flags.h"
+#include "cli/terminal.h"
+#include "cli/waiting.h"
+#include "model/app.h"
+#include "shard/contact.h"
+
+enum { ASK_TIMEOUT_MS = 5000 };
+
+typedef struct {
+    const char *output;
+    bool watch;
+    KubeOverrides kube;
+} Options;
+
+typedef struct {
+    const Options *options;
+    KubeClient *client;
+    const char *operand;
+} Report;
+
+/* NULL if it cannot be read. */
+static json_t *get_project(KubeClient *client, const json_t *app)
+{
+    AUTO(buf_drop) Buf path = {0};
+    kube_path(&path, APP_API_VERSION, "appprojects", kube_client_namespace(client), app_project(app));
+    json_t *project = NULL;
+    error_discard(kube_get(client, buf_text(&path), &project));
+    return project;
+}
+
+static Error *investigate(const Report *report, json_t **out)
+{
+    AUTO(progress_drop) Progress *progress = progress_start("Asking about %s", report->operand);
+    AUTO(inquiry_drop) Inquiry inquiry = {0};
+    TRY(inquiry_open(report->client, report->operand, &inquiry));
+    json_auto_t *answer = NULL;
+    AUTO(error_drop) Error *unasked = error_copy(inquiry.roster_error);
+    if (inquiry.owner && !inquiry.owner_is_silent)
+        unasked = inquiry_ask(&inquiry, CONTACT_EXPLAIN_PATH, ASK_TIMEOUT_MS, &answer);
+    json_auto_t *project = answer ? json_object() : get_project(report->client, inquiry.app);
+    if (answer)
+        doc_set_copy(project, "spec.syncWindows", doc_get(answer, "syncWindows"));
+
+    Waiting waiting = waiting_find(&(WaitingFacts){
+        .app = inquiry.app,
+        .project = project,
+        .answer = answer,
+        .shards_unknown = inquiry.roster_error != NULL,
+        .owner = inquiry.owner ? inquiry.owner->name.text : NULL,
+        .target = inquiry.target ? inquiry.target->name.text : NULL,
+        .owner_is_silent = inquiry.owner_is_silent,
+        .others_live = inquiry.other_live_shards > 0,
+        .now_ms = clock_wall_ms(),
+    });
+    json_t *result =
+        json_pack("{s:s,s:o}", "waitingFor", waiting.kind, "explanation", doc_string(str_of(waiting.sentence)));
+    free(waiting.sentence);
+    doc_set_str(result, "application", inquiry.key);
+    doc_set_nonempty(result, "sync", doc_str(inquiry.app, "status.sync.status"));
+    doc_set_nonempty(result, "health", doc_str(inquiry.app, "status.health.status"));
+    doc_set_str(result, "shard", inquiry.owner ? inquiry.owner->name.text : NULL);
+    doc_set_copy(result, "lastRender", doc_get(answer, "render"));
+    doc_set_str(result, "incomplete", unasked && !inquiry.owner_is_silent ? unasked->message : NULL);
+    *out = result;
+    return NULL;
+}
+
+static void write_text(Buf *out, const json_t *result)
+{
+    terminal_line(out, INK_BOLD, "%s", doc_str(result, "explanation"));
+    const json_t *render = doc_get(result, "lastRender");
+    const char *shard = doc_str(result, "shard"), *at = doc_str(render, "at"), *reason = doc_str(render, "reason");
+    int64_t took_ms = (int64_t)(json_number_value(doc_get(render, "seconds")) * SECOND_MS + 0.5);
+    if (doc_bool(render, "cached"))
+        terminal_line(out, INK_PLAIN, "Shard %s took its manifests from the cache at %s: %s.", shard, at, reason);
+    else if (render)
+        terminal_line(out, INK_PLAIN, "Shard %s last had it rendered at %s, in %s: %s.", shard, at,
+                      duration_format(took_ms).text, reason);
+    else if (*shard)
+        terminal_line(out, INK_PLAIN, "It belongs to shard %s.", shard);
+    if (doc_get(result, "incomplete"))
+        terminal_line(out, INK_YELLOW, "Queues and renders are left out: %s.", doc_str(result, "incomplete"));
+}
+
+static Error *write_report(void *user, Buf *out)
+{
+    const Report *report = user;
+    json_auto_t *result = NULL;
+    TRY(investigate(report, &result));
+    if (text_is(report->options->output, "json"))
+        terminal_json(out, result);
+    else
+        write_text(out, result);
+    return NULL;
+}
+
+static Error *run(void *user, const StrList *operands)
+{
+    const Options *options = user;
+    AUTO(kube_client_drop) KubeClient *client = NULL;
+    TRY(kube_flags_client(&options->kube, NULL, &client));
+    Report report = {options, client, operands->items[0]};
+    return terminal_report(write_report, &report, options->watch, text_is(options->output, "json"));
+}
+
+static const Flag flags[] = {
+    {"output", FLAG_TEXT, offsetof(Options, output), "text", "Sentences, or JSON", .letter = 'o',
+     .choices = "text|json"},
+    {"watch", FLAG_BOOL, offsetof(Options, watch), "false", "Print again at each change", .letter = 'w'},
+    {0},
+};
+
+const Command explain_command = {
+    .name = "explain",
+    .operands = "APP",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "Say what an Application waits for, and why it was last rendered",
+    .examples = "flotilla explain guestbook -n argocd\nflotilla explain team-a/checkout --watch\n",
+    .groups = (const FlagGroup[]){{"Options", flags}, {"Kubernetes", kube_flags, offsetof(Options, kube)}, {0}},
+    .options_size = sizeof(Options),
+    .run = run,
+};

@@ -1,0 +1,166 @@
+#include "cli/inquiry.h"
+
+#include <stdlib.h>
+
+#include "cli/census.h"
+#include "cli/flag_parse.h"
+#include "cli/kube_flags.h"
+#include "io/http.h"
+#include "io/task.h"
+#include "model/app.h"
+#include "shard/contact.h"
+#include "shard/lease.h"
+
+enum { RENEWAL_POLL_MS = 200 };
+
+static void keep_name(void *user, const KubeEvent *event)
+{
+    strlist_add(user, event->name);
+}
+
+/* The list also tells a missing Application from a missing CRD. */
+static Error *not_found(KubeClient *client, const char *ns, const char *name)
+{
+    AUTO(strlist_drop) StrList names = {0};
+    KubeInformerSpec spec = {APP_API_VERSION, "Application", "applications", ns, .on_event = keep_name, .user = &names};
+    Error *err = kube_list(client, &spec);
+    if (error_is(err, ERR_NOT_FOUND))
+        return census_explain(client, err);
+    error_drop(&err);
+    const char *nearest = NULL;
+    for (size_t i = 0; i < names.len; i++)
+        suggest_nearest(name, names.items[i], &nearest);
+    if (nearest)
+        return error_new(ERR_NOT_FOUND, "no Application \"%s\" in namespace %s: did you mean %s?", name, ns, nearest);
+    return error_new(ERR_NOT_FOUND,
+                     "no Application \"%s\" in namespace %s: `flotilla status` lists them, and -n selects "
+                     "another namespace",
+                     name, ns);
+}
+
+static Error *get_application(Inquiry *inquiry, const char *operand)
+{
+    inquiry->key = strchr(operand, '/') ? text_dup(operand)
+                                        : text_printf("%s/%s", kube_client_namespace(inquiry->client), operand);
+    const char *name = strchr(inquiry->key, '/') + 1;
+    AUTO_FREE char *ns = str_dup((Str){inquiry->key, (size_t)(name - 1 - inquiry->key)});
+    if (!*ns || !*name || *ns == '.' || *name == '.' || strchr(name, '/'))
+        return error_new(ERR_USAGE, "\"%s\" is not an Application's NAME or NAMESPACE/NAME", operand);
+    AUTO(buf_drop) Buf path = {0};
+    kube_path(&path, APP_API_VERSION, "applications", ns, name);
+    AUTO(error_drop) Error *err = kube_get(inquiry->client, buf_text(&path), &inquiry->app);
+    return error_is(err, ERR_NOT_FOUND) ? not_found(inquiry->client, ns, name)
+                                        : kube_flags_explain(inquiry->client, MOVE(err));
+}
+
+Error *inquiry_open(KubeClient *client, const char *operand, Inquiry *out)
+{
+    out->client = client;
+    TRY(get_application(out, operand));
+    Error *err = kube_flags_explain(client, roster_read(client, kube_client_namespace(client), &out->roster));
+    if (error_is(err, ERR_DENIED) || error_is(err, ERR_INVALID))
+        out->roster_error = MOVE(err);
+    if (err || out->roster_error)
+        return err;
+    const Table *table = &out->roster.table;
+    AUTO_FREE char *key = app_shard_key(out->app, table->mode.text);
+    size_t owner = table->owners.of[slot_of(key)], target = table->targets.of[slot_of(key)];
+    out->owner = owner != NO_SHARD ? &table->shards.items[owner] : NULL;
+    out->target = target != NO_SHARD && target != owner ? &table->shards.items[target] : NULL;
+    out->owner_is_silent = out->owner && !out->roster.is_live[owner];
+    for (size_t i = 0; i < table->shards.len; i++)
+        out->other_live_shards += i != owner && out->roster.is_live[i];
+    return NULL;
+}
+
+static Error *get_lease(const Inquiry *inquiry, json_t **out)
+{
+    AUTO(buf_drop) Buf path = {0};
+    kube_path(&path, LEASE_API, "leases", kube_client_namespace(inquiry->client), inquiry->owner->lease.text);
+    return kube_flags_explain(inquiry->client, kube_get(inquiry->client, buf_text(&path), out));
+}
+
+static bool has_stopped_renewing(const Inquiry *inquiry, const json_t *lease, int64_t read_at_ms)
+{
+    for (;;) {
+        json_auto_t *latest = NULL;
+        AUTO(error_drop) Error *err = get_lease(inquiry, &latest);
+        if (err || !json_equal(lease, latest))
+            return error_is(err, ERR_NOT_FOUND);
+        if (clock_ms() - read_at_ms > inquiry->owner->lease_ms / 2)
+            return true;
+        if (error_discard(task_sleep(RENEWAL_POLL_MS)))
+            return false;
+    }
+}
+
+static Error *ask_through_api(const Inquiry *inquiry, const json_t *contact, const char *question, int64_t timeout_ms,
+                              json_t **out)
+{
+    const char *ns = doc_str(contact, "podNamespace");
+    AUTO(buf_drop) Buf path = {0};
+    kube_path(&path, "v1", "pods", *ns ? ns : kube_client_namespace(inquiry->client), doc_str(contact, "pod"));
+    buf_printf(&path, ":%d/proxy%s", (int)doc_int(contact, "port"), question);
+    KubeRequest request = {.path = buf_text(&path), .urgent = true, .timeout_ms = timeout_ms};
+    AUTO(error_drop) Error *err = kube_call(inquiry->client, &request, out);
+    if (!err)
+        return NULL;
+    const char *cure = error_is(err, ERR_DENIED) ? "grant this user get on pods/proxy"
+                                                 : "let the API server reach the Pod's metrics port";
+    return error_new(ERR_FAILED, "%s; %s, or run this command in Pod %s", err->message, cure, doc_str(contact, "pod"));
+}
+
+static Error *ask_directly(const json_t *contact, const char *question, int64_t timeout_ms, json_t **out)
+{
+    AUTO_FREE char *base = contact_url(contact);
+    AUTO_FREE char *url = text_printf("%s%s", base, question);
+    AUTO(http_response_drop) HttpResponse response = {0};
+    AUTO(error_drop)
+    Error *err = http_send(NULL, &(HttpRequest){.url = url, .proxy = "", .timeout_ms = timeout_ms}, &response);
+    if (!err && response.status != 200)
+        err = error_new(ERR_FAILED, "HTTP status %d", response.status);
+    if (!err)
+        err = doc_parse(buf_view(&response.body), out);
+    return err ? error_new(ERR_FAILED, "%s: %s; run this command on %s", base, err->message, doc_str(contact, "host"))
+               : NULL;
+}
+
+static Error *ask(const Inquiry *inquiry, const json_t *lease, const char *path, int64_t timeout_ms, json_t **out)
+{
+    json_auto_t *contact = doc_load(str_of(doc_annotation(lease, CONTACT_ANNOTATION)));
+    if (!contact)
+        return error_new(ERR_FAILED, "its Lease does not say where it is; upgrade it");
+    const char *time = doc_str(lease, "spec.renewTime");
+    uint64_t uid = hash_fast(str_of(doc_str(inquiry->app, "metadata.uid")), 0);
+    AUTO(buf_drop) Buf question = {0};
+    buf_add(&question, path);
+    kube_query(&question, "application", inquiry->key);
+    kube_query(&question, "time", time);
+    kube_query(&question, "proof", contact_proof(contact, path, uid, time).hex);
+    if (!doc_get(contact, "pod"))
+        return ask_directly(contact, buf_text(&question), timeout_ms, out);
+    Error *err = ask_through_api(inquiry, contact, buf_text(&question), timeout_ms, out);
+    if (err && contact_is_here(contact) && !error_discard(ask_directly(contact, buf_text(&question), timeout_ms, out)))
+        error_drop(&err);
+    return err;
+}
+
+Error *inquiry_ask(Inquiry *inquiry, const char *path, int64_t timeout_ms, json_t **out)
+{
+    json_auto_t *lease = NULL;
+    Error *err = get_lease(inquiry, &lease);
+    int64_t read_at_ms = clock_ms();
+    if (err)
+        inquiry->owner_is_silent = error_is(err, ERR_NOT_FOUND);
+    else if ((err = ask(inquiry, lease, path, timeout_ms, out)))
+        inquiry->owner_is_silent = has_stopped_renewing(inquiry, lease, read_at_ms);
+    return error_wrap(err, "cannot ask shard %s", inquiry->owner->name.text);
+}
+
+void inquiry_drop(Inquiry *inquiry)
+{
+    free(inquiry->key);
+    json_decref(inquiry->app);
+    table_drop(&inquiry->roster.table);
+    error_drop(&inquiry->roster_error);
+}

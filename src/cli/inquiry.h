@@ -1,0 +1,25 @@
+/* Finding one Application and the shard that owns it, and asking that shard about it (shard/contact.h). */
+#pragma once
+
+#include "kube/client.h"
+#include "shard/roster.h"
+
+/* Valid when zeroed. */
+typedef struct {
+    KubeClient *client; /* borrowed */
+    char *key;          /* "namespace/name" */
+    json_t *app;
+    Roster roster;
+    Error *roster_error;      /* the Leases could not be read, so none of the following is known */
+    const TableShard *owner;  /* NULL if it has none */
+    const TableShard *target; /* the shard that should own it, if that is another */
+    bool owner_is_silent;     /* it has stopped renewing its Lease */
+    size_t other_live_shards;
+} Inquiry;
+
+/* operand is NAME, in the client's namespace, or NAMESPACE/NAME. Drop *out whatever the result. Waits. */
+MUST_USE Error *inquiry_open(KubeClient *client, const char *operand, Inquiry *out);
+/* Asks the owner, which there must be: through the API server if it runs in a Pod, else or failing that directly.
+ * After a failure it finds out whether the owner is silent. Waits. */
+MUST_USE Error *inquiry_ask(Inquiry *inquiry, const char *path, int64_t timeout_ms, json_t **out);
+void inquiry_drop(Inquiry *inquiry);

@@ -1,0 +1,167 @@
+/* flotilla status: the fleet at a glance. */
+#include "cli/census.h"
+#include "cli/kube_flags.h"
+#include "cli/terminal.h"
+#include "model/repository.h"
+
+enum { NOTE_BYTES = 70, SHORT_COMMIT = 7 };
+
+typedef struct {
+    const char *output;
+    bool only_unsettled;
+    CensusOptions census;
+} Options;
+
+typedef struct {
+    const Options *options;
+    Census census;
+} Report;
+
+static bool is_settled(const json_t *app)
+{
+    return doc_is(app, "sync", "Synced") && doc_is(app, "health", "Healthy") && !doc_get(app, "operation") &&
+           !doc_get(app, "error") && !doc_get(app, "deleting");
+}
+
+static json_t *count_by(const json_t *applications, const char *field)
+{
+    json_t *counts = json_object();
+    DOC_EACH(app, applications) {
+        const char *value = doc_str(app, field);
+        json_object_set_new(counts, value, json_integer(json_integer_value(json_object_get(counts, value)) + 1));
+    }
+    return counts;
+}
+
+static json_t *totals_of(const Census *census, const json_t *applications)
+{
+    json_int_t shards = 0;
+    for (size_t i = 0; i < census->roster.table.shards.len; i++)
+        shards += census->roster.is_live[i];
+    json_t *totals = json_pack("{s:I,s:o,s:o}", "applications", (json_int_t)json_array_size(applications), "sync",
+                               count_by(applications, "sync"), "health", count_by(applications, "health"));
+    doc_set_take(totals, "shards", census->roster_error ? NULL : json_integer(shards));
+    return totals;
+}
+
+static const char *short_name(const Census *census, const json_t *app)
+{
+    const char *name = doc_str(app, "name");
+    size_t length = strlen(census->ns);
+    return text_starts(name, census->ns) && name[length] == '/' ? name + length + 1 : name;
+}
+
+static json_t *note_of(const json_t *app, bool wide)
+{
+    const char *lead = doc_get(app, "operation") ? "syncing: " : doc_get(app, "error") ? "error: " : "";
+    const char *text = *lead                      ? doc_str(app, doc_get(app, "operation") ? "operation" : "error")
+                       : doc_get(app, "deleting") ? "being deleted"
+                                                  : "";
+    size_t length = wide ? strlen(text) : strnlen(text, NOTE_BYTES);
+    while (((unsigned char)text[length] & 0xc0) == 0x80)
+        length--;
+    return json_sprintf("%s%.*s%s", lead, (int)length, text, text[length] ? "..." : "");
+}
+
+static void write_table(Buf *out, const Census *census, const json_t *applications, bool wide)
+{
+    json_auto_t *rows =
+        json_pack("[[s,s,s,s,s,s,s]]", "NAME", "PROJECT", "SYNC", "HEALTH", "REVISION", "SHARD", "NOTE");
+    DOC_EACH(app, applications) {
+        const char *revision = doc_str(app, "revision");
+        size_t shown = !wide && revision_is_commit(revision) ? SHORT_COMMIT : strlen(revision);
+        json_array_append_new(rows, json_pack("[s,s,s,s,o,s,o]", short_name(census, app), doc_str(app, "project"),
+                                              doc_str(app, "sync"), doc_str(app, "health"),
+                                              doc_string(shown ? (Str){revision, shown} : STR("-")),
+                                              doc_get(app, "shard") ? doc_str(app, "shard") : "-", note_of(app, wide)));
+    }
+    terminal_table(out, rows);
+    buf_add_char(out, '\n');
+}
+
+static void write_counts(Buf *out, const json_t *counts, Str statuses)
+{
+    const char *separator = " ";
+    for (Str status; str_next(&statuses, ',', &status);) {
+        AUTO_FREE char *name = str_dup(status);
+        if (!doc_get(counts, name))
+            continue;
+        buf_printf(out, "%s%lld ", separator, (long long)doc_int(counts, name));
+        terminal_add(out, terminal_ink_of_status(name), status);
+        separator = ", ";
+    }
+}
+
+static void write_totals(Buf *out, const Census *census, const json_t *totals)
+{
+    long long count = doc_int(totals, "applications"), shards = doc_int(totals, "shards");
+    if (count == 0) {
+        terminal_line(out, INK_PLAIN, "No Applications in namespace %s; -n selects another.", census->ns);
+        return;
+    }
+    buf_printf(out, "%lld Application%s", count, count == 1 ? "" : "s");
+    if (shards > 0)
+        buf_printf(out, " on %lld shard%s", shards, shards == 1 ? "" : "s");
+    buf_add_char(out, ':');
+    write_counts(out, doc_get(totals, "sync"), STR("Synced,OutOfSync,Unknown"));
+    buf_add_char(out, ';');
+    write_counts(out, doc_get(totals, "health"), STR("Healthy,Progressing,Suspended,Missing,Degraded,Unknown"));
+    buf_add_char(out, '\n');
+    if (census->roster_error)
+        terminal_line(out, INK_YELLOW, "The shards are not known: %s", census->roster_error->message);
+    else if (shards == 0)
+        terminal_line(out, INK_RED, "No shard is running in namespace %s, so this may be out of date.", census->ns);
+}
+
+static Error *write_report(void *user, Buf *out)
+{
+    Report *report = user;
+    const Options *options = report->options;
+    json_auto_t *all = NULL, *listed = json_array();
+    TRY(census_take(&report->census, &all));
+    DOC_EACH(app, all)
+        if (!options->only_unsettled || !is_settled(app))
+            json_array_append(listed, app);
+    json_auto_t *document = json_pack("{s:O,s:o}", "applications", listed, "totals", totals_of(&report->census, all));
+    if (text_is(options->output, "json")) {
+        terminal_json(out, document);
+    } else if (text_is(options->output, "name")) {
+        DOC_EACH(app, listed)
+            terminal_line(out, INK_PLAIN, "%s", short_name(&report->census, app));
+    } else {
+        if (json_array_size(listed) > 0)
+            write_table(out, &report->census, listed, text_is(options->output, "wide"));
+        write_totals(out, &report->census, doc_get(document, "totals"));
+    }
+    return NULL;
+}
+
+static Error *run(void *user, const StrList *operands)
+{
+    (void)operands;
+    const Options *options = user;
+    Report report = {options, {&options->census}};
+    Error *err = terminal_report(write_report, &report, options->census.watch, text_is(options->output, "json"));
+    census_drop(&report.census);
+    return err;
+}
+
+static const Flag flags[] = {
+    {"output", FLAG_TEXT, offsetof(Options, output), "text", "A table, the same uncut, only the names, or JSON",
+     .letter = 'o', .choices = "text|wide|name|json"},
+    {"unsettled", FLAG_BOOL, offsetof(Options, only_unsettled), "false",
+     "List only Applications that are not Synced, Healthy and idle"},
+    {0},
+};
+
+const Command status_command = {
+    .name = "status",
+    .summary = "Show every Application's sync status, health and shard",
+    .examples = "flotilla status -n argocd\nflotilla status --unsettled --watch\nflotilla status -o json\n",
+    .groups = (const FlagGroup[]){{"Options", flags},
+                                  {"Options", census_flags, offsetof(Options, census)},
+                                  {"Kubernetes", kube_flags, offsetof(Options, census.kube)},
+                                  {0}},
+    .options_size = sizeof(Options),
+    .run = run,
+};

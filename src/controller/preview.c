@@ -1,0 +1,86 @@
+#include "controller/preview.h"
+
+#include "base/yaml.h"
+#include "controller/queue.h"
+#include "controller/verdict.h"
+#include "diff/apply.h"
+#include "diff/mask.h"
+#include "diff/unified.h"
+#include "model/app.h"
+
+/* Lives on its caller's stack. */
+typedef struct Preview {
+    LIST_ENTRY(Preview) siblings;
+    uint64_t uid;
+    json_t *result;
+    Signal made;
+} Preview;
+
+json_t *preview_await(AppEntry *entry, int64_t timeout_ms)
+{
+    Preview preview = {.uid = entry->uid};
+    LIST_INSERT_HEAD(&entry->controller->previews, &preview, siblings);
+    queue_wake(entry, WANT_COMPARE, LANE_NORMAL);
+    error_discard(signal_wait(&preview.made, timeout_ms));
+    LIST_REMOVE(&preview, siblings);
+    return preview.result; // NOLINT(clang-analyzer-core.StackAddressEscape): it has left the list
+}
+
+/* Without what the API server and apply keep for themselves. */
+static void write_object(Buf *out, const json_t *object)
+{
+    static const char *const bookkeeping[] = {"metadata.managedFields", "metadata.resourceVersion", "metadata.uid",
+                                              "metadata.generation", "metadata.creationTimestamp"};
+    if (!object)
+        return;
+    json_auto_t *copy = json_deep_copy(object);
+    for (size_t i = 0; i < COUNT(bookkeeping); i++)
+        doc_remove(copy, bookkeeping[i]);
+    json_object_del(doc_get(copy, "metadata.annotations"), LAST_APPLIED_ANNOTATION);
+    if (doc_is_empty(doc_get(copy, "metadata.annotations")))
+        doc_remove(copy, "metadata.annotations");
+    yamldoc_write(out, copy);
+}
+
+static json_t *describe_change(const Pass *pass, const Resource *resource)
+{
+    json_auto_t *target = json_incref(resource->target), *live = json_incref(resource->live);
+    AUTO(diff_drop)
+    Diff diff = {true, json_incref(resource->diff.normalized_live), json_incref(resource->diff.predicted_live)};
+    mask_secret(pass->settings, &target, &live, &diff);
+    AUTO(buf_drop) Buf before = {0};
+    AUTO(buf_drop) Buf after = {0};
+    AUTO(buf_drop) Buf hunks = {0};
+    write_object(&before, target && live ? diff.normalized_live : live);
+    write_object(&after, target && live ? diff.predicted_live : target);
+    unified_diff(&hunks, buf_view(&before), buf_view(&after));
+    const char *action = !live ? "create" : target ? "update" : "prune";
+    return json_pack("{s:s,s:s,s:s,s:s,s:s,s:o}", "group", resource->key.group, "kind", resource->key.kind, "namespace",
+                     resource->key.ns, "name", resource->key.name, "action", action, "diff",
+                     doc_string(buf_view(&hunks)));
+}
+
+static json_t *describe(const Pass *pass, const Comparison *comparison)
+{
+    json_t *changes = json_array();
+    json_t *result = json_pack("{s:o,s:o}", "revisions", json_copy(comparison->revisions), "resources", changes);
+    const char *failure = condition_find(comparison->conditions, "ComparisonError");
+    if (comparison->failed)
+        doc_set_str(result, "error", failure ? failure : "the comparison is incomplete");
+    for (size_t i = 0; !comparison->failed && i < comparison->count; i++)
+        if (verdict_counts(pass, &comparison->resources[i]))
+            json_array_append_new(changes, describe_change(pass, &comparison->resources[i]));
+    return result;
+}
+
+void preview_offer(const Pass *pass, const Comparison *comparison)
+{
+    json_auto_t *result = NULL;
+    for (Preview *preview = LIST_FIRST(&pass->controller->previews); preview; preview = LIST_NEXT(preview, siblings)) {
+        if (preview->uid != pass->entry->uid || preview->result)
+            continue;
+        result = result ? result : describe(pass, comparison);
+        preview->result = json_incref(result);
+        signal_wake_all(&preview->made);
+    }
+}
