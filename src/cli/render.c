@@ -262,6 +262,7 @@ static Error *run_render(void *parsed, const StrList *operands)
     AUTO(progress_drop) Progress *progress = progress_start("Rendering %s", operands->items[0]);
     TRY(render_directory(renderer, options, &request, source, dir, &result));
     progress_drop(&progress);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes error_new's result for NULL
     if (result->count == 0 && result->source_type == SOURCE_DIRECTORY)
         log_warn(
             "%s has no manifests: only names that end in .yaml, .yml, .json or .jsonnet, in lower case, are read, and "

@@ -132,7 +132,7 @@ void sidecar_queue_describe(const SidecarQueue *queue, const char *plugin, json_
         place->order[2] = before ? before->order[2] : -(json_int_t)i;
     }
     mem_sort(places.items, places.len, sizeof(Place), compare_places);
-    size_t in_sidecar = json_array_size(waiting);
+    json_int_t in_sidecar = (json_int_t)json_array_size(waiting);
     for (size_t i = 0; i < places.len; i++) {
         const Ticket *ticket = places.items[i].ticket;
         if (text_is(ticket->plugin, plugin))
@@ -140,6 +140,6 @@ void sidecar_queue_describe(const SidecarQueue *queue, const char *plugin, json_
                 waiting, json_pack("{s:s,s:s,s:f,s:I,s:s}", "application", doc_key_str(ticket->env, "ARGOCD_APP_NAME"),
                                    "project", project_of(ticket), "seconds",
                                    (double)(clock_ms() - ticket->since_ms) / SECOND_MS, "position",
-                                   (json_int_t)(in_sidecar + i + 1), "reason", "the repo-server's parallelism limit"));
+                                   in_sidecar + (json_int_t)i + 1, "reason", "the repo-server's parallelism limit"));
     }
 }

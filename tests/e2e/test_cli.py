@@ -16,7 +16,18 @@ from lab import config_map, flotilla_binary, free_port, tool
 from lab.fleet import Fleet
 from lab.process import http_get
 
-COMMANDS = ["up", "controller", "repo-server", "cmp-server", "render", "plugin run", "status", "explain", "diff", "shards"]
+COMMANDS = [
+    "up",
+    "controller",
+    "repo-server",
+    "cmp-server",
+    "render",
+    "plugin run",
+    "status",
+    "explain",
+    "diff",
+    "shards",
+]
 CLUSTER_COMMANDS = [["up"], ["status"], ["shards"], ["explain", "app"], ["diff", "app"]]
 
 
@@ -76,7 +87,8 @@ def complete(bench, shell, line):
     ask = f'{setup}; _flotilla_words; echo "${{COMPREPLY[@]}}"'
     if shell == "zsh":
         # As bashcompinit calls a completion function.
-        program = f"autoload -U compinit; compinit -u -D; source {script}; f() {{ emulate -L sh; setopt kshglob noshglob; {ask} }}; f"
+        as_bash = f"f() {{ emulate -L sh; setopt kshglob noshglob; {ask} }}; f"
+        program = f"autoload -U compinit; compinit -u -D; source {script}; {as_bash}"
     else:
         program = f"source {script}; {ask}"
     done = bench.run(shell, "-c", program, env={"PATH": f"{flotilla_binary().parent}:{bench.env['PATH']}"})

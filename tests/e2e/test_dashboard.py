@@ -87,7 +87,9 @@ def test_a_shadow_shows_differences_as_text_and_no_secret(lab, browser):
         compared = {"source": spec["source"], "destination": spec["destination"]}
         doomed = {"kind": "ConfigMap", "name": MARKUP, "status": "OutOfSync", "requiresPruning": True}
         sync = {"status": "Synced", "revision": revision, "comparedTo": compared}
-        lab.patch("applications", name, {"status": {"sync": sync, "health": {"status": "Healthy"}, "resources": [doomed]}})
+        lab.patch(
+            "applications", name, {"status": {"sync": sync, "health": {"status": "Healthy"}, "resources": [doomed]}}
+        )
     plugin = lab.plugin_dir("leaky", {"generate": {"command": ["sh", "-c", f"echo {PASSWORD} >&2; exit 1"]}})
     shadow = lab.up("--shadow", "--plugin-dir", plugin, "--dashboard-address", f"127.0.0.1:{port}")
     open_dashboard(browser, shadow, port)

@@ -86,7 +86,9 @@ def test_waves_hooks_windows_retries_and_people(lab):
             "fine/a.yaml": config_map("fine", v=1),
         }
     )
-    lab.project("frozen", syncWindows=[{"kind": "deny", "schedule": "* * * * *", "duration": "1h", "applications": ["*"]}])
+    lab.project(
+        "frozen", syncWindows=[{"kind": "deny", "schedule": "* * * * *", "duration": "1h", "applications": ["*"]}]
+    )
     for name in ("waves", "hook", "slow", "broken", "fine"):
         lab.app(name, repo, name)
     lab.app("window", repo, "window", project="frozen")

@@ -74,7 +74,9 @@ class Browser:
         assert self._process.stdin
         self._calls += 1
         session = {"sessionId": self._session} if self._session else {}
-        self._process.stdin.write(json.dumps({"id": self._calls, "method": method, "params": params} | session).encode())
+        self._process.stdin.write(
+            json.dumps({"id": self._calls, "method": method, "params": params} | session).encode()
+        )
         self._process.stdin.write(b"\0")
         self._process.stdin.flush()
         while (message := self._receive()).get("id") != self._calls:
