@@ -137,9 +137,9 @@ void sidecar_queue_describe(const SidecarQueue *queue, const char *plugin, json_
         const Ticket *ticket = places.items[i].ticket;
         if (text_is(ticket->plugin, plugin))
             json_array_append_new(
-                waiting, json_pack("{s:s,s:s,s:f,s:I,s:s}", "application", doc_key_str(ticket->env, "ARGOCD_APP_NAME"),
-                                   "project", project_of(ticket), "seconds",
-                                   (double)(clock_ms() - ticket->since_ms) / SECOND_MS, "position",
-                                   in_sidecar + (json_int_t)i + 1, "reason", "the repo-server's parallelism limit"));
+                waiting,
+                json_pack("{s:s,s:s,s:f,s:I,s:s}", "application", doc_key_str(ticket->env, "ARGOCD_APP_NAME"),
+                          "project", project_of(ticket), "seconds", (double)(clock_ms() - ticket->since_ms) / SECOND_MS,
+                          "position", in_sidecar + (json_int_t)i + 1, "reason", "the repo-server's parallelism limit"));
     }
 }
