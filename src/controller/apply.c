@@ -103,7 +103,18 @@ static Error *replace(Apply *a)
     return NULL;
 }
 
-static Error *migrate_manager(Apply *a)
+static Error *migrate_manager(Apply *a, const char *manager)
+{
+    json_auto_t *patch = a->live && manager ? apply_migration_patch(a->live, manager) : NULL;
+    if (!patch)
+        return NULL;
+    TRY(error_wrap(write_body(a, "PATCH", KUBE_JSON_PATCH, patch, "migrated"), "migrating from client-side apply"));
+    return writer_reread(a->writer, a->target, &a->live);
+}
+
+/* A field that a client-side apply still owned would stay when it leaves the manifest. kubectl takes over from whoever
+ * wrote last-applied, whatever the sync's options say. */
+static Error *migrate_managers(Apply *a)
 {
     if (!doc_get(a->live, "metadata.managedFields")) {
         json_t *whole = NULL;
@@ -111,17 +122,14 @@ static Error *migrate_manager(Apply *a)
                      &whole));
         a->live = arena_json_take(a->arena, whole);
     }
-    json_auto_t *patch = a->live ? apply_migration_patch(a->live, a->mode->migrate_from) : NULL;
-    if (!patch)
-        return NULL;
-    TRY(error_wrap(write_body(a, "PATCH", KUBE_JSON_PATCH, patch, "migrated"), "migrating from client-side apply"));
-    return writer_reread(a->writer, a->target, &a->live);
+    TRY(migrate_manager(a, a->mode->migrate_from));
+    return migrate_manager(a, apply_client_side_manager(a->live));
 }
 
 static Error *apply_server_side(Apply *a)
 {
-    if (a->mode->migrate_from)
-        TRY(migrate_manager(a));
+    if (a->mode->migrate_from || doc_annotation(a->live, LAST_APPLIED_ANNOTATION))
+        TRY(migrate_managers(a));
     if (!a->live)
         return create(a, "created");
     return write_body(a, "PATCH", KUBE_APPLY_PATCH, with_version(a, a->target, live_version(a)), "serverside-applied");

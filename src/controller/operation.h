@@ -15,7 +15,8 @@ typedef struct {
     Writer writer;
     Comparison *comparison;
     SyncPlan *plan;
-    bool must_store; /* the state holds something that has to be durable before the next write */
+    const SyncTask *new_namespace; /* the destination's, if this step created it */
+    bool must_store;               /* the state holds something that has to be durable before the next write */
     bool store_failed;
     bool wrote; /* the last wave changed the cluster */
 } Operation;
@@ -30,8 +31,9 @@ MUST_USE Error *operation_terminate(Operation *op);
 MUST_USE Error *operation_run_tasks(Operation *op, SyncTasks tasks, const char **held);
 /* Gives the task a failed result if its kind is unknown or the Project forbids it. */
 MUST_USE Error *operation_check_task(Operation *op, SyncTask *task);
-/* Likewise if the impersonated account may not even read the object, which kubectl's dry run finds out for Argo CD. */
-MUST_USE Error *operation_check_access(Operation *op, SyncTask *task);
+/* Likewise for what kubectl's dry run finds out for Argo CD: the object has no name, or the impersonated account may
+ * not even read it. */
+MUST_USE Error *operation_rehearse_task(Operation *op, SyncTask *task);
 MUST_USE Error *operation_store(Operation *op);
 /* Reads task->live again, from the live state or from the server. */
 MUST_USE Error *operation_reload(Operation *op, SyncTask *task, unsigned flags);

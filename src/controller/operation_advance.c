@@ -51,6 +51,8 @@ static Error *observe(Operation *op)
     SyncTasks running = sync_select(op->plan, op->plan->tasks, task_is_running);
     for (size_t i = 0; i < running.count; i++) {
         SyncTask *task = running.items[i];
+        if (task == op->new_namespace && !task_is_awaited(op->plan, task))
+            continue;
         if (!task->live)
             TRY(operation_absorb(op, task, "Failed to get live resource", operation_reload(op, task, LIVE_FRESH)));
         if (task->live) {
@@ -106,6 +108,7 @@ static Error *create_namespace(Operation *op, SyncStep *step)
             tasks->count--;
             memmove(tasks->items + i, tasks->items + i + 1, (tasks->count - i) * sizeof(SyncTask *));
         } else {
+            op->new_namespace = task;
             TRY(operation_reload(op, task, 0));
         }
         break;
@@ -160,7 +163,7 @@ Error *operation_advance(Operation *op, bool untouched)
     }
     bool starting = !sync_has_started(plan);
     for (size_t i = 0; starting && i < plan->tasks.count; i++)
-        TRY(operation_check_access(op, plan->tasks.items[i]));
+        TRY(operation_rehearse_task(op, plan->tasks.items[i]));
     if (starting && sync_any(plan, plan->tasks, task_has_failed)) {
         report(op, (SyncStep[]){sync_fail(plan, "one or more objects failed to apply (dry run)")});
         return NULL;

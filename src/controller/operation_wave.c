@@ -94,8 +94,6 @@ static Error *check_permission(const Operation *op, const SyncTask *task, const 
         return error_new(ERR_DENIED, "namespace %s is not permitted in project '%s'", task->ns, project);
     if (resource->namespaced && !*task->ns)
         return error_new(ERR_INVALID, "%s %s has no namespace, and the destination names none", task->kind, task->name);
-    if (!*task->name)
-        return error_new(ERR_INVALID, "a %s has no name, and only a hook may use generateName", task->kind);
     return NULL;
 }
 
@@ -114,8 +112,14 @@ Error *operation_check_task(Operation *op, SyncTask *task)
     return NULL;
 }
 
-Error *operation_check_access(Operation *op, SyncTask *task)
+Error *operation_rehearse_task(Operation *op, SyncTask *task)
 {
+    if (!*task->name) {
+        sync_record(
+            op->plan, task, RESULT_SYNC_FAILED, OPERATION_FAILED,
+            arena_printf(&op->pass->arena, "a %s has no name, and only a hook may use generateName", task->kind));
+        return NULL;
+    }
     const KubeResource *resource =
         kube_resource_known(live_client(op->pass->live), task->group, task->version, task->kind);
     if (!op->writer.user || !task->target || !resource)

@@ -54,6 +54,15 @@ static json_t *find_entry(const json_t *entries, const char *manager, const char
     return NULL;
 }
 
+const char *apply_client_side_manager(const json_t *live)
+{
+    DOC_EACH(entry, doc_get(live, "metadata.managedFields"))
+        if (entry_is(entry, doc_str(entry, "manager"), "Update") &&
+            json_object_get(doc_get(entry, "fieldsV1.f:metadata.f:annotations"), "f:" LAST_APPLIED_ANNOTATION))
+            return doc_str(entry, "manager");
+    return NULL;
+}
+
 json_t *apply_migration_patch(const json_t *live, const char *old_manager)
 {
     const json_t *entries = doc_get(live, "metadata.managedFields");

@@ -24,6 +24,9 @@ json_t *apply_last_applied(const json_t *live);
 MUST_USE Error *apply_patch(const Schema *schema, const json_t *target, const json_t *live, PatchType *type,
                             json_t **out);
 
+/* The manager that wrote live's last-applied annotation, or NULL. live needs its managedFields. */
+const char *apply_client_side_manager(const json_t *live);
+
 /* The JSON patch (PATCH_JSON) to send before a server-side apply, which hands the fields of the client-side manager
  * old_manager to FIELD_MANAGER. live needs its managedFields. The patch pins live's resourceVersion, so a stale one
  * gives a conflict. NULL when there is nothing to migrate. */

@@ -40,7 +40,7 @@ DEFINE_TEST(task_has_failed, task->progress == OPERATION_FAILED || task->progres
 static DEFINE_TEST(fails_the_sync, !is_fail_hook(plan, task) && task_has_failed(plan, task))
 static DEFINE_TEST(was_refused, task->code == RESULT_SYNC_FAILED && !is_fail_hook(plan, task))
 static DEFINE_TEST(is_refused_fail_hook, task->code == RESULT_SYNC_FAILED && is_fail_hook(plan, task))
-static DEFINE_TEST(is_awaited, task_is_running(plan, task) && (task->is_hook || is_multi_step(plan)))
+DEFINE_TEST(task_is_awaited, task_is_running(plan, task) && (task->is_hook || is_multi_step(plan)))
 static DEFINE_TEST(is_terminating, task->code == RESULT_PRUNED && doc_get(task->live, "metadata.deletionTimestamp"))
 static DEFINE_TEST(goes_on_success, !task_is_running(plan, task) && has_policy(task, HOOK_DELETE_ON_SUCCESS))
 static DEFINE_TEST(goes_on_failure, !task_is_running(plan, task) && has_policy(task, HOOK_DELETE_ON_FAILURE))
@@ -156,8 +156,8 @@ SyncStep sync_wait(const SyncPlan *plan)
 {
     if (wave_is_half_started(plan))
         return (SyncStep){.kind = STEP_GO_ON};
-    if (sync_any(plan, plan->tasks, is_awaited))
-        return wait_for(plan, sync_select(plan, plan->tasks, is_awaited), false);
+    if (sync_any(plan, plan->tasks, task_is_awaited))
+        return wait_for(plan, sync_select(plan, plan->tasks, task_is_awaited), false);
     if (sync_any(plan, plan->tasks, is_terminating))
         return wait_for(plan, sync_select(plan, plan->tasks, is_terminating), true);
     return (SyncStep){.kind = STEP_GO_ON};

@@ -50,7 +50,7 @@ SyncStep sync_fail(const SyncPlan *plan, const char *headline);
 /* NULL if the prune task may delete its object, else why not. */
 const char *sync_reason_not_to_prune(const SyncPlan *plan, const SyncTask *task);
 
-TaskTest task_is_pending, task_is_running, task_has_failed, task_is_prune, task_is_finished_hook,
+TaskTest task_is_pending, task_is_running, task_is_awaited, task_has_failed, task_is_prune, task_is_finished_hook,
     task_awaits_confirmation;
 /* A pending hook whose object from an earlier run must go first. */
 TaskTest task_replaces_old_hook;

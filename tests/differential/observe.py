@@ -64,7 +64,7 @@ def managers(item: Json) -> str:
 def _resource(entry: Json) -> str:
     flags = [flag for flag in ("hook", "requiresPruning", "requiresDeletionConfirmation") if entry.get(flag)]
     wave = [f"wave={entry['syncWave']}"] if entry.get("syncWave") else []
-    return " ".join([f"{entry['kind']}/{entry['name']}", entry.get("status", "-"), *flags, *wave])
+    return " ".join([f"{entry['kind']}/{entry.get('name', '')}", entry.get("status", "-"), *flags, *wave])
 
 
 def _result(entry: Json) -> str:

@@ -37,3 +37,5 @@ impersonating:
     application.sync.impersonation.enabled: "true"
     application.resourceTrackingMethod: label
     application.instanceLabelKey: lab.test/$LAB
+    resource.inclusions: |
+      - {apiGroups: [""], kinds: [ConfigMap, Secret, Namespace]}

@@ -72,7 +72,7 @@ def run(lab: Lab, scripts: dict[str, Json], engine: str = FLOTILLA, expected: Ou
         number, name = numbered
         try:
             return Scenario(lab, name, number, scripts[name]).play((expected or {}).get(name))
-        except (OSError, RuntimeError):
+        except (OSError, RuntimeError, LookupError):
             return [{"error": traceback.format_exc(limit=-1)}]
 
     return dict(zip(scripts, in_parallel(play, enumerate(scripts), AT_ONCE), strict=True))

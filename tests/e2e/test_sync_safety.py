@@ -333,3 +333,30 @@ def test_a_global_project_adds_its_restrictions(lab):
     lab.app("a", repo, "app", automated=False)
     lab.up()
     assert "Secret is not permitted in project default" in sync(lab, "a")["message"]
+
+
+def test_only_signed_commits_are_synced_if_the_project_has_keys(lab):
+    repo = lab.repo()
+    repo.commit({"app/a.yaml": config_map("a"), "app/b.yaml": config_map("b")})
+    home = lab.dir / "signer"
+    home.mkdir(mode=0o700)
+    env = {"GNUPGHOME": str(home)}
+    git = ["-C", repo.path, "-c", "user.name=lab", "-c", "user.email=lab@example.invalid"]
+    try:
+        lab.run("gpg", "--batch", "--passphrase=", "--quick-gen-key", "lab <lab@example.invalid>", "ed25519", env=env)
+        lab.run("git", *git, "commit", "-S", "--allow-empty", "-m", "signed", env=env)
+        key_id = lab.run("gpg", "--list-keys", "--with-colons", env=env).stdout.split("\npub:")[1].split(":")[3]
+        (lab.dir / "gpg" / key_id).write_text(lab.run("gpg", "--export", "--armor", env=env).stdout)
+    finally:
+        lab.run("gpgconf", "--kill", "gpg-agent", env=env)
+    for name, key in [("trusting", key_id), ("other-key", "0123456789ABCDEF")]:
+        lab.project(name, signatureKeys=[{"keyID": key}])
+        lab.app(name, repo, "app", lab.namespace(name), project=name)
+    lab.up(env={"ARGOCD_GPG_ENABLED": "true", "ARGOCD_GPG_DATA_PATH": str(lab.dir / "gpg")})
+    lab.wait_settled("trusting")
+    wait_for_message(lab, "other-key", "this key is not allowed")
+    repo.commit({"app/b.yaml": None})
+    lab.refresh("trusting")
+    wait_for_message(lab, "trusting", "is not signed")
+    names = [lab.api.names(lab.path("configmaps", "", lab.unique(name))) for name in ("trusting", "other-key")]
+    assert names == [["a", "b"], []]

@@ -191,8 +191,6 @@ prune-waves-mirrored:
     - sync: {prune: true}
 
 namespace-before-its-users:
-  intended:
-    operation: The Namespace's result is Succeeded, where Argo CD leaves it Running.
   namespace: absent
   steps:
     - commit: {Namespace/$NS: {wave: 3}, ConfigMap/a: }
@@ -204,3 +202,54 @@ crd-with-its-object:
     - sync: {}
     - commit: {Widget/w: {spec: {size: 2}}}
     - sync: {}
+
+exported-manifest:
+  intended:
+    status: &exported A manifest that carries a last-applied annotation stays OutOfSync on Argo CD.
+    resources: *exported
+  steps:
+    - commit:
+        Service/web:
+          metadata:
+            creationTimestamp: "2020-01-01T00:00:00Z"
+            annotations: {kubectl.kubernetes.io/last-applied-configuration: '{"kind":"Service"}'}
+          status: {loadBalancer: {}}
+    - sync: {}
+    - sync: {}
+
+generate-name-without-hook:
+  steps:
+    - commit: {ConfigMap/a: , Secret/generated-: }
+    - sync: {}
+
+wrong-type:
+  steps:
+    - commit: {ConfigMap/a: , Service/web: {spec: {ports: eighty}}}
+    - sync: {}
+
+label-is-a-number:
+  steps:
+    - commit: {ConfigMap/a: {metadata: {labels: {version: 1}}}}
+
+unserved-version:
+  steps:
+    - commit: {ConfigMap/a: , CronJob/old: {apiVersion: batch/v1beta1}}
+    - sync: {}
+
+terminate-between-retries:
+  steps:
+    - commit: {ConfigMap/a: {data: {"not a key": x}}}
+    - sync: {}
+      retry: {limit: 1, backoff: {duration: 1h, maxDuration: 1h}}
+      until: Retrying attempt
+    - terminate:
+
+retry-takes-the-new-commit:
+  intended:
+    operation: Argo CD's copy of the request still names the revision that the retry has left behind.
+  app: {syncPolicy: {automated: {}, retry: {limit: 1, refresh: true, backoff: {duration: 20s, factor: 1}}}}
+  steps:
+    - commit: {ConfigMap/a: {data: {"not a key": x}}}
+      until: Retrying attempt
+    - commit: {ConfigMap/a: }
+      until: successfully synced

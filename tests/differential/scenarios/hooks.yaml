@@ -83,3 +83,54 @@ helm-hooks:
         ConfigMap/test: {annotations: {helm.sh/hook: test}}
         ConfigMap/plain: {annotations: {helm.sh/hook: crd-install}}
     - sync: {}
+
+sync-fail-hook-fails:
+  steps:
+    - commit: {Job/pre: {hook: PreSync, pods: fail}, Job/onfail: {hook: SyncFail, pods: fail, wave: 1}, ConfigMap/a: }
+    - sync: {}
+
+hook-beside-a-refused-apply:
+  steps:
+    - commit: {Job/during: {hook: Sync}, ConfigMap/a: {data: {"not a key": x}}}
+    - sync: {}
+
+hook-is-refused:
+  steps:
+    - commit: {ConfigMap/pre: {hook: PreSync, data: {"not a key": x}}, Secret/a: }
+    - sync: {}
+
+hook-kept-between-syncs:
+  steps:
+    - commit: {ConfigMap/pre: {hook: PreSync, policy: HookFailed}, Secret/a: }
+    - sync: {}
+    - commit: {ConfigMap/pre: {hook: PreSync, policy: HookFailed, data: {key: changed}}}
+    - sync: {}
+
+hook-retried:
+  intended:
+    writes: &rerun Argo CD deletes the failed hook and fails again without running it; Flotilla runs it anew.
+    live: *rerun
+    managers: *rerun
+    resources: *rerun
+  steps:
+    - commit: {Job/pre: {hook: PreSync, pods: fail}, ConfigMap/a: }
+    - sync: {}
+      retry: {limit: 1, backoff: {duration: 1s, factor: 1}}
+
+post-sync-waits-for-health:
+  steps:
+    - commit: {Pod/web: {pods: wait}, ConfigMap/post: {hook: PostSync}}
+    - sync: {}
+      until: waiting for healthy state
+    - edit: {Pod/web: {metadata: {labels: {lab/pod: ok}}}}
+
+only-hooks:
+  app: {syncPolicy: {automated: {}}}
+  steps:
+    - commit: {ConfigMap/pre: {hook: PreSync}}
+    - sync: {}
+
+unknown-hook-and-wave:
+  steps:
+    - commit: {ConfigMap/typo: {hook: Presync}, Secret/a: {wave: soon}, Service/b: {wave: " 1"}}
+    - sync: {}

@@ -164,3 +164,68 @@ server-side-takes-conflicts:
     - create: {ConfigMap/a: {data: {key: theirs, more: kept}}}
     - commit: {ConfigMap/a: }
     - sync: {syncOptions: [ServerSideApply=true]}
+
+force-a-job:
+  steps:
+    - commit: {Job/once: {options: Force=true}}
+    - sync: {}
+    - commit: {Job/once: {options: Force=true, spec: {template: {spec: {containers: [{name: main, image: "example.invalid/app:2"}]}}}}}
+    - sync: {}
+
+server-side-immutable:
+  steps:
+    - commit: {ConfigMap/a: {immutable: true, options: ServerSideApply=true}}
+    - sync: {}
+    - commit: {ConfigMap/a: {immutable: true, options: ServerSideApply=true, data: {key: changed}}}
+    - sync: {}
+
+server-side-after-client-side:
+  steps:
+    - commit: {ConfigMap/a: {data: {old: x}}}
+    - sync: {}
+    - commit: {ConfigMap/a: {options: ServerSideApply=true}}
+    - sync: {}
+
+server-side-dry-run:
+  steps:
+    - commit: {ConfigMap/a: }
+    - sync: {dryRun: true, syncOptions: [ServerSideApply=true]}
+
+server-side-unknown-field:
+  steps:
+    - commit: {ConfigMap/a: {dta: {key: value}}}
+    - sync: {syncOptions: [ServerSideApply=true]}
+
+server-side-respects-ignored:
+  app:
+    syncPolicy: {syncOptions: [ServerSideApply=true]}
+    ignoreDifferences: [{group: "*", kind: "*", jsonPointers: [/data/key]}]
+  steps:
+    - commit: {ConfigMap/a: }
+    - sync: {syncOptions: [ServerSideApply=true]}
+    - edit: {ConfigMap/a: {data: {key: edited}}}
+    - commit: {ConfigMap/a: {data: {more: x}}}
+    - sync: {syncOptions: [ServerSideApply=true, RespectIgnoreDifferences=true]}
+
+replace-a-service:
+  intended:
+    managers: Flotilla writes as argocd-controller in every mode; Argo CD's replace uses its program's name.
+  steps:
+    - commit: {Service/web: }
+    - sync: {}
+    - commit: {Service/web: {options: Replace=true, spec: {ports: [{port: 81}]}}}
+    - sync: {}
+
+managed-namespace-exists:
+  app: {syncPolicy: {managedNamespaceMetadata: {labels: {team: one}}}}
+  steps:
+    - commit: {ConfigMap/a: }
+    - sync: {}
+    - sync: {syncOptions: [CreateNamespace=true]}
+
+server-side-after-kubectl:
+  steps:
+    - create: {ConfigMap/a: {data: {stale: x}, annotations: {kubectl.kubernetes.io/last-applied-configuration: "{}"}}}
+      manager: kubectl-client-side-apply
+    - commit: {ConfigMap/a: {options: ServerSideApply=true}}
+    - sync: {syncOptions: [ClientSideApplyMigration=false]}

@@ -98,3 +98,11 @@ tracking-by-label:
     - sync: {}
     - commit: {ConfigMap/b: gone}
     - sync: {prune: true}
+
+kind-not-included:
+  settings: impersonating
+  project: *deployer
+  steps:
+    - create: *configmaps-only
+    - commit: {ConfigMap/a: , Service/web: }
+    - sync: {}
