@@ -39,8 +39,9 @@ typedef enum {
 
 typedef struct {
     Word name, mode;
-    Word holder;   /* different in every process */
-    char *contact; /* published in its Lease; may be NULL */
+    Word holder;      /* different in every process */
+    Word predecessor; /* the holder of a process that is known to have ended, if any */
+    char *contact;    /* published in its Lease; may be NULL */
     int64_t lease_ms;
     uint64_t seed;
     const int64_t *weights; /* SLOT_COUNT of them, borrowed for good, and free to change */

@@ -6,6 +6,7 @@
  *   2. An owner in the table changes only when that term gives the slot up, having stopped, or has ended.
  *   3. A term has ended once its Lease, unchanged for D, has been deleted with that version as the precondition; or
  *      D after a direct read found it gone. No renewal can succeed from then on, so rule 1 has run out.
+ *      A Lease whose holder is known to be dead is deleted without the wait.
  *   4. A rebuilt table names no owner for D, by when every read of the old one has run out.
  * The watch only says when to look: nothing is safe because of it, so it may lag or break. */
 #pragma once

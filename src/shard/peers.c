@@ -84,7 +84,8 @@ static bool check(Member *member, const Peer *peer, const TableShard *shard, int
     if (duration < LEASE_MIN_MS || duration > LEASE_MAX_MS)
         duration = member->spec.lease_ms;
     int64_t expires_at = peer->unchanged_since + duration + (word_is(&peer->name, &member->lease_name) ? 0 : turn);
-    if (!member_is_due(member, expires_at) || !is_fit_to_judge(member))
+    bool is_dead = member->spec.predecessor.text[0] && word_is(&peer->seen.holder, &member->spec.predecessor);
+    if (!is_dead && (!member_is_due(member, expires_at) || !is_fit_to_judge(member)))
         return false;
     member_send(member, LANE_TABLE, (LeaseRequest){LEASE_DELETE, peer->name, peer->seen.uid, peer->seen.version});
     return true;

@@ -4,12 +4,14 @@
 #include <stdlib.h>
 
 #include "base/doc.h"
+#include "base/fs.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "io/loop.h"
 #include "io/task.h"
 #include "shard/lease.h"
+#include "shard/succession.h"
 
 #define LEAVE_TIMEOUT_MS (5 * SECOND_MS)
 
@@ -42,6 +44,7 @@ struct Shard {
     TaskGroup requests;
     Errand errands[LANE_COUNT];
     Signal stepped;
+    int succession_lock;
     char *identity;
     char *failures[SOURCE_COUNT]; /* why the last attempt of each sort failed */
     char *problem;
@@ -183,7 +186,7 @@ static void on_members_changed(void *user)
     const Shard *shard = user;
     const Table *table = member_table(shard->member);
     size_t namesake = table_find_name(table, shard->self.name.text);
-    if (namesake != NO_SHARD && !*member_term(shard->member))
+    if (namesake != NO_SHARD && !*member_term(shard->member) && !shard->self.predecessor.text[0])
         log_info("an earlier process holds this shard's name: waiting up to %s for its Lease to expire",
                  duration_format(table->shards.items[namesake].lease_ms).text);
     if (shard->events.members_changed)
@@ -260,6 +263,8 @@ Error *shard_new(const ShardSpec *spec, Shard **out)
         .user = shard,
         .events = {on_gained, spec->events.drain ? on_drain : NULL, on_lost, on_members_changed, shard},
     };
+    AUTO_FREE char *whole_name = text_printf("%s %s %s", kube_client_server(spec->client), spec->ns, spec->name);
+    shard->self.predecessor = succession_claim(whole_name, &shard->self.holder, &shard->succession_lock);
     shard->member = member_new(&shard->self);
     shard->timer = timer_new(step, shard);
     metrics_add_collector(collect, shard);
@@ -308,6 +313,7 @@ void shard_drop(Shard **handle)
     task_group_drop(&shard->requests);
     timer_drop(&shard->timer);
     member_drop(&shard->member);
+    fd_drop(&shard->succession_lock);
     kube_client_drop(&shard->client);
     for (size_t i = 0; i < COUNT(shard->failures); i++)
         free(shard->failures[i]);

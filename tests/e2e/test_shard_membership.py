@@ -117,6 +117,21 @@ def test_two_processes_of_one_name_never_both_act(lab):
     assert slots_of(twin) == SLOTS
 
 
+def test_a_restarted_shard_waits_for_its_old_lease_only_while_the_old_process_may_be_alive(lab):
+    fleet = Fleet(lab, 2)
+    shard = fleet.start("a", lease="10m")
+    fleet.wait_settled()
+    shard.kill()
+    shard.start()
+    fleet.assert_heals("app-0")
+
+    shard.freeze()
+    twin = fleet.start("a", "--cache-dir", lab.dir / "twin", lease="10m")
+    twin.wait_for_log("an earlier process holds this shard's name")
+    time.sleep(2)
+    assert slots_of(twin) == 0
+
+
 def test_by_project_no_project_is_split_and_a_shard_in_another_mode_stands_by(lab):
     fleet = Fleet(lab, 18, projects=6)
     shards = [fleet.start(name, "--shard-by", "project") for name in "abc"]
