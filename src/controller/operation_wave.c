@@ -261,7 +261,8 @@ static ApplyMode mode_of(const Operation *op, const SyncTask *task)
                  doc_bool(plan->request, "syncStrategy.hook.force") ||
                  sync_object_has_option(task->target, "Force=true") || sync_object_has_option(task->live, "Force=true"),
         .ignore_unknown_fields = has_option(op, task, "Validate=false"),
-        .create_only = task->is_hook && !task->live,
+        /* The last operation's hook may still be on its way out. */
+        .create_only = task->is_hook && (!task->live || doc_get(task->live, "metadata.deletionTimestamp")),
         .migrate_from = sync_options_have(plan->options, "ClientSideApplyMigration=false") ? NULL : manager,
     };
 }

@@ -49,6 +49,19 @@ def test_the_new_owner_resumes_an_operation_without_running_its_hook_again(lab, 
     assert hook_writes(lab) == [("a", "create")]
 
 
+def test_a_hook_waits_for_the_last_operations_hook_to_go(lab):
+    fleet = Fleet(lab, 1)
+    hook = job("migrate", HOOK | {"argocd.argoproj.io/hook-delete-policy": "HookSucceeded"})
+    fleet.commit({"app-0/hook.yaml": hook.replace('"name"', '"finalizers": ["lab.example/hold"], "name"', 1)})
+    fleet.start("a")
+    fleet.wait_settled()
+    fleet.roll_out({"app-0/hook.yaml": hook})
+    lab.wait("the next operation", lambda: lab.status("app-0", "operationState.syncResult.revision") == fleet.revision)
+    lab.patch("jobs", "migrate", {"metadata": {"finalizers": None}})
+    fleet.wait_settled()
+    assert not lab.status("app-0", "operationState.retryCount")
+
+
 def test_two_applications_that_claim_one_object_are_both_warned_and_do_not_fight(lab):
     fleet = Fleet(lab, 4)
     _, one, other = start_two(fleet)
