@@ -16,7 +16,7 @@ from .workload import Workload
 
 ROUND_S = 150
 CATCH_UP_S = 180
-REST_S = 8
+REST_S = 12
 
 
 @dataclass(frozen=True)

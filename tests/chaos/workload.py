@@ -59,6 +59,9 @@ class Workload:
             self._put(app, app)
             if kind_of(app) == "helm":
                 self._staged[f"{app}/Chart.yaml"] = "apiVersion: v2\nname: chart\nversion: 1.0.0\n"
+            if kind_of(app) == "hooked":
+                named = job(f"{app}-hook", HOOK)
+                self._staged[f"{app}/hooks.yaml"] = "---\n".join([named, named.replace('"name"', '"generateName"', 1)])
         self._commit()
         lab.follow(lab.path("configmaps"), self._note_object)
         lab.follow(lab.path("jobs"), self._note_hook)
@@ -73,19 +76,20 @@ class Workload:
             self.live.pop(name, None)
             return
         self.live[name] = serial = int(config["data"]["serial"])
-        if 0 <= serial < self._highest.get(name, 0):
-            self.setbacks.append(f"{name} went from commit {self._highest[name]} back to {serial}")
-        self._highest[name] = max(serial, self._highest.get(name, 0))
+        # Applications reach a commit at their own pace, so one that gave an object away may yet write it once more.
+        whose = config["metadata"]["annotations"]["argocd.argoproj.io/tracking-id"]
+        if 0 <= serial < self._highest.get(whose, 0):
+            self.setbacks.append(f"{whose} went from commit {self._highest[whose]} back to {serial}")
+        self._highest[whose] = max(serial, self._highest.get(whose, 0))
 
     def _note_hook(self, event: str, hook: Json) -> None:
-        if event == "ADDED":
-            self.hook_runs.append(hook["metadata"]["annotations"]["run"])
+        """A generated name is the prefix, the commit, the phase and the time."""
+        if event == "ADDED" and "generateName" in hook["metadata"]:
+            self.hook_runs.append(hook["metadata"]["name"].rpartition("-")[0])
 
     def _put(self, app: str, name: str) -> None:
         self.homes[name], self.wanted[name] = app, self.serial
         self._staged[path_of(app, name)] = config_map(name, serial=self.serial)
-        if kind_of(app) == "hooked":
-            self._staged[f"{app}/hook.yaml"] = job(f"{app}-hook", HOOK | {"run": f"{app}@{self.serial}"})
 
     def _take(self, name: str) -> None:
         app = self.homes.pop(name)
