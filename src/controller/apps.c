@@ -14,6 +14,7 @@
 #include "controller/manifests.h"
 #include "controller/queue.h"
 #include "controller/rival.h"
+#include "controller/track.h"
 #include "kube/skim.h"
 #include "model/app.h"
 
@@ -135,7 +136,10 @@ void apps_wake_for(AppEntry *entry, const json_t *app)
         queue_note_refresh(entry->controller);
     if (refresh || new_operation || !app_compared_sources(app))
         entry->work->fresh_since_ms = clock_ms();
-    queue_wake(entry, WANT_COMPARE, entry->operating || entry->deleted ? LANE_URGENT : LANE_NORMAL);
+    if (entry->operating || entry->deleted)
+        queue_wake(entry, WANT_COMPARE, LANE_URGENT);
+    else /* For a refresh, a pass that began now could only wait for the refs. */
+        queue_wake(entry, WANT_COMPARE, refresh && track_await(entry, clock_ms()) ? LANE_NONE : LANE_NORMAL);
 }
 
 void apps_absorb_deferred(AppEntry *entry)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/fs.h"
 #include "base/hash.h"
 #include "controller/config.h"
 #include "controller/queue.h"
@@ -99,8 +100,10 @@ static void replace_claims(AppEntry *entry, Claim *claims, uint32_t count)
 
 static void drop_sources(AppEntry *entry)
 {
-    for (uint32_t i = 0; i < entry->source_count; i++)
+    for (uint32_t i = 0; i < entry->source_count; i++) {
         free(entry->sources[i].target);
+        free(entry->sources[i].path);
+    }
     mem_drop(&entry->sources);
     entry->source_count = 0;
 }
@@ -117,7 +120,7 @@ static void note_sources(AppEntry *entry, const json_t *app)
         const json_t *source = json_array_get(sources, i);
         const char *revision = doc_str(json_array_get(revisions, i), "");
         marks[i] = (SourceMark){track_repo_hash(source), track_revision_hash(revision),
-                                text_dup(doc_str(source, "targetRevision"))};
+                                text_dup(doc_str(source, "targetRevision")), path_clean(doc_str(source, "path"))};
         entry->undecidable |= failed && revisions && (!*revision || text_is(revision, marks[i].target));
         /* Another shard has seen the repository move. */
         if (!entry->work && i < entry->source_count && marks[i].revision != entry->sources[i].revision && !failed)

@@ -7,7 +7,8 @@
 #include "base/log.h"
 #include "model/app.h"
 
-enum { MAX_BACKLOG = 4096, MAX_SENDERS = 4, MAX_MESSAGE_BYTES = 2048 };
+/* Events take few of the API server's turns, but more as they pile up, so that a large first sync loses none. */
+enum { MAX_BACKLOG = 4096, FEW_SENDERS = 4, BACKLOG_PER_SENDER = 64, MAX_MESSAGE_BYTES = 2048 };
 
 void pass_event(Pass *pass, const char *reason, bool warning, const char *format, ...)
 {
@@ -103,7 +104,8 @@ void events_send(Pass *pass)
         AUTO_FREE char *text = doc_dump(event);
         json_array_append_new(controller->event_backlog,
                               json_pack("[i,s,s]", (int)pass->slot, doc_str(event, "metadata.namespace"), text));
-        if (controller->event_senders < MAX_SENDERS) {
+        if (controller->event_senders <
+            MAX(FEW_SENDERS, json_array_size(controller->event_backlog) / BACKLOG_PER_SENDER)) {
             controller->event_senders++;
             task_spawn(&controller->chores, send_backlog, controller);
         }

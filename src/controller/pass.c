@@ -60,9 +60,12 @@ static Error *exchange(Pass *pass, KubeRequest request, json_t **out)
 Error *pass_load(Pass *pass)
 {
     const char *text = pass->entry->work->text;
-    TRY(text ? doc_parse(str_of(text), &pass->stored) : exchange(pass, (KubeRequest){0}, &pass->stored));
-    pass->app = json_deep_copy(pass->stored);
-    return NULL;
+    return text ? doc_parse(str_of(text), &pass->app) : exchange(pass, (KubeRequest){0}, &pass->app);
+}
+
+void pass_begin_edits(Pass *pass)
+{
+    pass->stored = json_deep_copy(pass->app);
 }
 
 static bool agree_on(const json_t *a, const json_t *b, const char *path)

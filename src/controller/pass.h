@@ -47,8 +47,10 @@ typedef struct {
     const char *laggard;
 } Pass;
 
-/* Sets pass->app and pass->stored, fetching the Application if it is not kept. Waits. */
+/* Sets pass->app, fetching the Application if it is not kept. Waits. */
 MUST_USE Error *pass_load(Pass *pass);
+/* Sets pass->stored. Call it before anything is staged. */
+void pass_begin_edits(Pass *pass);
 /* Stores what is staged, by compare-and-swap, and then sends the staged events. No request if nothing differs. It
  * survives another writer's change to the metadata or spec; ERR_CONFLICT if the status or operation changed. Waits. */
 MUST_USE Error *pass_commit(Pass *pass);

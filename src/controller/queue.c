@@ -10,6 +10,7 @@
 
 enum {
     URGENT_RESERVE = 4,   /* workers that only the urgent lane may use */
+    BESIDE_PROBES = 2,    /* workers for the lower lanes while a commit goes out, so that they do not slow it */
     PARK_AFTER_MS = 2000, /* of waiting for a render */
     QUIET_MS = 1000,      /* without a refresh request, before the background lane is served */
     BACKGROUND_LATEST_MS = 20000,
@@ -116,6 +117,7 @@ void queue_park(AppEntry *entry)
 {
     Queue *queue = &entry->controller->queue;
     queue->busy -= entry->work->holds_worker;
+    queue->probing -= entry->work->holds_worker && entry->work->is_probe;
     entry->work->holds_worker = false;
     timer_start_by(queue->timer, 0);
 }
@@ -185,6 +187,7 @@ static void start_pass(AppEntry *entry)
 {
     Queue *queue = &entry->controller->queue;
     AppWork *work = entry->work;
+    work->is_probe = work->lane == LANE_PROBE;
     unqueue(entry);
     /* What it wants is kept, and whoever opens the slot again wakes it. */
     if (!slot_is_open(entry->controller, entry->slot))
@@ -194,6 +197,7 @@ static void start_pass(AppEntry *entry)
     work->holds_worker = true;
     work->task = task_start(run_pass, entry);
     queue->busy++;
+    queue->probing += work->is_probe;
     queue->running[entry->slot]++;
 }
 
@@ -216,6 +220,8 @@ static void dispatch(void *user)
     int64_t background_at = MIN(queue->quiet_at_ms, queue->background_since_ms + BACKGROUND_LATEST_MS);
     for (Lane lane = LANE_URGENT; lane < LANE_NONE; lane++) {
         size_t limit = (size_t)controller->options->workers + (lane == LANE_URGENT ? URGENT_RESERVE : 0);
+        if (lane > LANE_PROBE && queue->probing > 0)
+            limit = MIN(limit, queue->probing + BESIDE_PROBES);
         if (lane == LANE_BACKGROUND && queue->lengths[lane] > 0 && now < background_at) {
             timer_start_by(queue->timer, background_at - now);
             break;
@@ -223,7 +229,7 @@ static void dispatch(void *user)
         while (queue->busy < limit && !TAILQ_EMPTY(&queue->lanes[lane]))
             start_pass(TAILQ_FIRST(&queue->lanes[lane]));
     }
-    if (queue->busy < (size_t)controller->options->workers)
+    if (queue->busy < (size_t)controller->options->workers && queue->probing == 0)
         return;
     if (now - queue->parked_at_ms >= PARK_AFTER_MS / 4) {
         queue->parked_at_ms = now;

@@ -134,6 +134,7 @@ static Error *run(Pass *pass, unsigned wanted)
             return NULL;
         }
     }
+    pass_begin_edits(pass);
     if (wanted == WANT_TREE && !pass->invalid && pass->view->ready) {
         TRY(refresh_tree(pass));
         return pass_commit(pass);

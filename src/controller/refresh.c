@@ -39,6 +39,17 @@ static void set_conditions(Pass *pass, const char *types, const json_t *conditio
     app_set_conditions(pass->app, types, conditions, clock_wall_s());
 }
 
+/* argocd-server asks for a refresh when it misses an entry in Redis. */
+static Error *check_published(Pass *pass)
+{
+    bool present = true;
+    if (doc_annotation(pass->app, REFRESH_ANNOTATION))
+        TRY(app_cache_confirm(pass->controller->cache, pass->instance, &present));
+    if (!present)
+        pass->entry->work->published = 0;
+    return NULL;
+}
+
 /* Whoever asked for the refresh reads Redis as soon as the annotation has gone. */
 static Error *answer_request(Pass *pass)
 {
@@ -150,9 +161,7 @@ Error *refresh_app(Pass *pass, bool poll)
     TRY(compare_app(pass, &request, &comparison));
     if (within_grace(pass, comparison, demanded))
         return NULL;
-    /* argocd-server asks for a refresh when it misses an entry in Redis. */
-    if (pass->controller->cache && doc_annotation(app, REFRESH_ANNOTATION))
-        pass->entry->work->published = 0;
+    TRY(check_published(pass));
     Verdict verdict = verdict_reach(pass, comparison);
     keep_last_revision(app, comparison, &verdict);
     TRY(publish_comparison(pass, comparison, verdict.resources));

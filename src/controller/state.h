@@ -37,6 +37,7 @@ typedef struct {
     uint64_t repo;     /* hash of the normalised URL and the chart */
     uint64_t revision; /* hash; 0 if none */
     char *target;      /* its targetRevision */
+    char *path;        /* clean */
 } SourceMark;
 
 /* For people: the last render that ran or, if this shard has seen none, the last that came from the cache. */
@@ -62,7 +63,7 @@ typedef struct {
     /* Refs must have been resolved after fresh_since_ms. They were after resolved_since_ms. */
     int64_t fresh_since_ms, resolved_since_ms;
     int64_t outage_since_ms, timeouts_since_ms, render_since_ms, claims_since_ms;
-    bool holds_worker, committing, hard_refresh_begun;
+    bool holds_worker, is_probe, committing, hard_refresh_begun;
     bool acting;              /* its pass is writing to the cluster */
     char *deferred;           /* a watch event that came during a commit, and may be its echo */
     uint64_t written_version; /* of our last commit, until the watch has caught up with it */
@@ -115,7 +116,7 @@ typedef struct {
 typedef struct {
     TAILQ_HEAD(, AppEntry) lanes[LANE_NONE];
     size_t lengths[LANE_NONE];
-    size_t busy; /* passes that hold a worker */
+    size_t busy, probing; /* passes that hold a worker; and those of them from LANE_PROBE */
     int64_t quiet_at_ms, background_since_ms, parked_at_ms;
     uint16_t running[SLOT_COUNT];
     SlotSet draining;

@@ -9,7 +9,7 @@
 #include "model/repository.h"
 
 /* Hints come in hundreds after a push. */
-enum { HINT_DELAY_MS = 250 };
+enum { HINT_DELAY_MS = 250, PAUSE_STEP_MS = 50, LONGEST_PAUSE_MS = 400 };
 
 typedef struct {
     Controller *controller;
@@ -18,7 +18,8 @@ typedef struct {
     char *revision;
     Error *error;
     int64_t resolved_ms, failed_ms; /* when the calls that gave them began */
-    int64_t needed_ms, used_ms;
+    int64_t needed_ms, used_ms, answered_ms;
+    int64_t repeats; /* of one answer, in quick succession */
     Map waiters;
     Task *task;
     Timer *hint;
@@ -41,27 +42,52 @@ static const char *named(const char *target)
     return text_empty(target) ? "HEAD" : target;
 }
 
-static bool follows(const AppEntry *entry, const Track *track)
+/* With directories, only a source in one of them counts. */
+static bool follows(const AppEntry *entry, const Track *track, const Map *directories)
 {
     for (uint32_t i = 0; i < entry->source_count; i++)
         if (entry->sources[i].repo == track->repo_hash &&
+            (!directories || map_has(directories, entry->sources[i].path)) &&
             text_is(named(entry->sources[i].target), named(doc_str(track->source, "targetRevision"))))
             return true;
     return false;
 }
 
-static void announce_move(Track *track)
+static void probe_followers(const Track *track, const Map *directories)
+{
+    for (MapIter it = map_iter(&track->controller->instances); map_next(&it);)
+        if (follows(it.value, track, directories)) {
+            queue_interrupt(it.value);
+            queue_wake(it.value, WANT_PROBE, LANE_PROBE);
+        }
+}
+
+/* The directories that hold, at any depth, a file that the move has changed. Only the order of work depends on them. */
+static Map changed_directories(const Track *track, const char *revision)
+{
+    ManifestSource *source = track->controller->source;
+    AUTO(strlist_drop) StrList files = {0};
+    if (revision_is_commit(revision))
+        error_discard(source->changed_files(source, &(RenderRequest){track->repo, .revision = revision},
+                                            track->revision, &files));
+    Map directories = {0};
+    for (size_t i = 0; i < files.len; i++)
+        for (char *slash; (slash = strrchr(files.items[i], '/'));) {
+            *slash = '\0';
+            map_put(&directories, files.items[i], NULL);
+        }
+    return directories;
+}
+
+static void announce_move(Track *track, const Map *changed)
 {
     Controller *controller = track->controller;
     AUTO_FREE char *url = repository_display_url(doc_str(track->source, "repoURL"));
     log_info("%s %s is now at %s", url, named(doc_str(track->source, "targetRevision")), track->revision);
     /* Those that the commit leaves unchanged may be about to get a webhook's refresh. */
     queue_note_refresh(controller);
-    for (MapIter it = map_iter(&controller->instances); map_next(&it);)
-        if (follows(it.value, track)) {
-            queue_interrupt(it.value);
-            queue_wake(it.value, WANT_PROBE, LANE_PROBE);
-        }
+    probe_followers(track, changed);
+    probe_followers(track, NULL);
     for (MapIter it = map_iter(&controller->tracks); map_next(&it);) {
         Track *other = it.value;
         if (other != track && other->repo_hash == track->repo_hash && !text_is(other->revision, track->revision))
@@ -85,16 +111,25 @@ static void resolve_once(Track *track)
         return;
     }
     bool moved = track->revision && !text_is(track->revision, revision);
+    AUTO(map_drop) Map changed = moved ? changed_directories(track, revision) : (Map){0};
+    if (task_is_cancelled())
+        return;
+    track->repeats = moved || began - track->answered_ms > SECOND_MS ? 0 : track->repeats + 1;
+    track->answered_ms = clock_ms();
     text_set(&track->revision, revision);
     track->resolved_ms = valid_ms;
     if (moved)
-        announce_move(track);
+        announce_move(track, &changed);
 }
 
 static void run_resolve(void *user)
 {
     Track *track = user;
-    while (MAX(track->resolved_ms, track->failed_ms) < track->needed_ms) {
+    while (MAX(track->resolved_ms, track->failed_ms) < track->needed_ms || map_count(&track->waiters) > 0) {
+        /* A webhook's refreshes come in for seconds, and each demands a later resolution than the last. */
+        int64_t pause_ms = track->answered_ms + MIN(track->repeats * PAUSE_STEP_MS, LONGEST_PAUSE_MS) - clock_ms();
+        if (pause_ms > 0 && error_discard(task_sleep(pause_ms)))
+            return;
         track->needed_ms = clock_ms();
         resolve_once(track);
         if (task_is_cancelled())
@@ -150,6 +185,18 @@ TrackAnswer track_ask(Pass *pass, const json_t *repo, const json_t *source, cons
     map_put(&track->waiters, pass->key, NULL);
     resolve_since(track, since_ms);
     return (TrackAnswer){0};
+}
+
+bool track_await(const AppEntry *entry, int64_t since_ms)
+{
+    bool awaited = false;
+    for (MapIter it = map_iter(&entry->controller->tracks); map_next(&it);)
+        if (follows(entry, it.value, NULL)) {
+            map_put(&((Track *)it.value)->waiters, entry->key, NULL);
+            resolve_since(it.value, since_ms);
+            awaited = true;
+        }
+    return awaited;
 }
 
 void track_hint(Controller *controller, uint64_t repo, uint64_t revision)

@@ -14,6 +14,10 @@ typedef struct {
  * for, and the pass's Application is woken with the answer. Never waits. */
 TrackAnswer track_ask(Pass *pass, const json_t *repo, const json_t *source, const char *target, int64_t since_ms);
 
+/* Asks the same of the tracks that the Application is known to follow, without a pass. False if there are none, and so
+ * nothing will wake it. since_ms must be now. */
+bool track_await(const AppEntry *entry, int64_t since_ms);
+
 /* There is reason to think that the repository has moved: soon resolves again what we follow of it, unless one of those
  * already points at this revision. 0 is no revision. */
 void track_hint(Controller *controller, uint64_t repo, uint64_t revision);

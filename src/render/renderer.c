@@ -75,18 +75,14 @@ static bool any_declared(const json_t *declared, const StrList *files)
     return false;
 }
 
-static Error *compare_declared(Repos *repos, RepoQuery query, const char *earlier, const json_t *declared,
-                               bool *changed)
+static Error *changed_files(ManifestSource *self, const RenderRequest *request, const char *earlier, StrList *out)
 {
+    Repos *repos = ((Renderer *)self)->options.repos;
     AUTO(snapshot_drop) Snapshot *before = NULL;
     AUTO(snapshot_drop) Snapshot *now = NULL;
-    AUTO(strlist_drop) StrList files = {0};
-    TRY(repos_open(repos, &query, &now));
-    query.revision = earlier;
-    TRY(repos_open(repos, &query, &before));
-    TRY(snapshot_changes(before, now, &files));
-    *changed = any_declared(declared, &files);
-    return NULL;
+    TRY(repos_open(repos, &(RepoQuery){.repository = request->repo, .revision = request->revision}, &now));
+    TRY(repos_open(repos, &(RepoQuery){.repository = request->repo, .revision = earlier}, &before));
+    return snapshot_changes(before, now, out);
 }
 
 static Error *paths_changed(ManifestSource *self, const RenderRequest *request, const char *synced_revision,
@@ -98,12 +94,14 @@ static Error *paths_changed(ManifestSource *self, const RenderRequest *request, 
     bool comparable = json_array_size(declared) > 0 && json_object_size(request->ref_sources) == 0;
     *changed = !comparable || !text_is(resolved, synced_revision);
     if (*changed && comparable && is_git(request) && synced_revision && revision_is_commit(synced_revision)) {
-        RepoQuery query = {.repository = request->repo, .revision = resolved};
-        /* The earlier commit may be gone after a forced push, which leaves the answer at "changed". */
+        AUTO(strlist_drop) StrList files = {0};
         AUTO(error_drop)
-        Error *err = compare_declared(((Renderer *)self)->options.repos, query, synced_revision, declared, changed);
+        Error *err =
+            changed_files(self, &(RenderRequest){request->repo, .revision = resolved}, synced_revision, &files);
         if (error_is(err, ERR_CANCELLED))
             return MOVE(err);
+        /* The earlier commit may be gone after a forced push. */
+        *changed = err || any_declared(declared, &files);
     }
     *revision = MOVE(resolved);
     return NULL;
@@ -130,7 +128,8 @@ Error *renderer_generate_local(Renderer *renderer, const RenderRequest *request,
 Error *renderer_new(const RendererOptions *options, Renderer **out)
 {
     AUTO(renderer_drop) Renderer *renderer = NEW(Renderer);
-    *renderer = (Renderer){.source = {generate, resolve, paths_changed, plugin_queues}, .options = *options};
+    *renderer =
+        (Renderer){.source = {generate, resolve, paths_changed, changed_files, plugin_queues}, .options = *options};
     renderer->options.cache_dir = NULL;
     AUTO_FREE char *work = options->cache_dir ? path_join(options->cache_dir, "work") : NULL;
     TRY(workspace_new(work, &renderer->workspace));

@@ -100,6 +100,10 @@ struct ManifestSource {
     Error *(*paths_changed)(ManifestSource *self, const RenderRequest *request, const char *synced_revision,
                             bool *changed, char **revision);
 
+    /* Appends some of the files that differ between two commits of a Git repository, as a hint of what to render
+     * first. Reads only repo and revision. A stock repo-server cannot tell. */
+    Error *(*changed_files)(ManifestSource *self, const RenderRequest *request, const char *earlier, StrList *out);
+
     /* PluginProvider.queues, or NULL if that cannot be known, as with Argo CD's repo-server. Waits. */
     json_t *(*plugin_queues)(ManifestSource *self);
 };

@@ -106,7 +106,7 @@ static void enqueue(AppCache *cache, EntryType type, const char *name, WriteActi
     write->action = action;
     cache->queued_size -= write->value.len;
     buf_drop(&write->value);
-    if (action != WRITE_DELETE) {
+    if (json.len > 0) {
         buf_reserve(&write->value, json.len + 1);
         buf_append(&write->value, json);
         buf_add_char(&write->value, '\n');
@@ -200,6 +200,20 @@ Error *app_cache_flush(AppCache *cache, const char *app)
     return NULL;
 }
 
+Error *app_cache_confirm(AppCache *cache, const char *app, bool *present)
+{
+    AppState *state = cache ? map_get(&cache->apps, app) : NULL;
+    if (state && !cache->down) {
+        for (EntryType type = ENTRY_TREE; type < ENTRY_CLUSTER; type++)
+            enqueue(cache, type, app, WRITE_RENEW, STR(""));
+        state->batch = cache->batches_taken + 1;
+        TRY(app_cache_flush(cache, app));
+        state = map_get(&cache->apps, app);
+    }
+    *present = !cache || (state && state->hashes[ENTRY_TREE] && state->hashes[ENTRY_RESOURCES]);
+    return NULL;
+}
+
 /* Replaces a Buf with its gzip. */
 static Error *compress_value(void *user)
 {
@@ -250,7 +264,7 @@ static Error *write_send(AppCache *cache, Redis *redis, const char *key, Write *
     return NULL;
 }
 
-/* Leaves as WRITE_SET the renewals that found no key, and all else as WRITE_DONE. */
+/* Leaves as WRITE_SET the renewals that found no key and have a value, and all else as WRITE_DONE. */
 static Error *batch_exchange(AppCache *cache, Redis *redis, const Map *batch)
 {
     for (MapIter it = map_iter(batch); map_next(&it);)
@@ -263,7 +277,10 @@ static Error *batch_exchange(AppCache *cache, Redis *redis, const Map *batch)
         const redisReply *reply = NULL;
         TRY(receive(cache, redis, &reply));
         bool renewal = write->action == WRITE_RENEW;
-        write->action = renewal && reply->integer == 0 ? WRITE_SET : WRITE_DONE;
+        bool missing = renewal && reply->integer == 0;
+        if (missing && write->value.len == 0)
+            mark_lost(cache, map_get(&cache->apps, write->name));
+        write->action = missing && write->value.len > 0 ? WRITE_SET : WRITE_DONE;
         if (!renewal && write->type == ENTRY_TREE)
             TRY(receive(cache, redis, NULL));
     }

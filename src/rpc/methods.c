@@ -37,6 +37,8 @@ const GrpcMethod RPC_OCI_METADATA = {REPO("GetOCIMetadata"), TYPES(repo__chart_r
 const GrpcMethod RPC_LIST_CHARTS = {REPO("GetHelmCharts"), TYPES(repo__repo_request, repo__charts)};
 const GrpcMethod RPC_GIT_FILES = {REPO("GetGitFiles"), TYPES(repo__files_request, repo__files)};
 const GrpcMethod RPC_GIT_DIRECTORIES = {REPO("GetGitDirectories"), TYPES(repo__directories_request, repo__directories)};
+const GrpcMethod RPC_CHANGED_FILES = {"/flotilla.Repositories/ChangedFiles",
+                                      TYPES(repo__paths_request, repo__changed_files)};
 
 static Error *serve_health(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {

@@ -104,6 +104,17 @@ static Error *client_paths_changed(ManifestSource *self, const RenderRequest *re
     return NULL;
 }
 
+static Error *client_changed_files(ManifestSource *self, const RenderRequest *request, const char *earlier,
+                                   StrList *out)
+{
+    json_auto_t *message = render_request_to_wire(request), *reply = NULL;
+    doc_set_str(message, "syncedRevision", earlier);
+    TRY(ask(self, &RPC_CHANGED_FILES, request, message, &reply));
+    DOC_EACH(file, doc_get(reply, "files"))
+        strlist_add(out, doc_str(file, ""));
+    return NULL;
+}
+
 static json_t *client_plugin_queues(ManifestSource *self)
 {
     return rpc_queues_call(((RepoClient *)self)->grpc);
@@ -113,10 +124,7 @@ ManifestSource *repo_client_new(const char *address, SSL_CTX *tls, int64_t timeo
 {
     RepoClient *client = NEW(RepoClient);
     *client = (RepoClient){
-        .source = {.generate = client_generate,
-                   .resolve = client_resolve,
-                   .paths_changed = client_paths_changed,
-                   .plugin_queues = client_plugin_queues},
+        .source = {client_generate, client_resolve, client_paths_changed, client_changed_files, client_plugin_queues},
         .tls = tls,
         .grpc = grpc_client_new(address, tls),
         .timeout_ms = timeout_ms ? timeout_ms : NO_TIMEOUT,

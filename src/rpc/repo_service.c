@@ -122,6 +122,18 @@ static Error *serve_resolve(void *user, GrpcCall *call, const json_t *request, j
     return NULL;
 }
 
+static Error *serve_changed_files(void *user, GrpcCall *call, const json_t *request, json_t *reply)
+{
+    enum { MAX_FILES = 10000 };
+    TRY(require_repo(call, request));
+    ManifestSource *source = renderer_source(((RepoService *)user)->renderer);
+    RenderRequest render = render_request_from_wire(request);
+    AUTO(strlist_drop) StrList files = {0};
+    TRY(source->changed_files(source, &render, doc_str(request, "syncedRevision"), &files));
+    doc_set_take(reply, "files", files.len <= MAX_FILES ? doc_from_strlist(&files) : NULL);
+    return NULL;
+}
+
 static Error *serve_test_repository(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
     (void)reply;
@@ -236,6 +248,7 @@ const GrpcRoute repo_service_routes[] = {
     {&RPC_GENERATE, serve_generate},
     {&RPC_GENERATE_WITH_FILES, serve_generate_with_files},
     {&RPC_RESOLVE, serve_resolve},
+    {&RPC_CHANGED_FILES, serve_changed_files},
     {&RPC_TEST_REPOSITORY, serve_test_repository},
     {&RPC_LIST_REFS, serve_list_refs},
     {&RPC_LIST_OCI_TAGS, serve_list_oci_tags},
