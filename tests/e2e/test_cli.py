@@ -156,6 +156,7 @@ def test_a_shard_that_cannot_renew_is_alive_but_not_ready(lab):
     lab.wait("not ready", lambda: re.match("503 .*needs the Role", unreadiness(shard) or ""))
     assert http_get(shard.metrics_port, "/healthz") == "ok\n"
     assert re.search(r'^time=\S+ level=error shard=up msg=".*needs the Role', shard.output(), re.MULTILINE)
+    shard.kill()
 
 
 @pytest.mark.parametrize("command", CLUSTER_COMMANDS, ids=lambda command: command[0])

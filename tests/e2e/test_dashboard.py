@@ -36,7 +36,7 @@ def test_a_shard_dies_and_a_plugin_queue_drains(lab, browser):
     a = fleet.start("a", *plugins, "--memory-budget", "300Mi", "--dashboard-address", f"127.0.0.1:{port}")
     open_dashboard(browser, a, port)
     browser.wait_for_text("[data-shard=a]", "10 Applications")
-    b = fleet.start("b", lease="4s")
+    b = fleet.start("b", lease="6s")
     owned = wait_until_shared(lab, a, b)
     browser.wait_for_text("#events", "Shard b joined")
     browser.wait_for_text("[data-shard=b]", f"b {len(owned['b'])} Application")

@@ -212,3 +212,28 @@ def test_a_shard_in_a_pod_is_asked_through_the_api_server(lab):
     # The real one knows no such Pod. Within the Pod the shard is then asked directly.
     assert "lastRender" in explain(lab, "app-0")
     assert any(event.resource == "pods" and event.name.startswith("controller-0") for event in lab.requests())
+
+
+def test_another_namespace_and_a_reader_who_may_not_see_the_leases(lab):
+    repo, team = lab.repo(), lab.namespace("team")
+    repo.commit({"app/a.yaml": config_map("a")})
+    lab.project("team", sourceNamespaces=[team])
+    lab.app("app", repo, "app", project="team", automated=False)
+    spec = lab.get("applications", "app")["spec"]
+    body = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": "theirs"}, "spec": spec}
+    lab.create("applications", body, team)
+    lab.up("--application-namespaces", team)
+    assert "lastRender" in wait_explained(lab, f"{team}/theirs", "person")
+    assert "+kind: ConfigMap" in lab.flotilla("diff", f"{team}/theirs").stdout
+    names = lab.flotilla("status", "-o", "name", "--application-namespaces", team).stdout
+    assert names.split() == ["app", f"{team}/theirs"]
+
+    wait_explained(lab, "app", "person")
+    rule = {"apiGroups": ["argoproj.io"], "resources": ["applications"], "verbs": ["get", "list"]}
+    lab.create("clusterroles", {"metadata": {"name": lab.unique("reader")}, "rules": [rule]})
+    reader = lab.env_for(token=lab.service_account("reader", lab.unique("reader")))
+    lab.wait("the Role", lambda: "The shards are not known" in lab.flotilla("status", env=reader, check=False).stdout)
+    partial = explain(lab, "app", env=reader)
+    assert partial["waitingFor"] == "person" and "leases" in partial["incomplete"] and "lastRender" not in partial
+    refused = lab.flotilla("diff", "app", env=reader, check=False)
+    assert (refused.returncode, refused.stdout) == (1, "") and "forbidden" in refused.stderr

@@ -6,6 +6,7 @@ typedef struct {
     SidecarQueue queue;
     StrList runs;
     Buf order;
+    Buf foretold; /* the Applications that waited, in the order described, when the first run ended */
     size_t inside, peak;
 } Story;
 
@@ -24,6 +25,11 @@ static void run_one(void *user, size_t index)
     story->inside++;
     story->peak = MAX(story->peak, story->inside);
     assert_ok(task_sleep(5));
+    json_auto_t *waiting = json_array();
+    if (index == 0)
+        sidecar_queue_describe(&story->queue, "plugin", waiting);
+    DOC_EACH(item, waiting)
+        buf_add(&story->foretold, doc_str(item, "application"));
     story->inside--;
     sidecar_queue_leave(&story->queue);
 }
@@ -32,19 +38,21 @@ TASK_TEST(runs_start_in_a_fair_order)
 {
     static const struct {
         size_t limit, peak;
-        const char *arrivals, *order;
+        const char *arrivals, *order, *foretold;
     } cases[] = {
-        {1, 1, "Pa1 Pb1 Pc1", "Pa1 Pb1 Pc1"},
-        {1, 1, "Pa1 Pb1 Pc1 Qd1 Qe1", "Pa1 Qd1 Pb1 Qe1 Pc1"},
-        {1, 1, "Pa1 Pb1 Pc1 Pb2 Pa2", "Pa1 Pb2 Pc1 Pa2"},
-        {1, 1, "Pa1 Pb1 Pb1", "Pa1 Pb1 Pb1"},
-        {2, 2, "Pa1 Pb1 Pc1 Pd1", "Pa1 Pb1 Pc1 Pd1"},
-        {0, 3, "Pa1 Pb1 Pc1", "Pa1 Pb1 Pc1"},
+        {1, 1, "Pa1 Pb1 Pc1", "Pa1 Pb1 Pc1", "bc"},
+        {1, 1, "Pa1 Pb1 Pc1 Qd1 Qe1", "Pa1 Qd1 Pb1 Qe1 Pc1", "dbec"},
+        {1, 1, "Pa1 Pb1 Pc1 Pb2 Pa2", "Pa1 Pb2 Pc1 Pa2", "bca"},
+        {1, 1, "Pa1 Pb1 Pb1", "Pa1 Pb1 Pb1", "bb"},
+        {2, 2, "Pa1 Pb1 Pc1 Pd1", "Pa1 Pb1 Pc1 Pd1", "cd"},
+        {0, 3, "Pa1 Pb1 Pc1", "Pa1 Pb1 Pc1", ""},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         Story story = {.queue = {.limit = cases[i].limit}, .runs = strlist_split(str_of(cases[i].arrivals), ' ')};
         assert_ok(task_each(story.runs.len, story.runs.len, run_one, &story));
         assert_string_equal(buf_text(&story.order), cases[i].order);
+        assert_string_equal(buf_text(&story.foretold), cases[i].foretold);
+        buf_drop(&story.foretold);
         assert_int_equal(story.peak, cases[i].peak);
         assert_int_equal(story.queue.running, 0);
         strlist_drop(&story.runs);

@@ -74,7 +74,7 @@ function cardOf(name) {
 function paint(card, most, matches) {
   const { canvas, apps } = card;
   const width = canvas.clientWidth;
-  card.pitch = Math.max(4, Math.min(20, Math.floor(Math.sqrt((width * MAP_HEIGHT) / most))));
+  card.pitch = Math.max(4, Math.min(28, Math.floor(Math.sqrt((width * MAP_HEIGHT) / most))));
   card.columns = Math.max(1, Math.floor(width / card.pitch));
   const height = Math.max(1, Math.ceil(apps.length / card.columns)) * card.pitch;
   canvas.width = width * devicePixelRatio;
