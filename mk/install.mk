@@ -16,7 +16,7 @@ install: binary
 	    generate bash-completion/completions/flotilla completion bash; \
 	    generate $(ZSH_FUNCTIONS)/_flotilla completion zsh
 	@rm -rf "$(SHARE)/flotilla/deploy"
-	@find deploy -type f -exec install -D -m 644 {} "$(SHARE)/flotilla/{}" \;
+	@find -L deploy -type f -exec install -D -m 644 {} "$(SHARE)/flotilla/{}" \;
 	@find README.md LICENSE docs -type f -exec install -D -m 644 {} "$(SHARE)/doc/flotilla/{}" \;
 	@echo "installed $(INSTALLED_BINARY)"
 

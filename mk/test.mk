@@ -28,7 +28,7 @@ drivers:
 	@$(MAKE) $(JOBS) VARIANT=dev driver-programs
 
 test:
-	@scripts/install-packages build demo test
+	@scripts/install-packages build demo test deb
 	@$(MAKE) $(JOBS) VARIANT=dev binary unit-programs driver-programs
 	@$(MAKE) $(JOBS) VARIANT=release binary sidecar-files
 	@$(RUN_PYTHON) scripts/run_tests.py $(patsubst $(OUT)/%,$(OUT_dev)/%,$(UNIT_TESTS) $(FUZZ_REPLAYS))

@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 TOOLS = Path(os.environ.get("LAB_TOOLS", Path.home() / ".cache/flotilla-lab"))
 PACKAGES = {
+    "actionlint": "actionlint",
     "argocd": "argocd-cli=3.4.3",
     "etcd": "etcd",
     "etcdctl": "etcd",
@@ -23,6 +24,7 @@ PACKAGES = {
     "kubectl": "kubernetes-client=1.34",
     "kustomize": "kustomize",
     "openssl": "openssl",
+    "promtool": "prometheus",
     "redis-cli": "redis-server",
     "redis-server": "redis-server",
 }

@@ -1,0 +1,1 @@
+../../crds/application-crd.yaml

@@ -1,0 +1,74 @@
+{{- $name := printf "%s-controller" .Release.Name }}
+{{- $role := .Values.controller }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+spec:
+  replicas: {{ $role.replicas }}
+  selector:
+    matchLabels: {app.kubernetes.io/name: {{ $name }}}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: {{ $name }}}
+      {{- with $role.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      {{- include "flotilla.pod" (list . $role) | nindent 6 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: {{ $name }}}
+      containers:
+        - name: controller
+          image: {{ include "flotilla.image" . }}
+          {{- $repoServer := printf "--repo-server=%s-repo-server:8081" .Release.Name }}
+          args: {{ concat (list "flotilla" "controller" $repoServer "--logformat=json") $role.args | toJson }}
+          {{- with $role.env }}
+          env: {{ toJson . }}
+          {{- end }}
+          ports:
+            - {name: metrics, containerPort: 8082}
+          livenessProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 20, timeoutSeconds: 10}
+          readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 5, timeoutSeconds: 5}
+          resources: {{ toJson $role.resources }}
+          securityContext: { {{- include "flotilla.confinement" . -}} }
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: repo-server-tls, mountPath: /app/config/controller/tls}
+      volumes:
+        - {name: tmp, emptyDir: {}}
+        - name: repo-server-tls
+          secret: {secretName: argocd-repo-server-tls, optional: true, items: [{key: tls.crt, path: tls.crt}]}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  labels: {app.kubernetes.io/name: {{ $name }}}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/name: {{ $name }}}
+  ports:
+    - {name: metrics, port: 8082}
+---
+{{ include "flotilla.disruptionBudget" $name }}
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ $name }}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: {{ $name }}}
+  policyTypes: [Ingress]
+  ingress:
+    - from: {{ toJson .Values.networkPolicy.metricsFrom }}
+      ports: [{port: 8082}]
+{{- end }}
