@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from lab import SHARED, Lab, Plane, Workbench
+from lab.site import Site
 from lab.sources import Authority, Driver, WebServer
 
 HELD_PLANE = os.environ.get("FLOTILLA_TEST_PLANE")
@@ -88,3 +89,9 @@ def serve():
     yield lambda *args, **options: servers.append(WebServer(*args, **options)) or servers[-1]
     for server in servers:
         server.close()
+
+
+@pytest.fixture
+def site(plane, request):
+    """An empty cluster, to install into: see lab/site.py."""
+    yield from lend(Site(plane), request)
