@@ -73,5 +73,5 @@ spec:
     matchLabels: {app.kubernetes.io/name: flotilla-controller}
   policyTypes: [Ingress]
   ingress:
-    - from: [{namespaceSelector: {}}]
-      ports: [{port: 8082}]
+    # From anywhere: `flotilla diff` and `explain` come through the API server, which no selector can name.
+    - ports: [{port: 8082}]

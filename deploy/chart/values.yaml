@@ -54,3 +54,6 @@ networkPolicy:
   enabled: true
   # Who may read /metrics.
   metricsFrom: [{namespaceSelector: {}}]
+  # The CIDR blocks from which the API server reaches Pods, as it does for `flotilla diff` and `explain`. Until they are
+  # given, the controller's metrics port is open to every address.
+  apiServerBlocks: []

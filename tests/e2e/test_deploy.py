@@ -78,6 +78,7 @@ class Fleet:
 
 
 def start_shard(pod, container, repo_server, address, *flags):
+    assert container == "shadow" or pod.site.admits(pod, 8082, None, {}), "the API server must reach a shard"
     route = pod.route(address, repo_server)
     return pod.start(container, f"--repo-server={route}", "--redis=none", f"--shard-name={pod.dir.name}", *flags)
 
@@ -188,6 +189,28 @@ def test_the_chart_makes_what_the_base_does(workbench):
     assert objects(chart) == base
 
 
+def test_the_charts_other_values_reach_the_api_server(lab):
+    pod = {
+        "args": ["--loglevel=debug"],
+        "env": [{"name": "A", "value": "b: c"}],
+        "podAnnotations": {"a": "b"},
+        "tolerations": [{"operator": "Exists"}],
+    }
+    values = {
+        "image": {"tag": "1.10", "pullSecrets": ["pull"]},
+        "rbac": {"extraRules": [{"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["impersonate"]}]},
+        "controller": pod,
+        "repoServer": pod,
+        "networkPolicy": {"apiServerBlocks": ["192.0.2.0/24"]},
+    }
+    chart = lab.run("helm", "template", "f", ROOT / "deploy/chart", "-n", lab.ns, "-f", "-", stdin=json.dumps(values))
+    made = lab.run("kubectl", "create", "--dry-run=server", "-o", "yaml", "-f", "-", stdin=chart.stdout).stdout
+    for text in ("--loglevel=debug", "b: c", "a: b", "Exists", "flotilla:1.10", "name: pull"):
+        assert made.count(text) == 2, text
+    assert "impersonate" in made
+    assert "192.0.2.0/24" in made
+
+
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [
@@ -266,7 +289,7 @@ def stock_state(site):
     return [
         site.get("statefulsets", "argocd", CONTROLLER)["spec"],
         site.get("deployments", "argocd", REPO_SERVER)["spec"],
-        site.get("networkpolicies", "argocd", "argocd-repo-server-network-policy")["spec"],
+        [policy["spec"] for policy in site.get("networkpolicies", "argocd")["items"]],
     ]
 
 

@@ -39,7 +39,7 @@ def test_the_readme_syncs_an_application_from_the_deb(site, deb):
         "EMAIL": "lab@example.invalid",
     }
     shown = site.shell(f"trap 'kill %1; wait' EXIT\n{steps}", env)
-    assert re.search(r"hello +Synced +Healthy", shown)
+    assert re.search(r"hello +hello +Synced +Healthy", shown)
     assert site.get("configmaps", "hello", "hello")["data"] == {"greeting": "ahoy"}
 
 

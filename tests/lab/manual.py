@@ -12,12 +12,12 @@ FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
 def scripts(text: str) -> list[str]:
-    """Each `sh` block, and the typed lines of each `console` block."""
+    """Each `sh` block, and the typed lines of each transcript."""
     found = []
     for language, body in FENCE.findall(text):
         if language in ("sh", "bash"):
             found.append(body)
-        elif language == "console":
+        elif language in ("console", ""):
             found.append("".join(re.findall(r"^ *\$ ((?:.*\\\n)*.*\n)", body, re.MULTILINE)))
     return found
 

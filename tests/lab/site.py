@@ -57,13 +57,15 @@ class Site(Workbench):
     def create(self, resource: str, namespace: str, body: Json) -> None:
         self.api.create(resource_path(resource, namespace), body)
 
-    def admits(self, target: Pod, port: int, namespace: str, labels: dict[str, str]) -> bool:
-        """Whether the NetworkPolicies let a Pod with these labels reach that port."""
+    def admits(self, target: Pod, port: int, namespace: str | None, labels: dict[str, str]) -> bool:
+        """Whether the NetworkPolicies let a Pod with these labels reach that port. With no namespace it is no Pod."""
 
         def selects(selector: Json, have: dict[str, str]) -> bool:
             return bool(selector.get("matchLabels", {}).items() <= have.items())
 
         def matches(peer: Json) -> bool:
+            if namespace is None or "ipBlock" in peer:
+                return False
             home = {"matchLabels": {"kubernetes.io/metadata.name": target.namespace}}
             return selects(peer.get("namespaceSelector", home), {"kubernetes.io/metadata.name": namespace}) and selects(
                 peer.get("podSelector", {}), labels
@@ -72,7 +74,8 @@ class Site(Workbench):
         specs = [policy["spec"] for policy in self.get("networkpolicies", target.namespace)["items"]]
         specs = [spec for spec in specs if selects(spec["podSelector"], target.labels)]
         return not specs or any(
-            port in [entry["port"] for entry in rule["ports"]] and any(map(matches, rule["from"]))
+            port in [entry["port"] for entry in rule["ports"]]
+            and ("from" not in rule or any(map(matches, rule["from"])))
             for spec in specs
             for rule in spec["ingress"]
         )

@@ -69,6 +69,14 @@ spec:
     matchLabels: {app.kubernetes.io/name: {{ $name }}}
   policyTypes: [Ingress]
   ingress:
-    - from: {{ toJson .Values.networkPolicy.metricsFrom }}
-      ports: [{port: 8082}]
+    - ports: [{port: 8082}]
+      {{- with .Values.networkPolicy.apiServerBlocks }}
+      from:
+        {{- range $.Values.networkPolicy.metricsFrom }}
+        - {{ toJson . }}
+        {{- end }}
+        {{- range . }}
+        - ipBlock: {cidr: {{ quote . }}}
+        {{- end }}
+      {{- end }}
 {{- end }}

@@ -17,3 +17,7 @@ patches:
               - name: argocd-application-controller
                 image: flotilla:0.1.0
                 livenessProbe: {httpGet: {path: /healthz, port: 8082}, periodSeconds: 20, timeoutSeconds: 10}
+  # `flotilla diff` and `explain` come through the API server, and the stock policy admits only Pods.
+  - target: {kind: NetworkPolicy, name: argocd-application-controller-network-policy}
+    patch: |
+      - {op: add, path: /spec/ingress/-, value: {ports: [{port: 8082}]}}
