@@ -24,7 +24,7 @@ FLAGS_dev := -O0 -g -Werror -fsanitize=address,undefined -fno-sanitize-recover=a
 OUT_tsan := build/tsan
 FLAGS_tsan := -O1 -g -fsanitize=thread
 OUT_fuzz := build/fuzz
-FLAGS_fuzz := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+FLAGS_fuzz := -O1 -g -Wno-unused-variable -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 OUT := $(OUT_$(VARIANT))
 
 CCACHE := $(if $(shell command -v ccache),CCACHE_BASEDIR=$(CURDIR) CCACHE_NOHASHDIR=1 ccache)
