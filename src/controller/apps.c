@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "controller/app_metrics.h"
+#include "controller/calm.h"
 #include "controller/claims.h"
 #include "controller/clusters.h"
 #include "controller/config.h"
@@ -120,6 +121,7 @@ void apps_absorb(AppEntry *entry, Str text, const json_t *app)
     entry->skipped = annotations_skip_reconcile(doc_get(app, "metadata.annotations"));
     entry->operating = doc_get(app, "operation") != NULL;
     entry->deleted = app_is_deleted(app);
+    entry->mark = calm_mark(app);
     holder_note(entry, app);
     claims_note(entry, app);
     if (entry->work) {
@@ -136,10 +138,11 @@ void apps_wake_for(AppEntry *entry, const json_t *app)
         queue_note_refresh(entry->controller);
     if (refresh || new_operation || !app_compared_sources(app))
         entry->work->fresh_since_ms = clock_ms();
+    Want want = refresh && calm_holds(entry) ? WANT_POLL : WANT_COMPARE;
     if (entry->operating || entry->deleted)
-        queue_wake(entry, WANT_COMPARE, LANE_URGENT);
+        queue_wake(entry, want, LANE_URGENT);
     else /* For a refresh, a pass that began now could only wait for the refs. */
-        queue_wake(entry, WANT_COMPARE, refresh && track_await(entry, clock_ms()) ? LANE_NONE : LANE_NORMAL);
+        queue_wake(entry, want, refresh && track_await(entry, clock_ms()) ? LANE_NONE : LANE_NORMAL);
 }
 
 void apps_absorb_deferred(AppEntry *entry)

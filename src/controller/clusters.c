@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "controller/calm.h"
 #include "controller/config.h"
 #include "controller/publish.h"
 #include "controller/queue.h"
@@ -57,6 +58,9 @@ static void on_change(void *user, const LiveChange *change)
     /* A pass refreshes after its own writes. */
     if (!entry || (change->recorded && entry->work->acting) || is_itself(entry, change->key))
         return;
+    /* Even an update that is ignored for now is looked at by the next poll. */
+    if (change->what == LIVE_ROOT)
+        calm_end(entry);
     bool queued = entry->work->lane == LANE_URGENT && (entry->work->wanted & WANT_COMPARE);
     if (change->what == LIVE_DESCENDANT)
         queue_wake_in(entry, WANT_TREE, TREE_DELAY_MS);

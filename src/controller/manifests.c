@@ -214,7 +214,8 @@ static Error *generate_all(Pass *pass, RenderRequest *requests, size_t count, Re
         if (!error_is(err, ERR_CANCELLED) && (err || i + 1 == count))
             work->timeouts_since_ms = 0;
         TRY(source_failed(err, i, count));
-        rendered->content = hash_fast(buf_view(&rendered->results[i]->manifests), rendered->content);
+        const RenderResult *result = rendered->results[i];
+        rendered->content = hash_fast(buf_view(&result->manifests), rendered->content + result->source_type);
     }
     return NULL;
 }

@@ -85,9 +85,9 @@ static bool can_rebase(const json_t *patch, const json_t *base, const json_t *la
                             agree_on(base, latest, "metadata.deletionTimestamp")));
 }
 
-static Error *send_patch(Pass *pass, json_t *patch, json_t **out)
+static Error *send_patch(Pass *pass, json_t *from, json_t *patch, json_t **out)
 {
-    json_auto_t *base = json_incref(pass->stored);
+    json_auto_t *base = json_incref(from);
     for (int attempt = 0;; attempt++) {
         doc_set_str(patch, "metadata.resourceVersion", doc_str(base, "metadata.resourceVersion"));
         KubeRequest request = {"PATCH", .content_type = KUBE_MERGE_PATCH, .json = patch, .guard = pass_may_write,
@@ -110,12 +110,20 @@ static Error *send_patch(Pass *pass, json_t *patch, json_t **out)
     }
 }
 
+Error *pass_commit_patch(Pass *pass, json_t *patch)
+{
+    json_auto_t *result = NULL;
+    Error *err = send_patch(pass, pass->app, patch, &result);
+    pass->commit_failed = err != NULL;
+    return err;
+}
+
 Error *pass_commit(Pass *pass)
 {
     json_auto_t *patch = pass->gone ? NULL : doc_merge_diff(pass->stored, pass->app);
     if (json_object_size(patch) > 0) {
         json_auto_t *result = NULL;
-        Error *err = send_patch(pass, patch, &result);
+        Error *err = send_patch(pass, pass->stored, patch, &result);
         pass->commit_failed = err != NULL;
         if (err)
             return err;

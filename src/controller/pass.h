@@ -42,7 +42,7 @@ typedef struct {
     bool operated;                 /* an operation took a step in this pass */
     bool gone;                     /* a commit removed the last finalizer */
     const json_t *ended_operation; /* its last state, until that is stored */
-    bool commit_failed, tree_changed;
+    bool commit_failed, tree_changed, is_calm;
     bool siblings_checked; /* pass_check_claim has looked for a laggard */
     const char *laggard;
 } Pass;
@@ -54,6 +54,8 @@ void pass_begin_edits(Pass *pass);
 /* Stores what is staged, by compare-and-swap, and then sends the staged events. No request if nothing differs. It
  * survives another writer's change to the metadata or spec; ERR_CONFLICT if the status or operation changed. Waits. */
 MUST_USE Error *pass_commit(Pass *pass);
+/* The same for a merge patch, as the last act of a pass that has not begun edits. */
+MUST_USE Error *pass_commit_patch(Pass *pass, json_t *patch);
 
 /* A KubeGuard whose user is the Pass. Every write carries it. */
 MUST_USE Error *pass_may_write(void *pass);

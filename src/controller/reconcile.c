@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "controller/app_metrics.h"
+#include "controller/calm.h"
 #include "controller/claims.h"
 #include "controller/clusters.h"
 #include "controller/holder.h"
@@ -36,8 +37,8 @@ static void pass_drop(Pass *pass)
     json_decref(pass->events);
 }
 
-/* After a commit to the repository: whether the Application's manifests are as they were, so that it can wait. */
-static Error *probe(Pass *pass, bool *unchanged)
+/* Sets *unchanged to the latest manifests, if they are the same as those that the status is about. */
+static Error *probe(Pass *pass, const Rendered **unchanged)
 {
     AppWork *work = pass->entry->work;
     if (pass->invalid || !work->latest || !pass->view->ready || text_is(pass->entry->sync, "Unknown"))
@@ -47,9 +48,10 @@ static Error *probe(Pass *pass, bool *unchanged)
     Error *err = manifests_get(pass, &(CompareRequest){COMPARE_REFRESH}, sources, revisions, &rendered);
     if (error_is(err, ERR_CANCELLED))
         return err;
-    *unchanged = !error_discard(err) && rendered->content == work->compared_content;
-    if (*unchanged)
-        claims_extend(pass->entry, revisions);
+    if (error_discard(err) || rendered->content != work->compared_content)
+        return NULL;
+    claims_extend(pass->entry, revisions);
+    *unchanged = rendered;
     return NULL;
 }
 
@@ -116,6 +118,42 @@ static Error *advance(Pass *pass, bool poll)
     return pass_commit(pass);
 }
 
+static bool is_calm(const Pass *pass, unsigned wanted)
+{
+    return wanted == WANT_POLL && calm_holds(pass->entry) && !pass->invalid &&
+           !error_discard(live_complete(pass->live));
+}
+
+static Error *attend(Pass *pass, unsigned wanted)
+{
+    AppEntry *entry = pass->entry;
+    const Rendered *unchanged = NULL;
+    TRY(refresh_check_published(pass));
+    if (((wanted & WANT_PROBE) && !entry->operating && !entry->deleted) || is_calm(pass, wanted))
+        TRY(probe(pass, &unchanged));
+    /* Others may have real work to do for this commit. */
+    if (unchanged && (wanted & WANT_PROBE)) {
+        queue_wake(entry, (wanted & ~(unsigned)WANT_PROBE) | WANT_POLL,
+                   wanted == WANT_PROBE ? LANE_BACKGROUND : LANE_NORMAL);
+        return NULL;
+    }
+    if (unchanged && is_calm(pass, wanted))
+        return calm_confirm(pass, unchanged);
+
+    pass_begin_edits(pass);
+    if (wanted == WANT_TREE && !pass->invalid && pass->view->ready) {
+        TRY(refresh_tree(pass));
+        return pass_commit(pass);
+    }
+    pass->tree_changed = wanted & WANT_TREE;
+    calm_begin(entry);
+    TRY(advance(pass, wanted & (WANT_POLL | WANT_PROBE)));
+    calm_settle(pass);
+    if (!doc_get(pass->app, "operation"))
+        rendered_drop(&entry->work->pinned);
+    return NULL;
+}
+
 static Error *run(Pass *pass, unsigned wanted)
 {
     AppEntry *entry = pass->entry;
@@ -125,24 +163,7 @@ static Error *run(Pass *pass, unsigned wanted)
     if (pass->options->shadow)
         return shadow_compare(pass);
     bool asked = doc_annotation(pass->app, REFRESH_ANNOTATION) != NULL;
-    if ((wanted & WANT_PROBE) && !entry->operating && !entry->deleted) {
-        bool unchanged = false;
-        TRY(probe(pass, &unchanged));
-        if (unchanged) {
-            queue_wake(entry, (wanted & ~(unsigned)WANT_PROBE) | WANT_POLL,
-                       wanted == WANT_PROBE ? LANE_BACKGROUND : LANE_NORMAL);
-            return NULL;
-        }
-    }
-    pass_begin_edits(pass);
-    if (wanted == WANT_TREE && !pass->invalid && pass->view->ready) {
-        TRY(refresh_tree(pass));
-        return pass_commit(pass);
-    }
-    pass->tree_changed = wanted & WANT_TREE;
-    TRY(advance(pass, wanted & (WANT_POLL | WANT_PROBE)));
-    if (!doc_get(pass->app, "operation"))
-        rendered_drop(&entry->work->pinned);
+    TRY(attend(pass, wanted));
     /* A second request for a refresh, made while the annotation of the first was still there, left no trace. */
     for (uint32_t i = 0; asked && i < entry->source_count; i++)
         track_hint(pass->controller, entry->sources[i].repo, 0);

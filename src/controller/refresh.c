@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "controller/autosync.h"
+#include "controller/calm.h"
 #include "controller/publish.h"
 #include "controller/queue.h"
 #include "controller/reconcile.h"
@@ -39,14 +40,15 @@ static void set_conditions(Pass *pass, const char *types, const json_t *conditio
     app_set_conditions(pass->app, types, conditions, clock_wall_s());
 }
 
-/* argocd-server asks for a refresh when it misses an entry in Redis. */
-static Error *check_published(Pass *pass)
+Error *refresh_check_published(Pass *pass)
 {
     bool present = true;
     if (doc_annotation(pass->app, REFRESH_ANNOTATION))
         TRY(app_cache_confirm(pass->controller->cache, pass->instance, &present));
-    if (!present)
+    if (!present) {
         pass->entry->work->published = 0;
+        calm_end(pass->entry);
+    }
     return NULL;
 }
 
@@ -161,7 +163,6 @@ Error *refresh_app(Pass *pass, bool poll)
     TRY(compare_app(pass, &request, &comparison));
     if (within_grace(pass, comparison, demanded))
         return NULL;
-    TRY(check_published(pass));
     Verdict verdict = verdict_reach(pass, comparison);
     keep_last_revision(app, comparison, &verdict);
     TRY(publish_comparison(pass, comparison, verdict.resources));
@@ -175,6 +176,7 @@ Error *refresh_app(Pass *pass, bool poll)
         deletion_stage_finalizers(pass, comparison->hooks);
     autosync_stage(pass, comparison, &verdict);
     app_normalize_spec(app);
+    calm_judge(pass, comparison);
     return answer_request(pass);
 }
 

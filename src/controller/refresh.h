@@ -7,3 +7,6 @@
 MUST_USE Error *refresh_app(Pass *pass, bool poll);
 /* Only the tree and what follows from it. Waits. */
 MUST_USE Error *refresh_tree(Pass *pass);
+/* argocd-server asks for a refresh when it misses an entry in Redis. If one is gone, the next comparison puts it.
+ * Waits. */
+MUST_USE Error *refresh_check_published(Pass *pass);

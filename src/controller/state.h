@@ -70,6 +70,7 @@ typedef struct {
 
     Rendered *latest, *pinned; /* manifests at the latest revision, and at that of the operation */
     uint64_t compared_content; /* of the manifests that the status is about */
+    uint64_t calm;             /* the mark at which it was left calm; see calm.h */
     Map dry_runs;              /* the server's answers as text, by what was asked */
     uint64_t published;        /* fingerprint of what Redis and status.summary were made from */
     char *orphan_ns;           /* where its Project has it look for orphans */
@@ -87,6 +88,7 @@ struct AppEntry {
     char *holder;     /* the shard that its operation names, if any */
     uint64_t uid;     /* hash */
     uint64_t cluster; /* hash of the destination's server */
+    uint64_t mark;    /* calm_mark of its latest version */
     uint64_t rival_write;
     int64_t weight;
     unsigned slot;

@@ -86,12 +86,16 @@ static Error *find_script(const Settings *settings, Str group, const char *kind,
     return NULL;
 }
 
-bool health_has_check(const Settings *settings, const char *group, const char *kind)
+bool health_has_script(const Settings *settings, const char *group, const char *kind)
 {
     const char *script = NULL;
     bool open_libs;
-    return builtin_health_exists(str_of(group), kind) ||
-           error_discard(find_script(settings, str_of(group), kind, &script, &open_libs)) || script;
+    return error_discard(find_script(settings, str_of(group), kind, &script, &open_libs)) || script;
+}
+
+bool health_has_check(const Settings *settings, const char *group, const char *kind)
+{
+    return builtin_health_exists(str_of(group), kind) || health_has_script(settings, group, kind);
 }
 
 Health health_run_check(const Settings *settings, const json_t *live)

@@ -348,3 +348,32 @@ def test_api_server_restart_in_mid_sync_loses_nothing(lab):
     lab.wait_settled("app", revision, timeout=180)
     assert lab.get("configmaps", "second") and lab.get("configmaps", "third")
     assert deletes(lab) == []
+
+
+def test_a_refresh_costs_a_calm_application_one_write_and_misses_no_change(lab):
+    lab.settings({"resource.customizations.ignoreResourceUpdates.ConfigMap": "jsonPointers: [/data]"})
+    repo = lab.repo()
+    repo.commit({"a/a.yaml": config_map("a", colour="red")})
+    lab.app("a", repo, "a")
+    lab.up("--app-resync", 0)
+    lab.wait_settled("a")
+
+    def refresh(**spec):
+        changes = {"metadata": {"annotations": {"argocd.argoproj.io/refresh": "normal"}}, "spec": spec}
+        lab.patch("applications", "a", changes)
+        lab.wait("the refresh", lambda: not lab.get("applications", "a")["metadata"].get("annotations"))
+
+    refresh()
+    since, revision = time.time(), repo.commit({"elsewhere": "1"})
+    refresh()
+    assert lab.get("applications", "a")["status"]["sync"]["revision"] == revision
+    lab.wait("the audit log", lambda: [e for e in lab.writes(since) if e.resource == "applications"])
+    assert [e.resource for e in lab.writes(since) if e.resource != "events"] == ["applications"]
+
+    lab.patch("configmaps", "a", {"data": {"colour": "green"}})
+    lab.wait("the ignored update healed", lambda: refresh() or lab.get("configmaps", "a")["data"]["colour"] == "red")
+    lab.wait_settled("a")
+    refresh()
+    other = lab.namespace("other")
+    refresh(destination={"namespace": other})
+    lab.wait("the new destination", lambda: lab.get("configmaps", "a", other))
