@@ -151,10 +151,12 @@ Error *deletion_step(Pass *pass)
             return MOVE(err);
         if (err)
             report(pass, err);
+        /* A hook's failure stays on show while it runs again. */
+        else if (done || !stages[i].hooks)
+            app_set_condition(pass->app, "DeletionError", NULL, clock_wall_s());
         if (err || !done)
             return NULL;
         app_set_finalizer(pass->app, stages[i].finalizer, false);
-        app_set_condition(pass->app, "DeletionError", NULL, clock_wall_s());
         *pass->not_before_ms = 0;
         /* The next stage may delete the hooks that show this one to be done. */
         TRY(pass_commit(pass));

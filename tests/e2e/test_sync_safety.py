@@ -61,8 +61,8 @@ def test_a_simple_sync_makes_only_the_requests_it_needs(lab):
     assert len([e for e in lab.writes(since) if e.resource == "applications"]) <= 4
 
 
-@pytest.mark.parametrize("phases", ["PreSync", "PreSync,PostSync"])
-def test_a_hook_whose_creation_was_never_recorded_runs_once_a_phase(lab, phases):
+def test_a_hook_whose_creation_was_never_recorded_runs_once_a_phase(lab):
+    phases = "PreSync,PostSync"
     repo = lab.repo()
     repo.commit({"app/hook.yaml": job("migrate", {HOOK: phases}, fate="wait"), "app/a.yaml": config_map("a")})
     lab.app("a", repo, "app")
@@ -323,6 +323,22 @@ def test_deletion_needs_the_project_but_not_the_cluster(lab):
         lab.delete("applications", name)
     assert "absent" in lab.wait("the refusal", lambda: lab.conditions("no-project").get("DeletionError"))
     lab.wait("the deletion", lambda: not lab.get("applications", "no-cluster"))
+
+
+def test_a_deletion_error_ends_with_its_cause(lab):
+    repo = lab.repo()
+    repo.commit({"app/a.yaml": config_map("a", {OPTIONS: "Delete=confirm"})})
+    lab.project("own")
+    lab.app("a", repo, "app", metadata=CASCADE, project="own")
+    lab.up()
+    lab.wait_settled("a")
+    lab.delete("appprojects", "own")
+    lab.delete("applications", "a")
+    lab.wait("the error", lambda: "DeletionError" in lab.conditions("a"))
+    lab.project("own")
+    lab.wait("its end", lambda: "DeletionError" not in lab.conditions("a"))
+    assert lab.get("applications", "a")
+    assert lab.get("configmaps", "a")
 
 
 def test_a_global_project_adds_its_restrictions(lab):

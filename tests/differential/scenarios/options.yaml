@@ -17,7 +17,7 @@ managed-namespace:
 server-side-apply:
   app: {syncPolicy: {syncOptions: [ServerSideApply=true]}}
   steps:
-    - commit: {ConfigMap/a: {data: {old: x}}, Deployment/web: , ConfigMap/out: {options: ServerSideApply=false}}
+    - commit: {ConfigMap/a: {data: {old: x}}, Deployment/web: , Secret/out: {options: ServerSideApply=false}}
     - sync: {syncOptions: [ServerSideApply=true]}
     - commit: {ConfigMap/a: }
     - sync: {syncOptions: [ServerSideApply=true]}
