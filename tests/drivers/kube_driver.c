@@ -78,7 +78,8 @@ static Error *do_openapi(const json_t *args, json_t **out)
 static void on_event(void *user, const KubeEvent *event)
 {
     (void)user;
-    json_array_append_new(state.told, json_pack("[ss o]", event->deleted ? "deleted" : "seen", event->name, doc_load(event->text)));
+    json_array_append_new(state.told,
+                          json_pack("[ss o]", event->deleted ? "deleted" : "seen", event->name, doc_load(event->text)));
     if (text_is(event->name, "drop-the-informer"))
         kube_informer_drop(&state.informer);
 }
@@ -92,8 +93,13 @@ static void on_listed(void *user)
 static Error *do_inform(const json_t *args, json_t **out)
 {
     (void)out;
-    KubeInformerSpec spec = {"v1", "ConfigMap", "configmaps", doc_str(args, "namespace"), doc_str(args, "selector"),
-                             .on_event = on_event, .on_listed = on_listed};
+    KubeInformerSpec spec = {"v1",
+                             "ConfigMap",
+                             "configmaps",
+                             doc_str(args, "namespace"),
+                             doc_str(args, "selector"),
+                             .on_event = on_event,
+                             .on_listed = on_listed};
     kube_informer_drop(&state.informer);
     state.informer = kube_informer_start(state.client, &spec);
     return kube_informer_wait(state.informer);
@@ -183,16 +189,17 @@ static Error *answer(int fd, Str line)
     static const struct {
         const char *name;
         Error *(*run)(const json_t *args, json_t **out);
-    } commands[] = {{"connect", do_connect}, {"send", do_send},   {"discover", do_discover}, {"openapi", do_openapi},
-                    {"inform", do_inform},   {"told", do_told},   {"own", do_own},           {"watch", do_watch},
-                    {"complete", do_complete}, {"roots", do_roots}, {"get", do_get},         {"tree", do_tree},
+    } commands[] = {{"connect", do_connect},   {"send", do_send},   {"discover", do_discover}, {"openapi", do_openapi},
+                    {"inform", do_inform},     {"told", do_told},   {"own", do_own},           {"watch", do_watch},
+                    {"complete", do_complete}, {"roots", do_roots}, {"get", do_get},           {"tree", do_tree},
                     {"stats", do_stats}};
     json_auto_t *args = doc_load(line);
     json_t *result = NULL;
     size_t at = 0;
     while (at < COUNT(commands) && !doc_is(args, "command", commands[at].name))
         at++;
-    AUTO(error_drop) Error *err = at < COUNT(commands) ? commands[at].run(args, &result) : error_new(ERR_USAGE, "no such command");
+    AUTO(error_drop)
+    Error *err = at < COUNT(commands) ? commands[at].run(args, &result) : error_new(ERR_USAGE, "no such command");
     json_auto_t *reply = err ? json_pack("{ss si si}", "error", err->message, "kind", err->kind, "code", err->code)
                              : json_pack("{so?}", "result", result);
     AUTO(buf_drop) Buf text = {0};

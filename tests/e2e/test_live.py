@@ -90,7 +90,9 @@ def test_a_tree_has_descendants_hosts_and_orphans(lab, driver):
         lab.api.delete(f"/api/v1/nodes/{node}")
     pod, _, root, replica_set = tree["nodes"]
     assert roots(driver, "app") == ["web"]
-    assert pod["parentRefs"] == [{key: replica_set[key] for key in ("group", "version", "kind", "namespace", "name", "uid")}]
+    assert pod["parentRefs"] == [
+        {key: replica_set[key] for key in ("group", "version", "kind", "namespace", "name", "uid")}
+    ]
     assert root["uid"] == replica_set["parentRefs"][0]["uid"] == lab.get("deployments", "web")["metadata"]["uid"]
     assert root["info"] == [{"name": "Revision", "value": "Rev:1"}]
     assert pod["images"] == [spec["containers"][0]["image"]]
@@ -113,7 +115,12 @@ def test_kinds_come_and_go_with_their_definitions(lab, driver):
     group = lab.unique("example") + ".test"
     schema = {"openAPIV3Schema": {"type": "object"}}
     versions = [{"name": name, "served": True, "storage": name == "v1", "schema": schema} for name in ("v1", "v1beta1")]
-    spec = {"group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": versions}
+    spec = {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": "Widget", "plural": "widgets"},
+        "versions": versions,
+    }
     lab.create("customresourcedefinitions", {"metadata": {"name": f"widgets.{group}"}, "spec": spec})
     widgets = f"/apis/{group}/v1/namespaces/{lab.dest}/widgets"
     lab.wait("the kind", lambda: lab.api.get(widgets))

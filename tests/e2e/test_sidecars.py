@@ -5,10 +5,10 @@ import itertools
 import json
 
 import pytest
-from lab.sources import LOGIN, WebServer, basic, git_backend
 
 from lab import ARGOCD, FLOTILLA, config_map, flotilla_binary, in_parallel, wait_for
 from lab.grpc import GrpcError, call, tgz, upload
+from lab.sources import LOGIN, WebServer, basic, git_backend
 
 PRINT_NAME = """echo '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "'$ARGOCD_APP_NAME'"}}'"""
 MIXES = [(FLOTILLA, ARGOCD), (FLOTILLA, FLOTILLA), (ARGOCD, FLOTILLA)]
