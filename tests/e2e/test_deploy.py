@@ -38,7 +38,7 @@ class Fleet:
 
     def __init__(self, site, namespace):
         self.site, self.namespace, self.repo = site, namespace, site.repo()
-        site.shell("kubectl wait --for condition=established crd --all")
+        wait_for("CRDs", lambda: site.get("applications", namespace) and site.get("appprojects", namespace))
         everything = {"group": "*", "kind": "*"}
         spec = {"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}]}
         self.add("AppProject", "default", spec | {"clusterResourceWhitelist": [everything]})
