@@ -16,7 +16,7 @@ from .workload import PLUGIN, Workload, kind_of
 AFTERMATH_S = 20
 # Three handovers of one Application cannot happen in this time.
 FIGHT_S = 2
-MAX_PACKS = 25
+MAX_PACKS = 128
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,8 @@ def usage(system: System, processes: list[Process]) -> dict[str, float]:
     figures = {"temporary files": float(sum(len(list(folder.rglob("*"))) for folder in scratch))}
     for process in processes:
         proc = Path(f"/proc/{process.pid}")
-        packs = sum(str(link.resolve()).endswith(".pack") for link in (proc / "fd").iterdir())
-        # A mirror gains a pack with each fetch, until they are merged.
+        packs = sum(".pack" in str(link.resolve()) for link in (proc / "fd").iterdir())
+        # Each fetch adds a pack, and libgit2 keeps them open up to its limit.
         figures[f"{process.name} descriptors"] = len(list((proc / "fd").iterdir())) - min(packs, MAX_PACKS)
         figures[f"{process.name} children"] = sum(len(f.read_text().split()) for f in proc.glob("task/*/children"))
         # A sanitizer holds freed memory back, and reports leaks by itself.

@@ -30,6 +30,7 @@ def open_dashboard(browser, shard, port):
     browser.wait_for_text("#connection", "live")
 
 
+@pytest.mark.steady_apis
 def test_a_shard_dies_and_a_plugin_queue_drains(lab, browser):
     port, journal, fleet = free_port(), Journal(lab.dir), Fleet(lab, 10)
     plugins = ["--plugin-dir", lab.plugin_dir("slow", journal.plugin(resources={"memory_limit": "256Mi"}))]

@@ -53,6 +53,7 @@ def start_roles_limited_by_repo_server(lab, spec):
 
 
 @pytest.mark.parametrize("start", [start_up, start_roles, start_roles_limited_by_repo_server])
+@pytest.mark.steady_apis
 def test_the_place_in_a_plugins_queue(lab, start):
     journal, repo, names = Journal(lab.dir), lab.repo(), ["w", "x", "y", "z"]
     repo.commit({f"{name}/input.txt": name for name in names})

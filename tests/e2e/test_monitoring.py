@@ -6,7 +6,7 @@ import re
 
 import yaml
 
-from lab import ROOT, config_map, tool
+from lab import ROOT, config_map
 from lab.manual import script
 from lab.process import http_get
 
@@ -19,7 +19,6 @@ GROUPING = re.compile(r"\b(?:by|on) \((.*?)\)")
 
 
 def test_promtool_passes_the_rules_and_their_tests(workbench):
-    tool("promtool")
     workbench.run("sh", "-ec", script("docs/install.md", "promtool"), cwd=ROOT)
     tested = (FOLDER / "alerts_test.yaml").read_text()
     assert [rule["alert"] for rule in RULES if rule["alert"] not in tested] == []

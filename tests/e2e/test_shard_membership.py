@@ -174,7 +174,8 @@ def test_a_shard_frozen_past_its_lease_overwrites_nothing_and_rejoins(lab):
     fleet.wait_settled()
     assert {c["metadata"]["name"]: c["metadata"]["resourceVersion"] for c in lab.items("configmaps")} == versions
     own = [e for e in lab.requests(thawed) if e.shard == "frozen" and e.is_write and e.ok and e.resource != "events"]
-    assert (own[0].verb, own[0].resource) == ("create", "leases")
+    first = next(e for e in own if e.name != "flotilla-placement")
+    assert (first.verb, first.resource) == ("create", "leases")
     fleet.assert_heals(owners(lab)["frozen"][0])
 
 

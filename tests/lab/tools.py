@@ -24,7 +24,6 @@ PACKAGES = {
     "kubectl": "kubernetes-client=1.34",
     "kustomize": "kustomize",
     "openssl": "openssl",
-    "promtool": "prometheus",
     "redis-cli": "redis-server",
     "redis-server": "redis-server",
 }
