@@ -58,8 +58,9 @@ class Run:
         self.figures |= rounded
         print(json.dumps(rounded), file=sys.stderr, flush=True)
 
-    def since(self, start: float, what: str, check: Callable[[], bool], step: float = 0.1) -> float:
-        wait_for(what, check, TIMEOUT_S, step)
+    def since(self, start: float, what: str, check: Callable[[], bool], step: float = 0) -> float:
+        # Looking at a whole large fleet takes CPU from what is measured.
+        wait_for(what, check, TIMEOUT_S, step or max(0.1, self.setup.apps / 7000))
         return time.monotonic() - start
 
     def until_healed(self, number: int, start: float, step: float) -> float:

@@ -16,7 +16,7 @@ import sys
 import time
 from pathlib import Path
 
-from lab import Lab, Plane, Process, wait_for
+from lab import Lab, Plane, Process, config_map, wait_for
 from lab.fleet import owners, wait_until_shared
 from monorepo import Monorepo, add_bystanders, name_of, team_of
 
@@ -32,7 +32,13 @@ class Run:
         lone = self.start(1)
         wait_until_shared(lab, *lone)
         self.empty_mib = self.resting_mib(lone)
+        repo = lab.repo("first")
+        repo.commit({"first/config.yaml": config_map("first")})
+        lab.app("first", repo, "first")
+        lab.wait_settled("first")
+        self.working_mib = self.resting_mib(lone)
         lone[0].stop()
+        lab.delete("applications", "first")
         self.fleet = Monorepo(lab, apps)
 
     def record(self, **figures: float) -> None:
@@ -124,6 +130,8 @@ class Run:
         one, four = self.resting_size(1), self.resting_size(4)
         growth = (four - self.empty_mib) / (one - self.empty_mib)
         self.record(empty_mib=self.empty_mib, one_of_1_mib=one, one_of_4_mib=four, growth_of_4_over_1=growth)
+        beyond = (four - self.working_mib) / (one - self.working_mib)
+        self.record(one_application_mib=self.working_mib, growth_beyond_one_application=beyond)
         if bystanders:
             add_bystanders(self.lab, bystanders)
             self.record(bytes_per_bystander=(self.resting_size(4) - four) * 2**20 / bystanders)

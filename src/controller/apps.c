@@ -121,6 +121,7 @@ void apps_absorb(AppEntry *entry, Str text, const json_t *app)
     entry->skipped = annotations_skip_reconcile(doc_get(app, "metadata.annotations"));
     entry->operating = doc_get(app, "operation") != NULL;
     entry->deleted = app_is_deleted(app);
+    entry->version = resource_version_number(doc_str(app, "metadata.resourceVersion"));
     entry->mark = calm_mark(app);
     holder_note(entry, app);
     claims_note(entry, app);

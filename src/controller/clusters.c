@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "controller/apps.h"
 #include "controller/calm.h"
 #include "controller/config.h"
 #include "controller/publish.h"
@@ -65,7 +66,17 @@ static void on_change(void *user, const LiveChange *change)
     if (change->what == LIVE_DESCENDANT)
         queue_wake_in(entry, WANT_TREE, TREE_DELAY_MS);
     else if (!queued && update_matters(controller->config.settings, change->before, change->after))
-        queue_wake(entry, WANT_COMPARE, LANE_URGENT);
+        queue_hurry(entry);
+}
+
+bool clusters_changed_since_status(const AppEntry *entry)
+{
+    const ClusterView *view = map_get(&entry->controller->clusters, CLUSTER_LOCAL_SERVER);
+    json_auto_t *roots = view && view->ready ? live_roots(view->live, entry->instance) : NULL;
+    DOC_EACH(root, roots)
+        if (resource_version_number(doc_str(root, "resourceVersion")) > entry->version)
+            return true;
+    return false;
 }
 
 void clusters_on_orphans(void *user)
@@ -87,7 +98,7 @@ static uint64_t server_hash(const ClusterView *view)
 static void wake_waiters(ClusterView *view)
 {
     for (MapIter it = map_iter(&view->waiters); map_next(&it);)
-        queue_wake_key(view->controller, it.key, LANE_NORMAL);
+        queue_wake_key(view->controller, it.key);
     map_drop(&view->waiters);
 }
 

@@ -34,3 +34,6 @@ void clusters_drop(Controller *controller);
 
 /* The callback of controller->orphan_timer. */
 void clusters_on_orphans(void *user);
+
+/* A hint from resourceVersions: whether one of its objects in our own cluster was written after the Application. */
+bool clusters_changed_since_status(const AppEntry *entry);

@@ -263,7 +263,9 @@ Error *manifests_get(Pass *pass, const CompareRequest *request, const json_t *so
         TRY(pass_commit(pass));
     for (size_t i = 0; i < count; i++) {
         requests[i].no_cache = hard;
-        requests[i].priority = request->mode == COMPARE_OPERATION ? 2 : work->latest ? 1 : 0;
+        requests[i].priority = request->mode == COMPARE_OPERATION || work->task_lane == LANE_URGENT ? 2
+                               : work->latest                                                       ? 1
+                                                                                                    : 0;
     }
     AUTO(rendered_drop) Rendered *rendered = mem_new(1, sizeof *rendered + count * sizeof(RenderResult *));
     *rendered = (Rendered){.inputs = inputs, .at_ms = clock_ms(), .count = count};

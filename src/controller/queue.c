@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "controller/apps.h"
+#include "controller/clusters.h"
 #include "controller/reconcile.h"
 
 enum {
@@ -51,11 +52,18 @@ void queue_wake(AppEntry *entry, unsigned wants, Lane lane)
     timer_start_by(queue->timer, 0);
 }
 
-void queue_wake_key(Controller *controller, const char *key, Lane lane)
+/* Among many Applications that were gained at once, those that may have drifted go first. */
+static Lane first_lane(const AppEntry *entry)
+{
+    bool is_suspect = !entry->work->latest && clusters_changed_since_status(entry);
+    return entry->operating || entry->deleted || is_suspect ? LANE_URGENT : LANE_NORMAL;
+}
+
+void queue_wake_key(Controller *controller, const char *key)
 {
     AppEntry *entry = map_get(&controller->apps, key);
     if (entry && entry->work)
-        queue_wake(entry, 0, entry->operating ? LANE_URGENT : entry->work->wanted & WANT_PROBE ? LANE_PROBE : lane);
+        queue_wake(entry, 0, MIN(first_lane(entry), entry->work->wanted & WANT_PROBE ? LANE_PROBE : LANE_NORMAL));
 }
 
 static void arm(AppWork *work)
@@ -117,7 +125,7 @@ void queue_park(AppEntry *entry)
 {
     Queue *queue = &entry->controller->queue;
     queue->busy -= entry->work->holds_worker;
-    queue->probing -= entry->work->holds_worker && entry->work->is_probe;
+    queue->probing -= entry->work->holds_worker && entry->work->task_lane == LANE_PROBE;
     entry->work->holds_worker = false;
     timer_start_by(queue->timer, 0);
 }
@@ -178,6 +186,14 @@ void queue_interrupt(AppEntry *entry)
     queue_wake(entry, WANT_COMPARE, MIN(work->next_lane, LANE_NORMAL));
 }
 
+void queue_hurry(AppEntry *entry)
+{
+    queue_wake(entry, WANT_COMPARE, LANE_URGENT);
+    /* Its first render here may be queued behind those of a whole handover. Asking again raises its priority. */
+    if (!entry->work->latest && entry->work->task_lane != LANE_URGENT)
+        queue_interrupt(entry);
+}
+
 static bool slot_is_open(const Controller *controller, unsigned slot)
 {
     return controller->options->shadow || queue_accepts(controller, slot);
@@ -187,7 +203,7 @@ static void start_pass(AppEntry *entry)
 {
     Queue *queue = &entry->controller->queue;
     AppWork *work = entry->work;
-    work->is_probe = work->lane == LANE_PROBE;
+    work->task_lane = work->lane;
     unqueue(entry);
     /* What it wants is kept, and whoever opens the slot again wakes it. */
     if (!slot_is_open(entry->controller, entry->slot))
@@ -197,7 +213,7 @@ static void start_pass(AppEntry *entry)
     work->holds_worker = true;
     work->task = task_start(run_pass, entry);
     queue->busy++;
-    queue->probing += work->is_probe;
+    queue->probing += work->task_lane == LANE_PROBE;
     queue->running[entry->slot]++;
 }
 
@@ -265,7 +281,7 @@ void queue_admit(AppEntry *entry)
     AppWork *work = entry->work;
     work->lane = work->next_lane = LANE_NONE;
     work->timer = timer_new(on_app_timer, entry);
-    queue_wake(entry, WANT_COMPARE, entry->operating || entry->deleted ? LANE_URGENT : LANE_NORMAL);
+    queue_wake(entry, WANT_COMPARE, first_lane(entry));
 }
 
 void queue_evict(AppEntry *entry)

@@ -14,8 +14,8 @@ void queue_evict(AppEntry *entry);
 /* Both do nothing for an Application that is not owned. */
 void queue_wake(AppEntry *entry, unsigned wants, Lane lane);
 void queue_wake_in(AppEntry *entry, unsigned wants, int64_t delay_ms);
-/* The same as queue_wake, for an Application given by "namespace/name" that may be gone. */
-void queue_wake_key(Controller *controller, const char *key, Lane lane);
+/* Lets a postponed Application go on. It is given by "namespace/name", and may be gone. */
+void queue_wake_key(Controller *controller, const char *key);
 /* Sets the next poll, one period after the Unix time of the last. */
 void queue_schedule_poll(AppEntry *entry, int64_t polled_at_s);
 /* Cancels a pass that is only waiting for a render, which loses nothing, and queues another. Not from a pass. */
@@ -30,3 +30,5 @@ void queue_note_refresh(Controller *controller);
 bool queue_accepts(const Controller *controller, unsigned slot);
 /* Starts no more passes on these slots, and tells the shard as each falls idle. */
 void queue_drain(Controller *controller, const SlotSet *slots);
+/* Has it compared before all else, since one of its objects has changed. */
+void queue_hurry(AppEntry *entry);

@@ -55,6 +55,7 @@ typedef struct {
     unsigned task_slot;
     unsigned wanted, wanted_later;
     Lane lane, next_lane; /* where it is queued; and where it will be when the pass has ended */
+    Lane task_lane;       /* where its pass came from */
     TAILQ_ENTRY(AppEntry) link;
     Timer *timer;
     int64_t poll_at_ms, later_at_ms, hard_at_ms, not_before_ms;
@@ -63,7 +64,7 @@ typedef struct {
     /* Refs must have been resolved after fresh_since_ms. They were after resolved_since_ms. */
     int64_t fresh_since_ms, resolved_since_ms;
     int64_t outage_since_ms, timeouts_since_ms, render_since_ms, claims_since_ms;
-    bool holds_worker, is_probe, committing, hard_refresh_begun;
+    bool holds_worker, committing, hard_refresh_begun;
     bool acting;              /* its pass is writing to the cluster */
     char *deferred;           /* a watch event that came during a commit, and may be its echo */
     uint64_t written_version; /* of our last commit, until the watch has caught up with it */
@@ -88,6 +89,7 @@ struct AppEntry {
     char *holder;     /* the shard that its operation names, if any */
     uint64_t uid;     /* hash */
     uint64_t cluster; /* hash of the destination's server */
+    uint64_t version; /* its resourceVersion */
     uint64_t mark;    /* calm_mark of its latest version */
     uint64_t rival_write;
     int64_t weight;

@@ -135,7 +135,7 @@ static void run_resolve(void *user)
         if (task_is_cancelled())
             return;
         for (MapIter it = map_iter(&track->waiters); map_next(&it);)
-            queue_wake_key(track->controller, it.key, LANE_NORMAL);
+            queue_wake_key(track->controller, it.key);
         map_drop(&track->waiters);
     }
     task_drop(&track->task);
