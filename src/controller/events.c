@@ -81,6 +81,7 @@ static void send_backlog(void *user)
         json_array_remove(controller->event_backlog, 0);
         AUTO(buf_drop) Buf path = {0};
         kube_path(&path, "v1", "events", doc_str(json_array_get(item, 1), ""), NULL);
+        kube_query(&path, "fieldValidation", "Ignore");
         Sender sender = {controller, (unsigned)doc_int(json_array_get(item, 0), "")};
         KubeRequest request = {"POST", buf_text(&path), .body = str_of(doc_str(json_array_get(item, 2), "")),
                                .guard = may_send, .guard_user = &sender};

@@ -33,6 +33,8 @@ static Error *exchange(Pass *pass, KubeRequest request, json_t **out)
     AppWork *work = pass->entry->work;
     AUTO(buf_drop) Buf path = {0};
     apps_path(pass->entry, &path);
+    /* Looking for unknown fields, only to warn of them, would cost the server a second decoding. */
+    kube_query(&path, "fieldValidation", request.json ? "Ignore" : NULL);
     request.path = buf_text(&path);
     AUTO(kube_reply_drop) KubeReply reply = {0};
     work->committing = true;
