@@ -10,7 +10,7 @@
 
 enum {
     LIST_FROM_MISSING = 12,
-    ITEMS_PER_REQUEST = 40, /* a request costs the server about as much as this many items of a list */
+    ITEMS_PER_REQUEST = 8, /* a request costs the server about as much as this many items of a list */
     SURVEY_PAUSE_MS = 1000,
 };
 

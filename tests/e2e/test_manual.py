@@ -24,8 +24,6 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
-    if broken == ["benchmarks.svg"]:
-        pytest.skip("the benchmark has not drawn its chart yet")
     assert broken == []
 
 
