@@ -150,10 +150,15 @@ bool fs_is_dir(const char *path)
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
+const char *temp_root(void)
+{
+    return text_empty(getenv("TMPDIR")) ? "/tmp" : getenv("TMPDIR");
+}
+
 Error *temp_dir_new(const char *parent, const char *prefix, char **out)
 {
     if (!parent)
-        parent = text_empty(getenv("TMPDIR")) ? "/tmp" : getenv("TMPDIR");
+        parent = temp_root();
     AUTO_FREE char *path = text_printf("%s/%sXXXXXX", parent, prefix);
     if (!mkdtemp(path))
         return error_errno("creating a directory in %s", parent);

@@ -20,6 +20,8 @@ MUST_USE Error *fs_remove_tree(const char *path);
 bool fs_exists(const char *path);
 bool fs_is_dir(const char *path);
 
+/* $TMPDIR, or /tmp. */
+const char *temp_root(void);
 /* A new private directory in parent, or in $TMPDIR if that is NULL:  AUTO(temp_dir_drop) char *dir = NULL; */
 MUST_USE Error *temp_dir_new(const char *parent, const char *prefix, char **out);
 /* Removes the tree, and frees and clears the path. */

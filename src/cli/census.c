@@ -1,6 +1,5 @@
 #include "cli/census.h"
 
-#include "base/glob.h"
 #include "cli/kube_flags.h"
 #include "cli/terminal.h"
 #include "model/app.h"
@@ -13,15 +12,6 @@ const Flag census_flags[] = {
 };
 
 static const char *const shard_modes[] = {"application", "project", "cluster"};
-
-static bool is_served(const Census *census, const char *ns)
-{
-    const StrList *patterns = &census->options->application_namespaces;
-    for (size_t i = 0; i < patterns->len; i++)
-        if (glob_or_regex_match(str_of(patterns->items[i]), str_of(ns)))
-            return true;
-    return text_is(ns, census->ns);
-}
 
 static const char *or_unknown(const char *status)
 {
@@ -58,7 +48,10 @@ static void on_application(void *user, const KubeEvent *event)
 {
     Census *census = user;
     AUTO_FREE char *name = text_printf("%s/%s", event->ns, event->name);
-    json_auto_t *app = event->deleted || !is_served(census, event->ns) ? NULL : doc_load(event->text);
+    json_auto_t *app =
+        event->deleted || !app_namespace_is_served(&census->options->application_namespaces, census->ns, event->ns)
+            ? NULL
+            : doc_load(event->text);
     if (app)
         json_object_set_new(census->summaries, name, summarise(name, app));
     else

@@ -59,8 +59,7 @@ const Flag render_flags[] = {
 /* Whoever can write to the cache decides what is deployed, and anybody can make a directory in /tmp. */
 static Error *default_cache_dir(char **out)
 {
-    const char *temp = getenv("TMPDIR");
-    AUTO_FREE char *dir = text_printf("%s/flotilla-cache-%u", text_empty(temp) ? "/tmp" : temp, (unsigned)geteuid());
+    AUTO_FREE char *dir = text_printf("%s/flotilla-cache-%u", temp_root(), (unsigned)geteuid());
     TRY(fs_make_dirs(dir, 0700));
     struct stat found;
     if (lstat(dir, &found) < 0)

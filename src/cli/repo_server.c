@@ -122,7 +122,7 @@ static Error *repo_server_run(void *parsed, const StrList *operands)
     AUTO(tls_drop) SSL_CTX *tls = NULL;
     TRY(server_tls(options, &tls));
 
-    const char *temp_dir = text_empty(getenv("TMPDIR")) ? "/tmp" : getenv("TMPDIR");
+    const char *temp_dir = temp_root();
     AUTO(cmp_client_drop)
     CmpClient *sidecars = cmp_client_new(&(CmpClientOptions){
         .socket_dir = cmp_socket_dir(),

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/glob.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "controller/app_metrics.h"
@@ -182,15 +181,6 @@ static AppEntry *add_entry(Controller *controller, const char *key, const KubeEv
     return entry;
 }
 
-static bool namespace_is_ours(const Controller *controller, const char *ns)
-{
-    const StrList *patterns = &controller->options->app_namespaces;
-    for (size_t i = 0; i < patterns->len; i++)
-        if (glob_or_regex_match(str_of(patterns->items[i]), str_of(ns)))
-            return true;
-    return text_is(ns, controller->ns);
-}
-
 static void on_change(AppEntry *entry, const KubeEvent *event)
 {
     AppWork *work = entry->work;
@@ -224,7 +214,7 @@ static void on_change(AppEntry *entry, const KubeEvent *event)
 static void on_event(void *user, const KubeEvent *event)
 {
     Controller *controller = user;
-    if (!namespace_is_ours(controller, event->ns))
+    if (!app_namespace_is_served(&controller->options->app_namespaces, controller->ns, event->ns))
         return;
     AUTO_FREE char *key = text_printf("%s/%s", event->ns, event->name);
     AppEntry *entry = map_get(&controller->apps, key);

@@ -1,6 +1,7 @@
 #include "model/app.h"
 
 #include "base/clock.h"
+#include "base/glob.h"
 #include "model/cluster.h"
 
 /* Keeps an Application far below etcd's limit, whatever a tool printed. */
@@ -175,4 +176,12 @@ void app_set_finalizer(json_t *object, const char *finalizer, bool present)
     if (present)
         json_array_append_new(finalizers, json_string(finalizer));
     doc_set_take(object, "metadata.finalizers", json_array_size(finalizers) > 0 ? MOVE(finalizers) : NULL);
+}
+
+bool app_namespace_is_served(const StrList *patterns, const char *own, const char *ns)
+{
+    for (size_t i = 0; i < patterns->len; i++)
+        if (glob_or_regex_match(str_of(patterns->items[i]), str_of(ns)))
+            return true;
+    return text_is(ns, own);
 }

@@ -44,3 +44,6 @@ void app_set_condition(json_t *app, const char *type, const char *message, int64
 
 bool app_has_finalizer(const json_t *object, const char *finalizer);
 void app_set_finalizer(json_t *object, const char *finalizer, bool present);
+
+/* Whether a controller in `own`, with these --application-namespaces, serves the Applications of ns. */
+bool app_namespace_is_served(const StrList *patterns, const char *own, const char *ns);

@@ -92,7 +92,7 @@ static void sweep_packs(void *user)
 Error *workdir_new(const char *parent, Workdir **out)
 {
     if (text_empty(parent))
-        parent = text_empty(getenv("TMPDIR")) ? "/tmp" : getenv("TMPDIR");
+        parent = temp_root();
     TRY(fs_make_dirs(parent, 0700));
     AUTO_FREE char *real_parent = realpath(parent, NULL);
     if (!real_parent)

@@ -21,7 +21,7 @@ static char *describe_place(const struct stat *file)
 
 Word succession_claim(const char *shard, const Word *holder, int *lock)
 {
-    const char *dir = text_empty(getenv("TMPDIR")) ? "/tmp" : getenv("TMPDIR");
+    const char *dir = temp_root();
     AUTO_FREE char *path = text_printf("%s/flotilla-shard-%.16s.lock", dir, sha256_of(str_of(shard)).hex);
     AUTO(fd_drop) int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     struct stat file;
