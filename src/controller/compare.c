@@ -10,6 +10,7 @@
 #include "model/app.h"
 #include "model/signature.h"
 #include "sync/hook.h"
+#include "sync/plan.h"
 
 /* A large Application must not keep the loop from renewing our Lease. */
 enum { OBJECTS_PER_TURN = 64 };
@@ -57,14 +58,9 @@ static Error *fail(Comparer *c, const char *what, Error *err)
 
 static Resource resource_of(Arena *arena, const json_t *object)
 {
-    Str group, version;
-    if (!str_cut(str_of(doc_str(object, "apiVersion")), '/', &group, &version)) {
-        version = group;
-        group = STR("");
-    }
-    return (Resource){.key = {arena_copy(arena, group), doc_str(object, "kind"), doc_str(object, "metadata.namespace"),
-                              doc_str(object, "metadata.name")},
-                      .version = arena_copy(arena, version),
+    return (Resource){.key = {arena_copy(arena, object_group(object)), doc_str(object, "kind"),
+                              doc_str(object, "metadata.namespace"), doc_str(object, "metadata.name")},
+                      .version = object_version(object),
                       .self_referenced = true};
 }
 
@@ -179,9 +175,10 @@ static void sort_targets(Comparer *c)
         }
         if (*key.name)
             vec_push(&c->wanted, key);
+        resource.target = target->object;
         if (hook_is(target->object))
             json_array_append(c->result->hooks, target->object);
-        else if ((resource.target = target->object))
+        else
             vec_push(&c->resources, resource);
     }
 }
@@ -202,18 +199,6 @@ static Error *get_live(Comparer *c, LiveKey key, const char *version, const json
     return NULL;
 }
 
-/* So that a Namespace whose metadata the Application manages is not pruned once it leaves Git. */
-static json_t *namespace_target(Comparer *c)
-{
-    const json_t *metadata = doc_get(c->pass->app, "spec.syncPolicy.managedNamespaceMetadata");
-    json_t *target = json_pack("{s:s,s:s,s:{s:s}}", "apiVersion", "v1", "kind", "Namespace", "metadata", "name", c->ns);
-    doc_set_copy(target, "metadata.labels", doc_get(metadata, "labels"));
-    doc_set_copy(target, "metadata.annotations", doc_get(metadata, "annotations"));
-    json_object_set_new(doc_ensure(target, "metadata.annotations"), "argocd.argoproj.io/sync-options",
-                        json_string("ServerSideApply=true"));
-    return arena_json_take(&c->pass->arena, target);
-}
-
 /* A live object that has no target. It must be the Application's, unless a hook has its name. */
 static Error *add_extra(Comparer *c, LiveKey key, bool is_hook_key)
 {
@@ -222,8 +207,9 @@ static Error *add_extra(Comparer *c, LiveKey key, bool is_hook_key)
     if (map_has(&c->paired, id))
         return NULL;
     map_put(&c->paired, id, NULL);
-    json_t *target = c->mode != COMPARE_LIVE_ONLY && is_managed_namespace(c, key) ? namespace_target(c) : NULL,
-           *live = NULL;
+    /* A Namespace whose metadata the Application manages is not pruned once it leaves Git. */
+    bool is_implied = c->mode != COMPARE_LIVE_ONLY && is_managed_namespace(c, key);
+    json_t *target = is_implied ? implied_namespace(&pass->arena, pass->app) : NULL, *live = NULL;
     TRY(get_live(c, key, NULL, target, &live));
     /* The body may be newer than the index that named it. */
     if (!live || (!is_hook_key && !str_is(tracking_object_owner(&pass->settings->tracking, live), pass->instance)))
@@ -384,4 +370,17 @@ Error *compare_app(Pass *pass, const CompareRequest *request, Comparison **out)
         preview_offer(pass, c.result);
     *out = c.result;
     return NULL;
+}
+
+const char *comparison_failure(const Comparison *comparison)
+{
+    if (!comparison->failed)
+        return NULL;
+    const char *message = condition_find(comparison->conditions, "ComparisonError");
+    return message ? message : "the comparison is incomplete";
+}
+
+bool comparison_met_outage(const Comparison *comparison)
+{
+    return comparison->transient || comparison->unreachable;
 }

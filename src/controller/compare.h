@@ -48,3 +48,8 @@ typedef struct {
 /* Needs pass->project and pass->view. What is wrong with the Application or its cluster becomes a ComparisonError
  * among the conditions; the only errors are ERR_CANCELLED and those of pass_commit. Waits. */
 MUST_USE Error *compare_app(Pass *pass, const CompareRequest *request, Comparison **out);
+
+/* Why the comparison failed; NULL if it did not. */
+const char *comparison_failure(const Comparison *comparison);
+/* Whether it failed for no fault of the Application's. */
+bool comparison_met_outage(const Comparison *comparison);

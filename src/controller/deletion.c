@@ -112,8 +112,8 @@ Error *deletion_compare(Pass *pass, CompareMode mode, Comparison **out)
             err = live_kind_complete(pass->live, doc_str(resource, "group"), doc_str(resource, "kind"));
     TRY(error_wrap(err, "the cluster is not fully known"));
     TRY(compare_app(pass, &(CompareRequest){.mode = mode}, out));
-    const char *failure = condition_find((*out)->conditions, "ComparisonError");
-    return (*out)->failed ? error_new(ERR_FAILED, "%s", failure ? failure : "the comparison is incomplete") : NULL;
+    const char *failure = comparison_failure(*out);
+    return failure ? error_new(ERR_FAILED, "%s", failure) : NULL;
 }
 
 static Error *run_stage(Pass *pass, size_t stage, bool *done)

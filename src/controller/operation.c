@@ -69,7 +69,7 @@ static const char *comparison_errors(Operation *op)
         if (doc_is(condition, "type", "ComparisonError") || doc_is(condition, "type", "InvalidSpecError"))
             strlist_addf(&errors, "%s: %s", doc_str(condition, "type"), doc_str(condition, "message"));
     if (errors.len == 0)
-        return op->comparison->failed ? "ComparisonError: the comparison is incomplete" : NULL;
+        return comparison_failure(op->comparison);
     AUTO_FREE char *joined = strlist_join(&errors, ";");
     return arena_text(&op->pass->arena, joined);
 }
@@ -141,8 +141,7 @@ static Error *take_step(Operation *op)
         return end_attempt(op, OPERATION_FAILED, "Shared resource found: %s", shared);
     const char *errors = comparison_errors(op);
     /* Giving up half-way would run the hooks again, for no fault of the Application's. */
-    bool outage = op->comparison->transient || op->comparison->unreachable;
-    if (errors && outage && doc_get(op->state, "syncResult.resources"))
+    if (errors && comparison_met_outage(op->comparison) && doc_get(op->state, "syncResult.resources"))
         return error_new(ERR_UNAVAILABLE, "%s", errors);
     if (errors)
         return end_attempt(op, OPERATION_ERROR, "%s", errors);

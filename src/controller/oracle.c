@@ -1,4 +1,5 @@
 #include "controller/oracle.h"
+#include "sync/plan.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -16,13 +17,8 @@ static Error *find_schema(void *user, const char *api_version, Schema **out)
 static Error *ask_server(Pass *pass, const json_t *live, PatchType type, Str body, KubeReply *reply)
 {
     KubeClient *client = live_client(pass->live);
-    Str group, version;
-    if (!str_cut(str_of(doc_str(live, "apiVersion")), '/', &group, &version)) {
-        version = group;
-        group = STR("");
-    }
     const KubeResource *resource = NULL;
-    TRY(kube_resource(client, arena_copy(&pass->arena, group), arena_copy(&pass->arena, version), doc_str(live, "kind"),
+    TRY(kube_resource(client, arena_copy(&pass->arena, object_group(live)), object_version(live), doc_str(live, "kind"),
                       &resource));
     AUTO(buf_drop) Buf path = {0};
     kube_resource_path(&path, resource, doc_str(live, "metadata.namespace"), doc_str(live, "metadata.name"));

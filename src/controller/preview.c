@@ -64,9 +64,7 @@ static json_t *describe(const Pass *pass, const Comparison *comparison)
 {
     json_t *changes = json_array();
     json_t *result = json_pack("{s:o,s:o}", "revisions", json_copy(comparison->revisions), "resources", changes);
-    const char *failure = condition_find(comparison->conditions, "ComparisonError");
-    if (comparison->failed)
-        doc_set_str(result, "error", failure ? failure : "the comparison is incomplete");
+    doc_set_nonempty(result, "error", comparison_failure(comparison));
     for (size_t i = 0; !comparison->failed && i < comparison->count; i++)
         if (verdict_counts(pass, &comparison->resources[i]))
             json_array_append_new(changes, describe_change(pass, &comparison->resources[i]));

@@ -73,12 +73,11 @@ static Error *refuse(Pass *pass)
     return answer_request(pass);
 }
 
-/* Plans another try after a repository or cluster was out of reach, and tells whether to keep quiet about it for now.
- */
+/* Plans another try after an outage, and tells whether to keep quiet about it for now. */
 static bool within_grace(Pass *pass, const Comparison *comparison, bool demanded)
 {
     AppWork *work = pass->entry->work;
-    if (!comparison->transient && !comparison->unreachable) {
+    if (!comparison_met_outage(comparison)) {
         if (work->fresh_since_ms >= work->outage_since_ms)
             work->outage_since_ms = 0;
         return false;
@@ -90,7 +89,7 @@ static bool within_grace(Pass *pass, const Comparison *comparison, bool demanded
                   MIN(MAX(lasted / 2, FIRST_RETRY_MS), LONGEST_RETRY_MS));
     if (demanded || lasted >= (comparison->transient ? pass->options->repo_error_grace_ms : UNREACHABLE_GRACE_MS))
         return false;
-    const char *cause = condition_find(comparison->conditions, "ComparisonError");
+    const char *cause = comparison_failure(comparison);
     log_app(lasted == 0 ? LOG_WARN : LOG_DEBUG, pass->key, "keeping the last status for now: %s", cause);
     text_set(&work->waiting, arena_printf(&pass->arena, "another try after: %s", cause));
     /* Meanwhile drift is healed to the last revision known. */
@@ -126,7 +125,7 @@ static void stage_verdict(Pass *pass, const Comparison *comparison, const Verdic
 /* Other shards take the revision as the commit that has been looked at, and prune by it. In an outage none was. */
 static void keep_last_revision(const json_t *app, const Comparison *comparison, Verdict *verdict)
 {
-    if (!(comparison->transient || comparison->unreachable) || !app_compared_sources(app))
+    if (!comparison_met_outage(comparison) || !app_compared_sources(app))
         return;
     doc_set_copy(verdict->sync, "revision", doc_get(app, "status.sync.revision"));
     doc_set_copy(verdict->sync, "revisions", doc_get(app, "status.sync.revisions"));

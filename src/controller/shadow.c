@@ -40,7 +40,7 @@ static Error *find_differences(Pass *pass, Buf *out)
                               .local_manifests = doc_get(status, "operationState.operation.sync.manifests")};
     Comparison *comparison = NULL;
     TRY(compare_app(pass, &request, &comparison));
-    if (comparison->transient || comparison->unreachable)
+    if (comparison_met_outage(comparison))
         queue_wake_in(pass->entry, WANT_POLL, RETRY_MS);
     Verdict verdict = verdict_reach(pass, comparison);
     AUTO_FREE char *our_prunes = prunes_of(verdict.resources);
@@ -49,7 +49,7 @@ static Error *find_differences(Pass *pass, Buf *out)
     add_difference(out, "health", health_name(verdict.health), doc_str(status, "health.status"));
     add_difference(out, "prune", our_prunes, their_prunes);
     if (out->len > 0 && comparison->failed)
-        buf_printf(out, " (%s)", condition_find(comparison->conditions, "ComparisonError"));
+        buf_printf(out, " (%s)", comparison_failure(comparison));
     return NULL;
 }
 

@@ -151,8 +151,8 @@ int64_t member_step(Member *member, int64_t now)
     if (!member->listed)
         return member->wake_at;
     settle_slots(member);
-    if (member->shards_changed && member->spec.events.members_changed)
-        member->spec.events.members_changed(member->spec.events.user);
+    if (member->shards_changed && member->spec.members_changed)
+        member->spec.members_changed(member->spec.user);
     member->shards_changed = false;
     if (!member->lanes[LANE_RENEWAL].busy && member_is_due(member, member->lanes[LANE_RENEWAL].retry_at))
         renewal_step(member);
@@ -229,13 +229,6 @@ bool member_accepts(const Member *member, unsigned slot)
 bool member_may_write(const Member *member, unsigned slot, int64_t now)
 {
     return member_owns(member, slot) && now < window_end(member);
-}
-
-bool member_expects(const Member *member, unsigned slot)
-{
-    size_t target = member->table.targets.of[slot];
-    return target != NO_SHARD && word_is(&member->table.shards.items[target].name, &member->spec.name) &&
-           !member_owns(member, slot) && !member->leaving && member_obstacle(member) == OBSTACLE_NONE;
 }
 
 bool member_has_left(const Member *member)

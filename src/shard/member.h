@@ -48,6 +48,8 @@ typedef struct {
     /* Must be answered once, and not from here. The request is valid until then. */
     void (*send)(void *user, Lane lane, const LeaseRequest *request);
     void (*notice)(void *user, Notice notice, const char *detail);
+    /* A shard has joined, left or been found dead. May be NULL. */
+    void (*members_changed)(void *user);
     void *user;
     SlotEvents events;
 } MemberSpec;
@@ -70,7 +72,6 @@ int64_t member_step(Member *member, int64_t now);
 bool member_owns(const Member *member, unsigned slot);
 bool member_accepts(const Member *member, unsigned slot);
 bool member_may_write(const Member *member, unsigned slot, int64_t now);
-bool member_expects(const Member *member, unsigned slot);
 /* Whether it is in the table and in touch with the API server. */
 bool member_is_active(const Member *member, int64_t now);
 bool member_has_left(const Member *member);

@@ -189,8 +189,6 @@ static void on_members_changed(void *user)
     if (namesake != NO_SHARD && !*member_term(shard->member) && !shard->self.predecessor.text[0])
         log_info("an earlier process holds this shard's name: waiting up to %s for its Lease to expire",
                  duration_format(table->shards.items[namesake].lease_ms).text);
-    if (shard->events.members_changed)
-        shard->events.members_changed(shard->events.user);
 }
 
 static void on_lease(void *user, const KubeEvent *event)
@@ -260,8 +258,9 @@ Error *shard_new(const ShardSpec *spec, Shard **out)
         .weights = shard->weights,
         .send = on_send,
         .notice = on_notice,
+        .members_changed = on_members_changed,
         .user = shard,
-        .events = {on_gained, spec->events.drain ? on_drain : NULL, on_lost, on_members_changed, shard},
+        .events = {on_gained, spec->events.drain ? on_drain : NULL, on_lost, shard},
     };
     AUTO_FREE char *whole_name = text_printf("%s %s %s", kube_client_server(spec->client), spec->ns, spec->name);
     shard->self.predecessor = succession_claim(whole_name, &shard->self.holder, &shard->succession_lock);
@@ -351,16 +350,6 @@ void shard_drained(Shard *shard, unsigned slot)
 {
     member_drained(shard->member, slot);
     step_soon(shard);
-}
-
-bool shard_expects(const Shard *shard, unsigned slot)
-{
-    return member_expects(shard->member, slot);
-}
-
-const char *shard_name(const Shard *shard)
-{
-    return shard->self.name.text;
 }
 
 const char *shard_identity(const Shard *shard)

@@ -45,11 +45,6 @@ bool shard_accepts(const Shard *shard, unsigned slot);
 MUST_USE Error *shard_may_write(const Shard *shard, unsigned slot);
 /* Answers drain; lost follows. A drain that is not answered within the Lease's duration ends in lost too. */
 void shard_drained(Shard *shard, unsigned slot);
-/* Whether the slot is not owned yet but is on its way here, as while a restarted shard waits out its old Lease.
- * Reading and rendering ahead for it is safe. */
-bool shard_expects(const Shard *shard, unsigned slot);
-
-const char *shard_name(const Shard *shard);
 /* "NAME/TERM", where TERM differs each time that the name has a new Lease. Borrowed until the next wait. */
 const char *shard_identity(const Shard *shard);
 /* Whether a shard, given by name or by identity, is in the table: false only once it can write no more. */

@@ -31,7 +31,5 @@ typedef struct {
     void (*drain)(void *user, const SlotSet *slots);
     /* Cancel what still runs on these, and free what is kept for them. Writes are already refused. */
     void (*lost)(void *user, const SlotSet *slots);
-    /* A shard has joined, left or been found dead. */
-    void (*members_changed)(void *user);
     void *user;
 } SlotEvents;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/doc.h"
+#include "model/app.h"
 #include "model/window.h"
 
 enum { DEFAULT_RETRY_LIMIT = 5 };
@@ -15,15 +16,10 @@ static PRINTF_LIKE(2, 3) AutoSync verdict(AutoSyncVerdict kind, const char *form
     return decision;
 }
 
-static bool has_many_sources(const json_t *app)
-{
-    return json_array_size(doc_get(app, "spec.sources")) > 0;
-}
-
 /* holder is a status.sync or a syncResult. */
 static char *revisions_text(const json_t *app, const json_t *holder, const char *separator)
 {
-    if (!has_many_sources(app))
+    if (!app_has_multiple_sources(app))
         return text_dup(doc_str(holder, "revision"));
     AUTO(strlist_drop) StrList revisions = doc_to_strlist(doc_get(holder, "revisions"));
     return strlist_join(&revisions, separator);
@@ -35,7 +31,7 @@ static bool was_attempted(const AutoSyncInput *in)
     if (!result)
         return doc_is(state, "phase", "Succeeded") || doc_is(state, "phase", "Failed") ||
                doc_is(state, "phase", "Error");
-    bool many = has_many_sources(in->app);
+    bool many = app_has_multiple_sources(in->app);
     const char *revision = many ? "revisions" : "revision", *source = many ? "sources" : "source";
     if (!in->revision_unchanged && !doc_equal_ignoring_empty(doc_get(result, revision), doc_get(in->sync, revision)))
         return false;
@@ -64,7 +60,7 @@ static json_t *new_operation(const AutoSyncInput *in)
     const json_t *policy = doc_get(in->app, "spec.syncPolicy"), *retry = doc_get(policy, "retry");
     json_t *operation = json_pack("{s:{s:b}}", "initiatedBy", "automated", true);
     json_t *sync = doc_ensure(operation, "sync");
-    if (has_many_sources(in->app)) {
+    if (app_has_multiple_sources(in->app)) {
         doc_set_copy(sync, "sources", doc_get(in->app, "spec.sources"));
         doc_set_copy(sync, "revisions", doc_get(in->sync, "revisions"));
     } else {

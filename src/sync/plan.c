@@ -134,21 +134,30 @@ static bool has_namespace_target(const SyncPlan *plan, const SyncInput *in)
     return false;
 }
 
-static void add_namespace(SyncPlan *plan, const SyncInput *in)
+json_t *implied_namespace(Arena *arena, const json_t *app)
 {
-    const json_t *managed = doc_get(in->app, "spec.syncPolicy.managedNamespaceMetadata");
-    if (!sync_options_have(plan->options, "CreateNamespace=true") || !*plan->ns || (in->live_namespace && !managed) ||
-        has_namespace_target(plan, in))
-        return;
-    json_t *target =
-        arena_json_take(plan->arena, json_pack("{s:s,s:s,s:{s:s},s:{},s:{}}", "apiVersion", "v1", "kind", "Namespace",
-                                               "metadata", "name", plan->ns, "spec", "status"));
+    const json_t *managed = doc_get(app, "spec.syncPolicy.managedNamespaceMetadata");
+    json_t *target = json_pack("{s:s,s:s,s:{s:s}}", "apiVersion", "v1", "kind", "Namespace", "metadata", "name",
+                               doc_str(app, "spec.destination.namespace"));
     if (managed) {
         doc_set_copy(target, "metadata.labels", doc_get(managed, "labels"));
         doc_set_copy(target, "metadata.annotations", doc_get(managed, "annotations"));
         json_object_set_new(doc_ensure(target, "metadata.annotations"), "argocd.argoproj.io/sync-options",
                             json_string("ServerSideApply=true"));
     }
+    return arena_json_take(arena, target);
+}
+
+static void add_namespace(SyncPlan *plan, const SyncInput *in)
+{
+    const json_t *managed = doc_get(in->app, "spec.syncPolicy.managedNamespaceMetadata");
+    if (!sync_options_have(plan->options, "CreateNamespace=true") || !*plan->ns || (in->live_namespace && !managed) ||
+        has_namespace_target(plan, in))
+        return;
+    json_t *target = implied_namespace(plan->arena, in->app);
+    /* Argo CD sends these, and they show in the last-applied annotation. */
+    doc_ensure(target, "spec");
+    doc_ensure(target, "status");
     SyncTask *task = add_task(plan, HOOK_PRE_SYNC, target, in->live_namespace);
     task->ns = "";
     task->is_implied = true;

@@ -66,6 +66,9 @@ bool sync_any(const SyncPlan *plan, SyncTasks from, TaskTest *test);
 bool sync_defines_kind(const SyncPlan *plan, const SyncTask *task);
 /* Whether two tasks are about one object, as a hook that runs in two phases is. */
 bool sync_same_object(const SyncTask *a, const SyncTask *b);
+/* The destination Namespace, with the metadata that the Application manages. */
+json_t *implied_namespace(Arena *arena, const json_t *app);
+
 bool object_is_crd(const json_t *object);
 /* The group of an object's apiVersion; empty for the core group. */
 Str object_group(const json_t *object);
