@@ -8,6 +8,7 @@
 #include "controller/reconcile.h"
 #include "kube/skim.h"
 #include "model/app.h"
+#include "sync/shrink.h"
 
 enum { REBASE_ATTEMPTS = 10 };
 
@@ -120,15 +121,27 @@ Error *pass_commit_patch(Pass *pass, json_t *patch)
     return err;
 }
 
+/* *out stays NULL if nothing is staged. */
+static Error *send_staged(Pass *pass, json_t **out)
+{
+    for (;;) {
+        json_auto_t *patch = pass->gone ? NULL : doc_merge_diff(pass->stored, pass->app);
+        if (json_object_size(patch) == 0)
+            return NULL;
+        AUTO(error_drop) Error *err = send_patch(pass, pass->stored, patch, out);
+        if (!error_is(err, ERR_TOO_LARGE) || !operation_shrink(doc_get(pass->app, "status.operationState")))
+            return MOVE(err);
+    }
+}
+
 Error *pass_commit(Pass *pass)
 {
-    json_auto_t *patch = pass->gone ? NULL : doc_merge_diff(pass->stored, pass->app);
-    if (json_object_size(patch) > 0) {
-        json_auto_t *result = NULL;
-        Error *err = send_patch(pass, pass->stored, patch, &result);
-        pass->commit_failed = err != NULL;
-        if (err)
-            return err;
+    json_auto_t *result = NULL;
+    Error *err = send_staged(pass, &result);
+    pass->commit_failed = err != NULL;
+    if (err)
+        return err;
+    if (result) {
         /* The pass goes on with what it read, so only a commit with nobody else's change in it may lend it its version:
          * otherwise the next one conflicts, and is checked again. */
         if (json_equal(doc_get(pass->app, "spec"), doc_get(result, "spec")) &&

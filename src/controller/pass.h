@@ -54,7 +54,7 @@ void pass_begin_edits(Pass *pass);
 /* Stores what is staged, by compare-and-swap, and then sends the staged events. No request if nothing differs. It
  * survives another writer's change to the metadata or spec; ERR_CONFLICT if the status or operation changed. Waits. */
 MUST_USE Error *pass_commit(Pass *pass);
-/* The same for a merge patch, as the last act of a pass that has not begun edits. */
+/* The same for a merge patch, as the last act of a pass. It stores nothing that is staged. */
 MUST_USE Error *pass_commit_patch(Pass *pass, json_t *patch);
 
 /* A KubeGuard whose user is the Pass. Every write carries it. */

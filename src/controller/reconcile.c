@@ -128,15 +128,18 @@ static Error *attend(Pass *pass, unsigned wanted)
 {
     AppEntry *entry = pass->entry;
     const Rendered *unchanged = NULL;
-    TRY(refresh_check_published(pass));
-    if (((wanted & WANT_PROBE) && !entry->operating && !entry->deleted) || is_calm(pass, wanted))
+    if ((wanted & WANT_PROBE) && !entry->operating && !entry->deleted)
         TRY(probe(pass, &unchanged));
     /* Others may have real work to do for this commit. */
-    if (unchanged && (wanted & WANT_PROBE)) {
+    if (unchanged) {
         queue_wake(entry, (wanted & ~(unsigned)WANT_PROBE) | WANT_POLL,
                    wanted == WANT_PROBE ? LANE_BACKGROUND : LANE_NORMAL);
         return NULL;
     }
+    TRY(refresh_check_published(pass));
+    if (is_calm(pass, wanted))
+        TRY(probe(pass, &unchanged));
+    /* The probe may have waited. */
     if (unchanged && is_calm(pass, wanted))
         return calm_confirm(pass, unchanged);
 
@@ -149,8 +152,11 @@ static Error *attend(Pass *pass, unsigned wanted)
     calm_begin(entry);
     TRY(advance(pass, wanted & (WANT_POLL | WANT_PROBE)));
     calm_settle(pass);
-    if (!doc_get(pass->app, "operation"))
+    if (!doc_get(pass->app, "operation")) {
         rendered_drop(&entry->work->pinned);
+        /* Also when somebody removed the operation: the next prune must wait for the others anew. */
+        entry->work->claims_since_ms = 0;
+    }
     return NULL;
 }
 
@@ -168,6 +174,23 @@ static Error *run(Pass *pass, unsigned wanted)
     for (uint32_t i = 0; asked && i < entry->source_count; i++)
         track_hint(pass->controller, entry->sources[i].repo, 0);
     return NULL;
+}
+
+/* The status that would not fit is dropped, so the cause has to be stored without it. */
+static void report_oversize(Pass *pass)
+{
+    if (!pass->stored)
+        return;
+    json_auto_t *app = json_deep_copy(pass->stored);
+    const char *message = arena_printf(
+        &pass->arena,
+        "the status of this Application, with its %zu objects, is too large to store: split it into several",
+        json_array_size(doc_get(pass->app, "status.resources")));
+    app_set_condition(app, "ComparisonError", message, clock_wall_s());
+    doc_set_str(app, "status.sync.status", "Unknown");
+    json_auto_t *patch = doc_merge_diff(pass->stored, app);
+    if (json_object_size(patch) > 0)
+        error_discard(pass_commit_patch(pass, patch));
 }
 
 Error *reconcile(AppEntry *entry)
@@ -196,6 +219,8 @@ Error *reconcile(AppEntry *entry)
         work->wanted |= wanted;
     else if (wanted & (WANT_COMPARE | WANT_POLL))
         app_metrics_reconciled(&pass, clock_ms() - began);
+    if (pass.commit_failed && error_is(err, ERR_TOO_LARGE))
+        report_oversize(&pass);
     if (pass.commit_failed && error_is(err, ERR_NOT_FOUND))
         error_drop(&err);
     return err;

@@ -105,6 +105,13 @@ static void set_list(json_t *app, const char *path, const json_t *array)
     doc_set_copy(app, path, json_array_size(array) > 0 ? array : NULL);
 }
 
+static void mark_unknown(json_t *resources)
+{
+    DOC_EACH(resource, resources)
+        if (doc_get(resource, "status"))
+            doc_set_str(resource, "status", "Unknown");
+}
+
 static void stage_verdict(Pass *pass, const Comparison *comparison, const Verdict *verdict)
 {
     json_t *app = pass->app;
@@ -113,7 +120,9 @@ static void stage_verdict(Pass *pass, const Comparison *comparison, const Verdic
     set_statuses(pass, doc_str(verdict->sync, "status"), verdict->health);
     doc_set_copy(app, "status.sync", verdict->sync);
     /* Other shards read the list to know what this Application wants, and an outage does not change that. */
-    if (!comparison->unreachable)
+    if (comparison_met_outage(comparison))
+        mark_unknown(doc_get(app, "status.resources"));
+    else
         set_list(app, "status.resources", verdict->resources);
     set_list(app, "status.sourceTypes", multiple ? comparison->source_types : NULL);
     doc_set_nonempty(app, "status.sourceType",

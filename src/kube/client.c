@@ -107,6 +107,14 @@ static ErrorKind kind_of_status(int code)
     return code / 100 == 4 && code != 429 && code != 408 ? ERR_INVALID : ERR_UNAVAILABLE;
 }
 
+/* The API server passes on the refusals of etcd and of its client as internal errors, which only their text tells
+ * apart. */
+static bool is_too_large(int code, const char *message)
+{
+    return code == 413 || (code == 500 && (strstr(message, "etcdserver: request is too large") ||
+                                           strstr(message, "message larger than max")));
+}
+
 Error *kube_status_error(int code, Str body)
 {
     AUTO(buf_drop) Buf message = {0};
@@ -117,7 +125,8 @@ Error *kube_status_error(int code, Str body)
         buf_printf(&message, "the server answered HTTP %d%s", code, line.len ? ": " : "");
         buf_add_utf8(&message, (Str){line.ptr, MIN(line.len, (size_t)MAX_QUOTED_BYTES)});
     }
-    Error *err = error_new(kind_of_status(code), "%s", buf_text(&message));
+    Error *err = error_new(is_too_large(code, buf_text(&message)) ? ERR_TOO_LARGE : kind_of_status(code), "%s",
+                           buf_text(&message));
     err->code = code;
     return err;
 }

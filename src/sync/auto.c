@@ -5,7 +5,7 @@
 #include "model/app.h"
 #include "model/window.h"
 
-enum { DEFAULT_RETRY_LIMIT = 5 };
+enum { DEFAULT_RETRY_LIMIT = 5, MOST_SELECTED = 1000 };
 
 static PRINTF_LIKE(2, 3) AutoSync verdict(AutoSyncVerdict kind, const char *format, ...)
 {
@@ -88,6 +88,20 @@ static json_t *resources_to_heal(const json_t *resources)
     return selected;
 }
 
+static void limit_to_drift(json_t *sync, const json_t *resources)
+{
+    json_auto_t *selected = resources_to_heal(resources);
+    if (json_array_size(selected) <= MOST_SELECTED) {
+        doc_set_copy(sync, "resources", json_array_size(selected) > 0 ? selected : NULL);
+        return;
+    }
+    /* The Application holds the list twice, and has no room for a long one. These options have the same effect. */
+    json_t *options = json_pack("[s]", "ApplyOutOfSyncOnly=true");
+    json_array_extend(options, doc_get(sync, "syncOptions"));
+    doc_set_take(sync, "syncOptions", options);
+    doc_ensure(sync, "syncStrategy.apply");
+}
+
 static bool only_pruning_is_left(const json_t *resources)
 {
     DOC_EACH(resource, resources)
@@ -135,10 +149,7 @@ static AutoSync start(const AutoSyncInput *in, int64_t heal_count)
     decision.operation = new_operation(in);
     if (heal_count > 0) {
         doc_set_take(decision.operation, "sync.autoHealAttemptsCount", json_integer(heal_count));
-        json_t *selected = resources_to_heal(in->resources);
-        if (json_array_size(selected) > 0)
-            doc_set_copy(decision.operation, "sync.resources", selected);
-        json_decref(selected);
+        limit_to_drift(doc_get(decision.operation, "sync"), in->resources);
     }
     return decision;
 }

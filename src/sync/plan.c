@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/doc.h"
+#include "base/map.h"
 #include "sync/order.h"
 #include "sync/result.h"
 
@@ -53,24 +54,40 @@ static SyncTask *add_task(SyncPlan *plan, HookType phase, json_t *target, json_t
     return task;
 }
 
-static bool is_selected(const SyncPlan *plan, const json_t *object)
+static char *selection_key(Str group, const char *kind, const char *ns, const char *name)
 {
-    const json_t *selection = doc_get(plan->request, "resources");
-    DOC_EACH(entry, selection) {
-        const char *ns = doc_str(entry, "namespace");
-        if (doc_is(object, "metadata.name", doc_str(entry, "name")) && doc_is(object, "kind", doc_str(entry, "kind")) &&
-            str_is(object_group(object), doc_str(entry, "group")) && (!*ns || doc_is(object, "metadata.namespace", ns)))
-            return true;
+    return text_printf(STR_FMT "/%s/%s/%s", STR_ARG(group), kind, ns, name);
+}
+
+static Map selection_of(const json_t *request)
+{
+    Map selection = {0};
+    DOC_EACH(entry, doc_get(request, "resources")) {
+        AUTO_FREE char *key = selection_key(str_of(doc_str(entry, "group")), doc_str(entry, "kind"),
+                                            doc_str(entry, "namespace"), doc_str(entry, "name"));
+        map_put(&selection, key, NULL);
     }
-    return json_array_size(selection) == 0;
+    return selection;
+}
+
+/* An empty selection takes everything, and an entry without a namespace takes the name in any. */
+static bool is_selected(const Map *selection, const json_t *object)
+{
+    if (map_count(selection) == 0)
+        return true;
+    const char *kind = doc_str(object, "kind"), *name = doc_str(object, "metadata.name");
+    AUTO_FREE char *here = selection_key(object_group(object), kind, doc_str(object, "metadata.namespace"), name);
+    AUTO_FREE char *anywhere = selection_key(object_group(object), kind, "", name);
+    return map_has(selection, here) || map_has(selection, anywhere);
 }
 
 static void add_resources(SyncPlan *plan, const SyncInput *in)
 {
+    AUTO(map_drop) Map selection = selection_of(plan->request);
     for (size_t i = 0; i < in->pair_count; i++) {
         const SyncPair *pair = &in->pairs[i];
         const json_t *object = pair->target ? pair->target : pair->live;
-        if (object && !hook_is(object) && !hook_is_skipped(object) && is_selected(plan, object))
+        if (object && !hook_is(object) && !hook_is_skipped(object) && is_selected(&selection, object))
             add_task(plan, HOOK_SYNC, pair->target, pair->live)->modified = pair->modified || !pair->live;
     }
 }
@@ -163,6 +180,12 @@ static void add_namespace(SyncPlan *plan, const SyncInput *in)
     task->is_implied = true;
 }
 
+static bool is_definition(const SyncPlan *plan, const SyncTask *task)
+{
+    (void)plan;
+    return object_is_crd(task->target);
+}
+
 SyncPlan *sync_plan(Arena *arena, const SyncInput *in)
 {
     SyncPlan *plan = ARENA_NEW(arena, SyncPlan, 1);
@@ -178,6 +201,7 @@ SyncPlan *sync_plan(Arena *arena, const SyncInput *in)
     add_hooks(plan, in);
     add_namespace(plan, in);
     sync_order(plan);
+    plan->definitions = sync_select(plan, plan->tasks, is_definition);
     sync_load_results(plan);
     return plan;
 }
@@ -201,10 +225,9 @@ bool sync_any(const SyncPlan *plan, SyncTasks from, TaskTest *test)
 
 bool sync_defines_kind(const SyncPlan *plan, const SyncTask *task)
 {
-    for (size_t i = 0; i < plan->tasks.count; i++) {
-        const json_t *target = plan->tasks.items[i]->target;
-        if (object_is_crd(target) && doc_is(target, "spec.group", task->group) &&
-            doc_is(target, "spec.names.kind", task->kind))
+    for (size_t i = 0; i < plan->definitions.count; i++) {
+        const json_t *target = plan->definitions.items[i]->target;
+        if (doc_is(target, "spec.group", task->group) && doc_is(target, "spec.names.kind", task->kind))
             return true;
     }
     return false;

@@ -53,6 +53,7 @@ typedef struct {
     const char *ns;        /* the destination namespace */
     bool confirmed;        /* a person approved deletions after the operation started */
     SyncTasks tasks;
+    SyncTasks definitions; /* those that apply a CRD */
 } SyncPlan;
 
 /* The plan borrows the input's JSON values, which must live as long as the arena. */

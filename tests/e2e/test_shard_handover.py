@@ -121,6 +121,25 @@ def test_an_object_moved_during_an_outage_of_git_is_not_deleted_by_the_first_to_
     assert tracked_to(lab, "moved") == taker and fleet.deleted == []
 
 
+def test_an_application_still_wants_its_objects_after_an_outage_of_git(lab):
+    repo = lab.repo()
+    repo.commit({"giver/a.yaml": config_map("a"), "giver/m.yaml": config_map("moved"), "taker/b.yaml": config_map("b")})
+    for name in ("giver", "taker"):
+        lab.app(name, repo, name, automated=False)
+    lab.up("--app-resync", "0")
+    lab.sync("giver")
+    lab.wait_settled("giver")
+    revision = repo.commit({"giver/m.yaml": None, "taker/m.yaml": config_map("moved")})
+    lab.refresh("taker")
+    lab.wait("the taker compared", lambda: lab.status("taker", "sync.revision") == revision)
+
+    lab.git_daemon.kill()
+    lab.refresh("taker")
+    lab.wait("the outage reported", lambda: "ComparisonError" in lab.conditions("taker"))
+    wanted = [(item["name"], item["status"], item.get("requiresPruning")) for item in lab.status("taker", "resources")]
+    assert wanted == [("b", "Unknown", None), ("moved", "Unknown", None)]
+
+
 def test_an_automated_sync_does_not_prune_what_a_later_commit_has_brought_back(lab):
     fleet = Fleet(lab, 1)
     app, kept = fleet.names[0], {"app-0/kept.yaml": config_map("kept")}

@@ -1,6 +1,7 @@
 /* The auto-sync decision, and the life of an operation's state. */
 #include "base/clock.h"
 #include "sync/auto.h"
+#include "sync/shrink.h"
 #include "sync/state.h"
 #include "unit/check.h"
 
@@ -108,6 +109,41 @@ static void some_ends_are_never_retried(void **state)
     assert_string_equal(doc_str(slow, "message"), "ended, triggered by controller sync timeout (retried 1 times).");
 }
 
+static void a_self_heal_of_thousands_lists_none_of_them(void **state)
+{
+    (void)state;
+    AUTO(buf_drop) Buf resources = {0};
+    for (int i = 0; i <= 1000; i++)
+        buf_printf(&resources, "%c{'kind': 'A', 'name': 'a%d', 'status': 'OutOfSync'}", i ? ',' : '[', i);
+    buf_add_char(&resources, ']');
+    AUTO(auto_sync_drop) AutoSync got = decide("{" HEALING ", " LAST("") "}", buf_text(&resources));
+    assert_null(doc_get(got.operation, "sync.resources"));
+    assert_non_null(doc_get(got.operation, "sync.syncStrategy.apply"));
+    assert_true(doc_array_has(doc_get(got.operation, "sync.syncOptions"), "ApplyOutOfSyncOnly=true"));
+}
+
+#define APPLIED "{'name': 'a', 'status': 'Synced', 'hookPhase': 'Running'"
+#define HOOK_RAN "{'name': 'h', 'status': 'Synced', 'hookType': 'PreSync', 'message': 'done'}"
+#define REFUSED "{'name': 'r', 'status': 'SyncFailed', 'hookPhase': 'Failed', 'message': 'no'}"
+
+static void shrinking_keeps_what_an_operation_needs_to_resume(void **state)
+{
+    (void)state;
+    json_auto_t *op = test_json("{'syncResult': {'resources': [" APPLIED
+                                ", 'message': 'created', 'images': ['i']}, " HOOK_RAN ", " REFUSED "]}}");
+    json_auto_t *running = test_json("[" APPLIED "}, " HOOK_RAN ", " REFUSED "]");
+    assert_true(operation_shrink(op));
+    assert_false(operation_shrink(op));
+    assert_true(json_equal(doc_get(op, "syncResult.resources"), running));
+
+    doc_set_str(op, "finishedAt", "1970-01-01T00:16:39Z");
+    json_auto_t *ended = test_json("[" HOOK_RAN ", " REFUSED "]");
+    assert_true(operation_shrink(op));
+    assert_false(operation_shrink(op));
+    assert_true(json_equal(doc_get(op, "syncResult.resources"), ended));
+    assert_false(operation_shrink(NULL));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -115,6 +151,8 @@ int main(void)
         cmocka_unit_test(a_self_heal_selects_what_drifted),
         cmocka_unit_test(retries_back_off_and_run_out),
         cmocka_unit_test(some_ends_are_never_retried),
+        cmocka_unit_test(a_self_heal_of_thousands_lists_none_of_them),
+        cmocka_unit_test(shrinking_keeps_what_an_operation_needs_to_resume),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
