@@ -120,6 +120,7 @@ def test_what_the_run_sees_is_not_in_the_spec(jobs, lab):
 
 
 def test_a_large_source_and_result_need_no_more_memory(jobs):
+    jobs.kubelet.binary = ROOT / "build/flotilla"  # a sanitizer would hold on to what the agent frees
     spec = shell("sleep 0.2; cat *.yaml")
     jobs.run(spec)
     (jobs.source / "blob").write_bytes(random.Random(1).randbytes(50 << 20))
