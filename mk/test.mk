@@ -5,7 +5,7 @@ UNIT_TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard tests/unit/$(T)*_test.c))
 DRIVERS := $(patsubst %.c,$(OUT)/%,$(wildcard tests/drivers/*.c))
 TEST_SUPPORT := $(patsubst %.c,$(OUT)/obj/%.o,$(filter-out %_test.c,$(wildcard tests/unit/*.c)))
 
-.PHONY: test demo chaos unit unit-programs drivers driver-programs
+.PHONY: test test-programs test-threads demo chaos unit unit-programs drivers driver-programs
 
 $(OUT)/obj/tests/%.o: SOURCE_FLAGS += -Itests
 
@@ -27,11 +27,18 @@ unit:
 drivers:
 	@$(MAKE) $(JOBS) VARIANT=dev driver-programs
 
-test:
+test-programs:
 	@scripts/install-packages build demo test deb
 	@$(MAKE) $(JOBS) VARIANT=dev binary unit-programs driver-programs
 	@$(MAKE) $(JOBS) VARIANT=release binary sidecar-files
+
+test: test-programs
 	@$(RUN_PYTHON) scripts/run_tests.py $(patsubst $(OUT)/%,$(OUT_dev)/%,$(UNIT_TESTS) $(FUZZ_REPLAYS))
+
+# The end-to-end tests under ThreadSanitizer.
+test-threads: test-programs
+	@$(MAKE) $(JOBS) VARIANT=tsan binary
+	@FLOTILLA=$(OUT_tsan)/flotilla $(RUN_PYTHON) scripts/run_tests.py
 
 demo: all
 	@scripts/install-packages demo

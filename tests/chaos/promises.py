@@ -42,7 +42,7 @@ def read_journal(directory: Path) -> list[PluginEvent]:
 def bounded(journal: list[PluginEvent]) -> Iterator[str]:
     for event in journal:
         if event.what == "start" and event.slot == "none":
-            yield f"{event.input} ran beyond the parallelism limit at {event.time:.1f}"
+            yield f"{event.input} ran beyond the parallelism limit or the memory budget at {event.time:.1f}"
 
 
 def patient(journal: list[PluginEvent], outages: list[Outage]) -> Iterator[str]:

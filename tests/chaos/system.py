@@ -14,7 +14,7 @@ from pathlib import Path
 from lab import FLOTILLA, Lab, Process
 from lab.relay import Relay
 
-from .workload import PLUGIN, PLUGIN_LIMIT, Workload, plugin_spec
+from .workload import MEMORY_BUDGET, PLUGIN, PLUGIN_LIMIT, Workload, plugin_spec
 
 Fault = Callable[[], AbstractContextManager[object]]
 SHARD_FLAGS = [
@@ -91,9 +91,8 @@ class System:
         self.journal_dir, self.cache = lab.dir / "journal", lab.dir / "cache"
         self.journal_dir.mkdir()
         self.cache.mkdir()
-        self.sidecar = lab.cmp_server(
-            FLOTILLA, PLUGIN, plugin_spec(self.journal_dir), "--parallelismlimit", PLUGIN_LIMIT
-        )
+        limits = ["--parallelismlimit", PLUGIN_LIMIT, "--memory-budget", MEMORY_BUDGET]
+        self.sidecar = lab.cmp_server(FLOTILLA, PLUGIN, plugin_spec(self.journal_dir), *limits)
         self.disk = self._mount_disk()
         self.repo_server = lab.repo_server(FLOTILLA, "--cache-dir", self.cache)
         lab.launcher = []

@@ -14,9 +14,14 @@ from lab import Json, Lab, config_map, job, manifest
 
 PLUGIN = "journalled"
 PLUGIN_LIMIT = 2
+MEMORY_BUDGET = "256Mi"
+# Its runs take the whole budget, and the others' a quarter.
+HEAVY_APP = "plugin-0"
 # A lock, unlike a line in a journal, is given back when its holder is killed.
 PLUGIN_SCRIPT = """
 for slot in $(seq {limit}) none; do exec 9>{dir}/slot-$slot; flock -n 9 && break; done
+share=--shared; [ $ARGOCD_APP_NAME = {heavy} ] && share=--exclusive
+exec 7>{dir}/memory; flock -n $share 7 || slot=none
 input=$ARGOCD_APP_NAME@$(cat ./*.yaml | md5sum | cut -c1-12)
 exec 8>{dir}/input-$input; flock -n 8 || slot=twin
 echo "$(date +%s.%N) start $input $slot" >>{dir}/journal
@@ -29,7 +34,8 @@ HOOK = {"argocd.argoproj.io/hook": "PreSync", "argocd.argoproj.io/hook-delete-po
 
 
 def plugin_spec(directory: Path) -> Json:
-    return {"generate": {"command": ["sh", "-c", PLUGIN_SCRIPT.format(limit=PLUGIN_LIMIT, dir=directory)]}}
+    script = PLUGIN_SCRIPT.format(limit=PLUGIN_LIMIT, heavy=HEAVY_APP, dir=directory)
+    return {"generate": {"command": ["sh", "-c", script]}, "resources": {"memory_limit": "64Mi"}}
 
 
 def kind_of(app: str) -> str:
@@ -66,7 +72,8 @@ class Workload:
         lab.follow(lab.path("configmaps"), self._note_object)
         lab.follow(lab.path("jobs"), self._note_hook)
         for app in self.apps:
-            source = {"plugin": {"name": PLUGIN}} if kind_of(app) == "plugin" else None
+            parameters = [{"name": "memory_limit", "string": MEMORY_BUDGET}] if app == HEAVY_APP else []
+            source = {"plugin": {"name": PLUGIN, "parameters": parameters}} if kind_of(app) == "plugin" else None
             paths = {"annotations": {"argocd.argoproj.io/manifest-generate-paths": "."}} if source else None
             lab.app(app, self.repo, app, source=source, metadata=paths)
 
