@@ -136,7 +136,7 @@ static Error *repo_server_run(void *parsed, const StrList *operands)
     RepoService service = {
         .renderer = rendering.renderer,
         .repos = rendering.repos,
-        .plugins = cmp_client_provider(sidecars),
+        .sidecars = sidecars,
         .temp_dir = temp_dir,
         .max_upload_size = (uint64_t)options->max_upload_size,
         .max_unpacked_size = (uint64_t)options->max_unpacked_size,

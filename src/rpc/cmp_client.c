@@ -14,10 +14,13 @@
 #define QUESTION_TIMEOUT_MS (90 * SECOND_MS)
 /* A stock sidecar sends SIGKILL this long after its caller has gone. */
 #define STOCK_KILL_DELAY_MS (5 * SECOND_MS)
+/* A Pod's containers start one after another, each once its image is there. */
+#define SIDECAR_START_MS MINUTE_MS
 
 struct CmpClient {
     PluginProvider provider;
     CmpClientOptions options;
+    int64_t started_ms;
     Map sidecars; /* by name */
     SidecarQueue queue;
     Gate packing;
@@ -25,20 +28,35 @@ struct CmpClient {
     char *last_source_id;
 };
 
-/* A sidecar that discovers and has lost its socket still counts: it is restarting, and "no plugin" would have its
- * Applications rendered as bare directories. */
-static Error *list_names(const CmpClient *client, StrList *names)
+static char *socket_path(const CmpClient *client, const char *name)
+{
+    return text_printf("%s/%s" SOCKET_SUFFIX, client->options.socket_dir, name);
+}
+
+/* Sidecars are never forgotten. One that has lost its socket is restarting, and "no such plugin" would have its
+ * Applications fail for good, or be rendered as bare directories. */
+static Error *notice_sidecars(CmpClient *client)
 {
     AUTO(strlist_drop) StrList files = {0};
     Error *err = fs_list(client->options.socket_dir, &files);
     if (error_is(err, ERR_NOT_FOUND))
         error_drop(&err);
-    for (size_t i = 0; i < files.len; i++)
-        if (text_ends(files.items[i], SOCKET_SUFFIX))
-            strlist_add_take(names, str_dup((Str){files.items[i], strlen(files.items[i]) - strlen(SOCKET_SUFFIX)}));
+    for (size_t i = 0; i < files.len; i++) {
+        if (!text_ends(files.items[i], SOCKET_SUFFIX))
+            continue;
+        AUTO_FREE char *name = str_dup((Str){files.items[i], strlen(files.items[i]) - strlen(SOCKET_SUFFIX)});
+        AUTO_FREE char *path = socket_path(client, name);
+        if (!map_has(&client->sidecars, name))
+            map_put(&client->sidecars, name, sidecar_new(path));
+    }
+    return err;
+}
+
+static Error *list_names(CmpClient *client, StrList *names)
+{
+    Error *err = notice_sidecars(client);
     for (MapIter it = map_iter(&client->sidecars); map_next(&it);)
-        if (((Sidecar *)it.value)->discovers)
-            strlist_add(names, it.key);
+        strlist_add(names, it.key);
     strlist_sort_unique(names);
     return err;
 }
@@ -51,26 +69,15 @@ static Error *provider_list(void *self, json_t **out)
     return NULL;
 }
 
-static char *socket_path(const CmpClient *client, const char *name)
+/* Waits. */
+static Error *reach_sidecar(CmpClient *client, const char *name, Sidecar **out)
 {
-    return text_printf("%s/%s" SOCKET_SUFFIX, client->options.socket_dir, name);
-}
-
-/* NULL if there has never been a plugin of that name. */
-static Sidecar *sidecar_named(CmpClient *client, const char *name)
-{
-    Sidecar *sidecar = map_get(&client->sidecars, name);
-    AUTO_FREE char *path = socket_path(client, name);
-    if (!sidecar && !strchr(name, '/') && fs_exists(path)) {
-        sidecar = sidecar_new(path);
-        map_put(&client->sidecars, name, sidecar);
-    }
-    return sidecar;
-}
-
-static Error *no_such_plugin(const char *name)
-{
-    return error_new(ERR_UNAVAILABLE, "could not find cmp-server plugin with name \"%s\"", name);
+    if (!map_has(&client->sidecars, name))
+        TRY(notice_sidecars(client));
+    *out = map_get(&client->sidecars, name);
+    if (!*out)
+        return error_new(ERR_UNAVAILABLE, "could not find cmp-server plugin with name \"%s\"", name);
+    return error_wrap(sidecar_greet(*out), "plugin %s", name);
 }
 
 static Error *parcel_for(CmpClient *client, const PluginCall *call, Parcel **out)
@@ -104,15 +111,15 @@ static Error *provider_detect(void *self, const char *name, const PluginCall *ca
     CmpClient *client = self;
     bool named = !text_empty(name);
     AUTO(strlist_drop) StrList names = {0};
-    if (named)
-        strlist_add(&names, name);
-    else
-        TRY(list_names(client, &names));
+    TRY(list_names(client, &names));
     *found = NULL;
     for (size_t i = 0; i < names.len && !*found; i++) {
-        Sidecar *sidecar = sidecar_named(client, names.items[i]);
-        if (!sidecar)
-            return named ? NULL : no_such_plugin(names.items[i]);
+        if (named && !text_is(names.items[i], name))
+            continue;
+        Sidecar *sidecar = map_get(&client->sidecars, names.items[i]);
+        /* The absence of a plugin that has said that it does not discover concerns only those who name it. */
+        if (!named && sidecar->incarnation && !sidecar->discovers && !fs_exists(sidecar->path))
+            continue;
         TRY(error_wrap(sidecar_greet(sidecar), "plugin %s", names.items[i]));
         json_auto_t *reply = NULL;
         if (sidecar->discovers)
@@ -125,10 +132,8 @@ static Error *provider_detect(void *self, const char *name, const PluginCall *ca
 
 static Error *run_plugin(CmpClient *client, const char *name, const PluginCall *call, Buf *out)
 {
-    Sidecar *sidecar = sidecar_named(client, name);
-    if (!sidecar)
-        return no_such_plugin(name);
-    TRY(error_wrap(sidecar_greet(sidecar), "plugin %s", name));
+    Sidecar *sidecar = NULL;
+    TRY(reach_sidecar(client, name, &sidecar));
     AUTO(parcel_drop) Parcel *parcel = NULL;
     TRY(parcel_for(client, call, &parcel));
     int64_t timeout_ms = sidecar->is_flotilla ? NO_TIMEOUT : client->options.timeout_ms, began = clock_ms();
@@ -153,18 +158,20 @@ static Error *provider_generate(void *self, const char *name, const PluginCall *
     return err;
 }
 
+/* One that is away keeps its last fingerprint, or all its absences would share what was cached during one of them. */
 static char *provider_fingerprint(void *self, const char *name)
 {
-    AUTO_FREE char *path = socket_path(self, name);
-    return sidecar_incarnation(path);
+    const CmpClient *client = self;
+    const Sidecar *sidecar = map_get(&client->sidecars, name);
+    AUTO_FREE char *path = socket_path(client, name);
+    AUTO_FREE char *present = sidecar_incarnation(path);
+    return text_dup(text_empty(present) && sidecar ? sidecar->incarnation : present);
 }
 
 static Error *provider_parameters(void *self, const char *name, const PluginCall *call, json_t **announcements)
 {
-    Sidecar *sidecar = sidecar_named(self, name);
-    if (!sidecar)
-        return no_such_plugin(name);
-    TRY(error_wrap(sidecar_greet(sidecar), "plugin %s", name));
+    Sidecar *sidecar = NULL;
+    TRY(reach_sidecar(self, name, &sidecar));
     json_auto_t *reply = NULL;
     TRY(ask(self, sidecar, &RPC_CMP_PARAMETERS, call, &reply));
     json_t *listed = doc_get(reply, "parameterAnnouncements");
@@ -175,7 +182,7 @@ static Error *provider_parameters(void *self, const char *name, const PluginCall
 /* Argo CD's sidecar has no queue, and does not say what it runs. */
 static json_t *queue_of_sidecar(Sidecar *sidecar, const char *name)
 {
-    bool can_tell = sidecar && !error_discard(sidecar_greet(sidecar)) && sidecar->is_flotilla;
+    bool can_tell = !error_discard(sidecar_greet(sidecar)) && sidecar->is_flotilla;
     json_auto_t *queues = can_tell ? rpc_queues_call(sidecar->client) : NULL;
     json_t *queue = json_array_get(queues, 0);
     if (json_is_object(queue))
@@ -190,7 +197,7 @@ static json_t *provider_queues(void *self)
     error_discard(list_names(client, &names));
     json_t *queues = json_array();
     for (size_t i = 0; i < names.len; i++) {
-        json_t *queue = queue_of_sidecar(sidecar_named(client, names.items[i]), names.items[i]);
+        json_t *queue = queue_of_sidecar(map_get(&client->sidecars, names.items[i]), names.items[i]);
         sidecar_queue_describe(&client->queue, names.items[i],
                                doc_get(json_array_get(doc_get(queue, "plugins"), 0), "waiting"));
         json_array_append_new(queues, queue);
@@ -213,7 +220,9 @@ CmpClient *cmp_client_new(const CmpClientOptions *options)
         .options = *options,
         .queue = {.limit = options->parallelism},
         .packing = {.limit = 1},
+        .started_ms = clock_ms(),
     };
+    error_discard(notice_sidecars(client));
     return client;
 }
 
@@ -236,4 +245,9 @@ void cmp_client_drop(CmpClient **client)
 const PluginProvider *cmp_client_provider(const CmpClient *client)
 {
     return &client->provider;
+}
+
+bool cmp_client_awaits(const CmpClient *client, const char *name)
+{
+    return !text_empty(name) && !map_has(&client->sidecars, name) && clock_ms() - client->started_ms < SIDECAR_START_MS;
 }

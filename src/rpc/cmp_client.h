@@ -22,3 +22,5 @@ void cmp_client_drop(CmpClient **client);
 
 /* Valid as long as the client. */
 const PluginProvider *cmp_client_provider(const CmpClient *client);
+/* Whether that plugin has had no socket yet, so soon after our own start that its sidecar may still be starting. */
+bool cmp_client_awaits(const CmpClient *client, const char *name);

@@ -40,13 +40,18 @@ static Error *serve_generate(void *user, GrpcCall *call, const json_t *request, 
 {
     TRY(require_repo(call, request));
     TRY(require(call, request, "source", "application source"));
-    ManifestSource *source = renderer_source(((RepoService *)user)->renderer);
+    const RepoService *service = user;
+    ManifestSource *source = renderer_source(service->renderer);
     RenderRequest render = render_request_from_wire(request);
+    bool plugin_is_awaited = cmp_client_awaits(service->sidecars, doc_str(render.source, "plugin.name"));
     AUTO(render_result_drop) RenderResult *result = NULL;
     AUTO_FREE char *url = repository_display_url(doc_str(request, "repo.repo"));
     metric_add(&pending_requests, 1, LABELS(url));
     Error *err = source->generate(source, &render, &result);
     metric_add(&pending_requests, -1, LABELS(url));
+    /* A controller takes an invalid source to want nothing, but waits out an outage before it prunes. */
+    if (plugin_is_awaited && error_is(err, ERR_INVALID))
+        err->kind = ERR_UNAVAILABLE;
     if (!err)
         render_result_to_wire(result, reply);
     return with_render_code(call, err);
@@ -175,7 +180,7 @@ static Error *serve_list_apps(void *user, GrpcCall *call, const json_t *request,
 static Error *serve_list_plugins(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
     (void)call, (void)request;
-    const PluginProvider *plugins = ((RepoService *)user)->plugins;
+    const PluginProvider *plugins = cmp_client_provider(((RepoService *)user)->sidecars);
     json_auto_t *names = NULL;
     TRY(plugins->list(plugins->self, &names));
     json_t *items = json_array();

@@ -3,12 +3,13 @@
 
 #include "io/grpc.h"
 #include "render/renderer.h"
+#include "rpc/cmp_client.h"
 
 /* The user pointer of the routes. All of it is borrowed. */
 typedef struct {
     Renderer *renderer;
     Repos *repos;
-    const PluginProvider *plugins;
+    const CmpClient *sidecars;
     const char *temp_dir;                        /* for uploaded sources */
     uint64_t max_upload_size, max_unpacked_size; /* of one of them */
     bool list_hidden_directories;

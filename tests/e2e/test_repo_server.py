@@ -163,6 +163,27 @@ def framed(payload, flag=0, length=None):
     return struct.pack(">BI", flag, len(payload) if length is None else length) + payload
 
 
+def field(number, value):
+    """A protobuf field that holds a string or a message of less than 16 KiB."""
+    return bytes([number << 3 | 2, len(value) & 127 | 128, len(value) >> 7]) + value
+
+
+def post(bench, method, body):
+    """The reply's headers and trailers."""
+    (bench.dir / "body").write_bytes(body)
+    url = f"https://127.0.0.1:{bench.repo_port}/repository.RepoServerService/{method}"
+    # curl shows nothing of a reply that ends the stream before it has sent its request, and exits with 92.
+    for _ in range(20):
+        done = bench.run(
+            *("curl", "-qski", "--http2", "--noproxy", "*", "-H", "content-type: application/grpc"),
+            *("--data-binary", f"@{bench.dir}/body", url),
+            check=False,
+        )
+        if done.returncode != 92:
+            break
+    return done.stdout
+
+
 @pytest.mark.parametrize(
     ("method", "body", "status"),
     [
@@ -179,19 +200,23 @@ def framed(payload, flag=0, length=None):
     ],
 )
 def test_a_malformed_call_gets_a_status(both, method, body, status):
-    _, ours, _ = both
-    (ours.dir / "body").write_bytes(body)
-    url = f"https://127.0.0.1:{ours.repo_port}/repository.RepoServerService/{method}"
-    # curl shows nothing of a reply that ends the stream before it has sent its request, and exits with 92.
-    for _ in range(20):
-        done = ours.run(
-            *("curl", "-qski", "--http2", "--noproxy", "*", "-H", "content-type: application/grpc"),
-            *("--data-binary", f"@{ours.dir}/body", url),
-            check=False,
-        )
-        if done.returncode != 92:
-            break
-    assert f"grpc-status: {status}\n" in done.stdout
+    assert f"grpc-status: {status}\n" in post(both[1], method, body)
+
+
+def test_a_plugin_that_has_no_socket_just_after_the_start_is_an_outage(workbench):
+    invalid, unavailable = 0, 4
+    repo = workbench.repo()
+    repo.commit({"a/input.txt": ""})
+    workbench.repo_server(FLOTILLA)
+
+    def generate_with(plugin):
+        source = field(1, repo.url.encode()) + field(2, b"a") + field(11, field(1, plugin))
+        return post(workbench, "GenerateManifest", framed(field(1, field(1, repo.url.encode())) + field(10, source)))
+
+    assert f"flotilla-error-kind: {unavailable}\n" in generate_with(b"late")
+    workbench.cmp_server(FLOTILLA, "late", {"generate": {"command": ["true"]}, "discover": {"fileName": "absent"}})
+    assert call(workbench, "ListPlugins", {}) == {"items": [{"name": "late"}]}
+    assert f"flotilla-error-kind: {invalid}\n" in generate_with(b"late")
 
 
 def test_peers_that_stall_or_babble_are_dropped_and_delay_nobody(workbench):
