@@ -115,8 +115,8 @@ static Error *redis_open(const char *address, SSL_CTX *tls, const char *username
         else
             REDIS_SEND(redis, STR("AUTH"), str_of(username), str_of(password));
         Error *err = redis_receive(redis, NULL);
-        /* A server that lacks the command quotes its arguments. */
-        if (err && strstr(err->message, password))
+        /* A server that lacks the command quotes its arguments, or as much of them as fits. */
+        if (err && (strstr(err->message, "unknown command") || strstr(err->message, password)))
             text_set(&err->message, "refused");
         TRY(error_wrap(err, "logging in to %s", address));
     }
