@@ -88,7 +88,7 @@ static Error *run_builtin(const Command *const *commands, char **arguments, Buf 
         return help_completion(out, commands, arguments[1]);
     if (text_is(word, "man"))
         help_man_page(out, commands);
-    else if (text_ends(word, "version"))
+    else if (text_list_has("version,--version", word))
         buf_add(out, "flotilla " FLOTILLA_VERSION " (works with Argo CD " ARGOCD_VERSION ")\n");
     else if (topic)
         help_command(out, topic);

@@ -143,9 +143,8 @@ static bool parse_bool(const char *text, bool *out)
 static bool parse_duration(const char *text, int64_t *ms)
 {
     int64_t seconds = 0;
-    if (str_to_int(str_of(text), &seconds))
-        return seconds >= 0 && !__builtin_mul_overflow(seconds, SECOND_MS, ms);
-    return duration_parse(str_of(text), ms) && *ms >= 0;
+    AUTO_FREE char *with_unit = text_printf("%s%s", text, str_to_int(str_of(text), &seconds) ? "s" : "");
+    return duration_parse(str_of(with_unit), ms) && *ms >= 0;
 }
 
 static bool parse_size(const char *text, int64_t *bytes)

@@ -71,6 +71,7 @@ def test_help_has_examples_and_the_manual_has_every_command(workbench):
         ("explain app --kubeconfg x", "--kubeconfig"),
         ("status -o yaml", "json"),
         ("explain", "APP"),
+        ("diff app --timeout 9223372036854775", "not a duration"),
         ("completion fish", "bash|zsh"),
     ],
 )
