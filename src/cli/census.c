@@ -93,16 +93,21 @@ static Error *list_applications(Census *census)
     return census_explain(census->client, kube_informer_wait(census->informer));
 }
 
+Error *census_read_roster(KubeClient *client, Roster *out, Error **unreadable)
+{
+    Error *err = kube_flags_explain(client, roster_read(client, kube_client_namespace(client), out));
+    if (error_is(err, ERR_DENIED) || error_is(err, ERR_INVALID))
+        *unreadable = MOVE(err);
+    return err;
+}
+
 static Error *read_roster(Census *census)
 {
     AUTO(progress_drop) Progress *progress = progress_start("Checking which shards are alive");
     table_drop(&census->roster.table);
     census->roster = (Roster){0};
     error_drop(&census->roster_error);
-    Error *err = kube_flags_explain(census->client, roster_read(census->client, census->ns, &census->roster));
-    if (error_is(err, ERR_DENIED) || error_is(err, ERR_INVALID))
-        census->roster_error = MOVE(err);
-    return err;
+    return census_read_roster(census->client, &census->roster, &census->roster_error);
 }
 
 static int by_name(const json_t *a, const json_t *b)
@@ -110,7 +115,7 @@ static int by_name(const json_t *a, const json_t *b)
     return strcmp(doc_str(a, "name"), doc_str(b, "name"));
 }
 
-Error *census_take(Census *census, json_t **out)
+static Error *census_take(Census *census, json_t **out)
 {
     if (!census->client)
         TRY(list_applications(census));
@@ -132,11 +137,32 @@ Error *census_take(Census *census, json_t **out)
     return NULL;
 }
 
-void census_drop(Census *census)
+static void census_drop(Census *census)
 {
     kube_informer_drop(&census->informer);
     kube_client_drop(&census->client);
     json_decref(census->summaries);
     table_drop(&census->roster.table);
     error_drop(&census->roster_error);
+}
+
+typedef struct {
+    Census *census;
+    CensusWriter *write;
+    void *user;
+} Report;
+
+static Error *write_report(void *user, Buf *out)
+{
+    const Report *report = user;
+    json_auto_t *applications = NULL;
+    TRY(census_take(report->census, &applications));
+    return report->write(report->user, report->census, applications, out);
+}
+
+Error *census_report(const CensusOptions *options, CensusWriter *write, void *user)
+{
+    AUTO(census_drop) Census census = {options};
+    return terminal_report(write_report, &(Report){&census, write, user}, options->watch,
+                           text_is(options->output, "json"));
 }

@@ -6,6 +6,7 @@
 #include "shard/roster.h"
 
 typedef struct {
+    const char *output; /* each command has its own flag for this */
     bool watch;
     StrList application_namespaces;
     KubeOverrides kube;
@@ -14,7 +15,6 @@ typedef struct {
 /* For a CensusOptions, beside kube_flags for its member. */
 extern const Flag census_flags[];
 
-/* Valid when zeroed but for the options, which are borrowed. Must not move while in use. */
 typedef struct {
     const CensusOptions *options;
     KubeClient *client;
@@ -25,10 +25,14 @@ typedef struct {
     Error *roster_error; /* the Leases could not be read, so no Application has a shard */
 } Census;
 
-/* Gives an array, sorted by name, of {"name": "namespace/name", "project", "sync", "health", "revision", "resources":
- * their count, "automated": bool}, with "shard", "operation", "deleting" and "error" where they apply. Waits. */
-MUST_USE Error *census_take(Census *census, json_t **out);
-void census_drop(Census *census);
+/* applications is an array, sorted by name, of {"name": "namespace/name", "project", "sync", "health", "revision",
+ * "resources": their count, "automated": bool}, with "shard", "operation", "deleting" and "error" where they apply. */
+typedef Error *CensusWriter(void *user, const Census *census, const json_t *applications, Buf *out);
+/* Takes a census and prints what write makes of it: once, or with --watch at each change. Waits. */
+MUST_USE Error *census_report(const CensusOptions *options, CensusWriter *write, void *user);
+
+/* Leases that are forbidden or damaged are no failure: they set *unreadable, and leave *out alone. Waits. */
+MUST_USE Error *census_read_roster(KubeClient *client, Roster *out, Error **unreadable);
 
 /* Adds the cure to a failed request for Applications. Consumes err; NULL stays NULL. */
 MUST_USE Error *census_explain(const KubeClient *client, Error *err);

@@ -5,8 +5,8 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "cli/plugin_flags.h"
+#include "cli/probes.h"
 #include "io/loop.h"
-#include "io/web.h"
 #include "plugin/agent.h"
 #include "plugin/worker.h"
 #include "rpc/cmp_server.h"
@@ -36,22 +36,6 @@ static const Flag rows[] = {
     {0},
 };
 
-static void answer_health(void *user, const char *query, WebReply *reply)
-{
-    (void)user, (void)query;
-    buf_add(&reply->body, "ok\n");
-}
-
-static Error *serve_metrics(const Options *options, Web **web)
-{
-    if (options->metrics_port > UINT16_MAX)
-        return error_new(ERR_USAGE, "--metrics-port must be at most 65535");
-    TRY(error_wrap(web_listen(options->metrics_address, (int)options->metrics_port, web), "--metrics-port"));
-    web_route_metrics(*web);
-    web_route(*web, "/healthz", answer_health, NULL);
-    return NULL;
-}
-
 static Error *run(void *user, const StrList *operands)
 {
     (void)operands;
@@ -67,7 +51,7 @@ static Error *run(void *user, const StrList *operands)
     TRY(plugin_flags_connect(&options->plugins, NULL, NULL, host));
     AUTO(web_drop) Web *web = NULL;
     if (options->metrics_port)
-        TRY(serve_metrics(options, &web));
+        TRY(probes_listen(options->metrics_address, options->metrics_port, &web));
     AUTO(cmp_server_drop) CmpServer *server = NULL;
     TRY(cmp_server_start(runner, plugin_host_work_dir(host), NULL, &server));
     json_auto_t *queue = plugin_host_snapshot(host);

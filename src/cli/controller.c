@@ -5,12 +5,12 @@
 #include "cli/kube_flags.h"
 #include "cli/peer_flags.h"
 #include "cli/plugin_flags.h"
+#include "cli/probes.h"
 #include "cli/render_flags.h"
 #include "controller/inspect.h"
 #include "dashboard/dashboard.h"
 #include "io/jq.h"
 #include "io/loop.h"
-#include "io/web.h"
 
 typedef struct {
     ControllerFlags controller;
@@ -20,13 +20,6 @@ typedef struct {
     PluginFlags plugins;
     const char *plugin_dir;
 } Options;
-
-/* The loop that answers is the one that does the work, so an answer shows that it is alive. */
-static void serve_liveness(void *user, const char *query, WebReply *reply)
-{
-    (void)user, (void)query;
-    buf_add(&reply->body, "ok\n");
-}
 
 static void serve_readiness(void *user, const char *query, WebReply *reply)
 {
@@ -41,9 +34,7 @@ static Error *serve(const Options *options, Controller *controller)
     const ControllerFlags *flags = &options->controller;
     AUTO(inspector_drop) Inspector *inspector = NULL;
     AUTO(web_drop) Web *web = NULL;
-    TRY(error_wrap(web_listen(flags->metrics_address, (int)flags->metrics_port, &web), "--metrics-port"));
-    web_route_metrics(web);
-    web_route(web, "/healthz", serve_liveness, NULL);
+    TRY(probes_listen(flags->metrics_address, flags->metrics_port, &web));
     web_route(web, "/readyz", serve_readiness, controller);
     inspector = inspector_new(controller, web, flags->metrics_address, (int)flags->metrics_port);
     AUTO(dashboard_drop) Dashboard *dashboard = NULL;
@@ -92,7 +83,7 @@ static Error *run_up(void *user, const StrList *operands)
 {
     (void)operands;
     Options *options = user;
-    if (!text_is(options->peers.repo_server, peer_flags[0].fallback))
+    if (!text_is(options->peers.repo_server, DEFAULT_REPO_SERVER))
         return error_new(ERR_USAGE, "--repo-server is for `flotilla controller`: `flotilla up` renders by itself");
     AUTO(kube_config_drop) KubeConfig *kube = NULL;
     TRY(kube_config_load(&options->kube, &kube));

@@ -57,11 +57,9 @@ Error *inquiry_open(KubeClient *client, const char *operand, Inquiry *out)
 {
     out->client = client;
     TRY(get_application(out, operand));
-    Error *err = kube_flags_explain(client, roster_read(client, kube_client_namespace(client), &out->roster));
-    if (error_is(err, ERR_DENIED) || error_is(err, ERR_INVALID))
-        out->roster_error = MOVE(err);
-    if (err || out->roster_error)
-        return err;
+    TRY(census_read_roster(client, &out->roster, &out->roster_error));
+    if (out->roster_error)
+        return NULL;
     const Table *table = &out->roster.table;
     AUTO_FREE char *key = app_shard_key(out->app, table->mode.text);
     size_t owner = table->owners.of[slot_of(key)], target = table->targets.of[slot_of(key)];

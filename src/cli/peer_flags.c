@@ -13,7 +13,7 @@
 #define STOCK_CONTROLLER "argocd-application-controller"
 
 const Flag peer_flags[] = {
-    {"repo-server", FLAG_TEXT, AT(repo_server), "argocd-repo-server:8081", "Address of the repo-server",
+    {"repo-server", FLAG_TEXT, AT(repo_server), DEFAULT_REPO_SERVER, "Address of the repo-server",
      .env = CONTROLLER("REPO_SERVER")},
     {"repo-server-timeout-seconds", FLAG_INT, AT(repo_server_timeout_s), "60",
      "How long one call to it may take; 0 is for ever", .env = CONTROLLER("REPO_SERVER_TIMEOUT_SECONDS")},

@@ -5,6 +5,8 @@
 #include "rpc/app_cache.h"
 #include "rpc/repo_client.h"
 
+#define DEFAULT_REPO_SERVER "argocd-repo-server:8081"
+
 typedef struct {
     const char *repo_server;
     int64_t repo_server_timeout_s;

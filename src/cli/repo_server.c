@@ -4,9 +4,9 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/log.h"
+#include "cli/probes.h"
 #include "cli/render_flags.h"
 #include "io/loop.h"
-#include "io/web.h"
 #include "rpc/cmp_client.h"
 #include "rpc/methods.h"
 #include "rpc/repo_service.h"
@@ -74,13 +74,6 @@ static const Flag serving_flags[] = {
     {0},
 };
 
-/* The loop that answers this also serves gRPC, so ?full=true has nothing more to check. */
-static void serve_healthz(void *user, const char *query, WebReply *reply)
-{
-    (void)user, (void)query;
-    buf_add(&reply->body, "ok\n");
-}
-
 static Error *server_tls(const Options *options, SSL_CTX **out)
 {
     if (options->disable_tls)
@@ -94,9 +87,7 @@ static Error *server_tls(const Options *options, SSL_CTX **out)
 static Error *serve(const Options *options, SSL_CTX *tls, RepoService *service)
 {
     AUTO(web_drop) Web *web = NULL;
-    TRY(web_listen(options->metrics_address, (int)options->metrics_port, &web));
-    web_route_metrics(web);
-    web_route(web, "/healthz", serve_healthz, NULL);
+    TRY(probes_listen(options->metrics_address, options->metrics_port, &web));
 
     bool bare_ipv6 = strchr(options->address, ':') && options->address[0] != '[';
     AUTO_FREE char *address = text_printf(bare_ipv6 ? "[%s]:%" PRId64 : "%s:%" PRId64, options->address, options->port);
@@ -116,8 +107,8 @@ static Error *repo_server_run(void *parsed, const StrList *operands)
 {
     (void)operands;
     const Options *options = parsed;
-    if (options->port > UINT16_MAX || options->metrics_port > UINT16_MAX)
-        return error_new(ERR_USAGE, "--port and --metrics-port must be %d at most", UINT16_MAX);
+    if (options->port > UINT16_MAX)
+        return error_new(ERR_USAGE, "--port must be at most %d", UINT16_MAX);
     loop_catch_stop();
     AUTO(tls_drop) SSL_CTX *tls = NULL;
     TRY(server_tls(options, &tls));

@@ -3,16 +3,6 @@
 #include "cli/kube_flags.h"
 #include "cli/terminal.h"
 
-typedef struct {
-    const char *output;
-    CensusOptions census;
-} Options;
-
-typedef struct {
-    const Options *options;
-    Census census;
-} Report;
-
 static json_t *live_shards(const Census *census, const json_t *applications, bool with_weights)
 {
     AUTO(strlist_drop) StrList names = {0};
@@ -62,40 +52,34 @@ static void write_unowned(Buf *out, const json_t *applications)
         terminal_line(out, INK_RED, "Applications without a live shard: %zu, such as %s", count, example);
 }
 
-static Error *write_report(void *user, Buf *out)
+static Error *write_report(void *user, const Census *census, const json_t *applications, Buf *out)
 {
-    Report *report = user;
-    const char *output = report->options->output;
-    json_auto_t *applications = NULL;
-    TRY(census_take(&report->census, &applications));
-    TRY(error_copy(report->census.roster_error));
-    json_auto_t *shards = live_shards(&report->census, applications, !text_is(output, "json"));
+    (void)user;
+    const char *output = census->options->output;
+    TRY(error_copy(census->roster_error));
+    json_auto_t *shards = live_shards(census, applications, !text_is(output, "json"));
     if (text_is(output, "json")) {
         json_auto_t *document = json_pack("{s:O}", "shards", shards);
         terminal_json(out, document);
         return NULL;
     }
     if (json_array_size(shards) == 0)
-        terminal_line(out, INK_PLAIN, "No shard is running in namespace %s.", report->census.ns);
+        terminal_line(out, INK_PLAIN, "No shard is running in namespace %s.", census->ns);
     else
         write_table(out, shards, text_is(output, "wide"));
     write_unowned(out, applications);
     return NULL;
 }
 
-static Error *run(void *user, const StrList *operands)
+static Error *run(void *options, const StrList *operands)
 {
     (void)operands;
-    const Options *options = user;
-    Report report = {options, {&options->census}};
-    Error *err = terminal_report(write_report, &report, options->census.watch, text_is(options->output, "json"));
-    census_drop(&report.census);
-    return err;
+    return census_report(options, write_report, NULL);
 }
 
 static const Flag flags[] = {
-    {"output", FLAG_TEXT, offsetof(Options, output), "text", "A row for each shard, for each Application, or JSON",
-     .letter = 'o', .choices = "text|wide|json"},
+    {"output", FLAG_TEXT, offsetof(CensusOptions, output), "text",
+     "A row for each shard, for each Application, or JSON", .letter = 'o', .choices = "text|wide|json"},
     {0},
 };
 
@@ -104,9 +88,9 @@ const Command shards_command = {
     .summary = "Show which shard owns which Applications",
     .examples = "flotilla shards -n argocd\nflotilla shards -o wide | grep guestbook\nflotilla shards --watch\n",
     .groups = (const FlagGroup[]){{"Options", flags},
-                                  {"Options", census_flags, offsetof(Options, census)},
-                                  {"Kubernetes", kube_flags, offsetof(Options, census.kube)},
+                                  {"Options", census_flags},
+                                  {"Kubernetes", kube_flags, offsetof(CensusOptions, kube)},
                                   {0}},
-    .options_size = sizeof(Options),
+    .options_size = sizeof(CensusOptions),
     .run = run,
 };

@@ -7,15 +7,9 @@
 enum { NOTE_BYTES = 70, SHORT_COMMIT = 7 };
 
 typedef struct {
-    const char *output;
     bool only_unsettled;
     CensusOptions census;
 } Options;
-
-typedef struct {
-    const Options *options;
-    Census census;
-} Report;
 
 static bool is_settled(const json_t *app)
 {
@@ -113,25 +107,24 @@ static void write_totals(Buf *out, const Census *census, const json_t *totals)
         terminal_line(out, INK_RED, "No shard is running in namespace %s, so this may be out of date.", census->ns);
 }
 
-static Error *write_report(void *user, Buf *out)
+static Error *write_report(void *user, const Census *census, const json_t *all, Buf *out)
 {
-    Report *report = user;
-    const Options *options = report->options;
-    json_auto_t *all = NULL, *listed = json_array();
-    TRY(census_take(&report->census, &all));
+    const Options *options = user;
+    const char *output = options->census.output;
+    json_auto_t *listed = json_array();
     DOC_EACH(app, all)
         if (!options->only_unsettled || !is_settled(app))
             json_array_append(listed, app);
-    json_auto_t *document = json_pack("{s:O,s:o}", "applications", listed, "totals", totals_of(&report->census, all));
-    if (text_is(options->output, "json")) {
+    json_auto_t *document = json_pack("{s:O,s:o}", "applications", listed, "totals", totals_of(census, all));
+    if (text_is(output, "json")) {
         terminal_json(out, document);
-    } else if (text_is(options->output, "name")) {
+    } else if (text_is(output, "name")) {
         DOC_EACH(app, listed)
-            terminal_line(out, INK_PLAIN, "%s", short_name(&report->census, app));
+            terminal_line(out, INK_PLAIN, "%s", short_name(census, app));
     } else {
         if (json_array_size(listed) > 0)
-            write_table(out, &report->census, listed, text_is(options->output, "wide"));
-        write_totals(out, &report->census, doc_get(document, "totals"));
+            write_table(out, census, listed, text_is(output, "wide"));
+        write_totals(out, census, doc_get(document, "totals"));
     }
     return NULL;
 }
@@ -139,15 +132,11 @@ static Error *write_report(void *user, Buf *out)
 static Error *run(void *user, const StrList *operands)
 {
     (void)operands;
-    const Options *options = user;
-    Report report = {options, {&options->census}};
-    Error *err = terminal_report(write_report, &report, options->census.watch, text_is(options->output, "json"));
-    census_drop(&report.census);
-    return err;
+    return census_report(&((Options *)user)->census, write_report, user);
 }
 
 static const Flag flags[] = {
-    {"output", FLAG_TEXT, offsetof(Options, output), "text", "A table, the same uncut, only the names, or JSON",
+    {"output", FLAG_TEXT, offsetof(Options, census.output), "text", "A table, the same uncut, only the names, or JSON",
      .letter = 'o', .choices = "text|wide|name|json"},
     {"unsettled", FLAG_BOOL, offsetof(Options, only_unsettled), "false",
      "List only Applications that are not Synced, Healthy and idle"},

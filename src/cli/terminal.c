@@ -21,8 +21,7 @@ static bool is_terminal(int fd)
 
 void terminal_add(Buf *out, Ink ink, Str text)
 {
-    static const int codes[] = {
-        [INK_BOLD] = 1, [INK_DIM] = 2, [INK_RED] = 31, [INK_GREEN] = 32, [INK_YELLOW] = 33, [INK_CYAN] = 36};
+    static const int codes[] = {[INK_BOLD] = 1, [INK_RED] = 31, [INK_GREEN] = 32, [INK_YELLOW] = 33, [INK_CYAN] = 36};
     bool coloured = ink != INK_PLAIN && text_empty(getenv("NO_COLOR")) && is_terminal(STDOUT_FILENO);
     if (coloured)
         buf_printf(out, "\033[%dm", codes[ink]);

@@ -3,7 +3,7 @@
 
 #include "base/doc.h"
 
-typedef enum { INK_PLAIN, INK_BOLD, INK_DIM, INK_RED, INK_GREEN, INK_YELLOW, INK_CYAN } Ink;
+typedef enum { INK_PLAIN, INK_BOLD, INK_RED, INK_GREEN, INK_YELLOW, INK_CYAN } Ink;
 
 /* Appends text, coloured if standard output is a terminal and NO_COLOR is not set. Control characters become spaces, so
  * that a name or a message cannot steer the terminal or start a line. */

@@ -269,6 +269,7 @@ def test_the_mounted_certificate_and_tls_flags_are_used(workbench):
         (["--tlsciphers", "TLS_MADE_UP"], "TLS_MADE_UP"),
         (["--plugin-tar-exclude", "[a"], "--plugin-tar-exclude"),
         (["--port", "70000"], "--port"),
+        (["--metrics-port", "70000"], "--metrics-port"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(workbench, flags, text):
