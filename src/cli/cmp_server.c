@@ -53,7 +53,7 @@ static Error *run(void *user, const StrList *operands)
     if (options->metrics_port)
         TRY(probes_listen(options->metrics_address, options->metrics_port, &web));
     AUTO(cmp_server_drop) CmpServer *server = NULL;
-    TRY(cmp_server_start(runner, plugin_host_work_dir(host), NULL, &server));
+    TRY(cmp_server_start(runner, plugin_host_work_dir(host), &server));
     json_auto_t *queue = plugin_host_snapshot(host);
     log_info("serving plugin %s with a memory budget of %s", plugin_runner_definition(runner)->name,
              plugin_memory_text(json_integer_value(json_object_get(queue, "memoryBudget"))).text);

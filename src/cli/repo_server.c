@@ -8,9 +8,9 @@
 #include "cli/render_flags.h"
 #include "io/loop.h"
 #include "rpc/cmp_client.h"
+#include "rpc/cmp_server.h"
 #include "rpc/methods.h"
 #include "rpc/repo_service.h"
-#include "rpc/upload.h"
 
 #define DRAIN_MS (20 * SECOND_MS)
 

@@ -295,6 +295,7 @@ static Error *write_queued(AppCache *cache, Redis *redis)
     cache->batches_taken++;
     int64_t began = clock_ms();
     TRY(batch_exchange(cache, redis, &batch));
+    /* A second round writes the values whose renewal found no key. */
     TRY(batch_exchange(cache, redis, &batch));
     metric_observe(&durations, (double)(clock_ms() - began) / SECOND_MS, LABELS(cache->host, INITIATOR));
     cache->batches_done = cache->batches_taken;

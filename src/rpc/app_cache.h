@@ -1,6 +1,6 @@
 /* The Redis entries from which argocd-server shows resource trees, diffs and clusters.
  *
- * Nothing here waits but app_cache_flush, and nothing fails: values are queued for a task that writes them, and dropped
+ * Only a flush and a confirmation wait, and nothing fails: values are queued for a task that writes them, and dropped
  * while Redis is away. Only a hash of each is kept. The cache renews its entries' lifetimes by itself, so a value that
  * has not changed need not be put again until on_lost asks for it.
  *

@@ -127,7 +127,13 @@ static Error *serve_queues(void *user, GrpcCall *call, const json_t *request, js
     return NULL;
 }
 
-Error *cmp_server_start(PluginRunner *runner, const char *spool_dir, const char *socket_dir, CmpServer **out)
+const char *cmp_socket_dir(void)
+{
+    const char *dir = getenv("ARGOCD_PLUGINSOCKFILEPATH");
+    return text_empty(dir) ? "/home/argocd/cmp-server/plugins" : dir;
+}
+
+Error *cmp_server_start(PluginRunner *runner, const char *spool_dir, CmpServer **out)
 {
     static const GrpcRoute routes[] = {
         {&RPC_CMP_CONFIGURATION, serve_configuration},
@@ -137,8 +143,7 @@ Error *cmp_server_start(PluginRunner *runner, const char *spool_dir, const char 
         {&RPC_QUEUES, serve_queues},
         {0},
     };
-    AUTO_FREE char *address = text_printf("unix:%s/%s.sock", text_empty(socket_dir) ? cmp_socket_dir() : socket_dir,
-                                          plugin_runner_definition(runner)->name);
+    AUTO_FREE char *address = text_printf("unix:%s/%s.sock", cmp_socket_dir(), plugin_runner_definition(runner)->name);
     GrpcServer *grpc = NULL;
     TRY(grpc_listen(address, NULL, &grpc));
     CmpServer *server = NEW(CmpServer);

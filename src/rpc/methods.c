@@ -59,6 +59,18 @@ static Error *serve_version(void *user, GrpcCall *call, const json_t *request, j
 
 const GrpcRoute rpc_probe_routes[] = {{&RPC_HEALTH, serve_health}, {&RPC_VERSION, serve_version}, {0}};
 
+Error *rpc_require(GrpcCall *call, const json_t *request, const char *path, const char *what)
+{
+    if (doc_get(request, path))
+        return NULL;
+    return grpc_with_code(call, GRPC_INVALID_ARGUMENT, error_new(ERR_INVALID, "must pass a valid %s", what));
+}
+
+Error *rpc_require_repo(GrpcCall *call, const json_t *request)
+{
+    return rpc_require(call, request, "repo.repo", "repo");
+}
+
 void rpc_queues_reply_take(json_t *reply, json_t *queues)
 {
     AUTO_FREE char *text = doc_dump(queues);

@@ -19,6 +19,10 @@ extern const GrpcMethod RPC_GENERATE, RPC_GENERATE_WITH_FILES, RPC_UPDATE_REVISI
 /* The health and version services, which need no user pointer. */
 extern const GrpcRoute rpc_probe_routes[];
 
+/* For a handler: InvalidArgument, in Argo CD's words, if the request lacks that member. */
+MUST_USE Error *rpc_require(GrpcCall *call, const json_t *request, const char *path, const char *what);
+MUST_USE Error *rpc_require_repo(GrpcCall *call, const json_t *request);
+
 /* Both ends of RPC_QUEUES. The call gives NULL if the peer has no such method or no prompt answer. Waits. */
 void rpc_queues_reply_take(json_t *reply, json_t *queues);
 json_t *rpc_queues_call(GrpcClient *client);

@@ -18,18 +18,6 @@
 static Metric pending_requests = {"argocd_repo_pending_request_total", "Renders that are asked for and not answered.",
                                   METRIC_GAUGE, .labels = {"repo"}};
 
-static Error *require(GrpcCall *call, const json_t *request, const char *path, const char *what)
-{
-    if (doc_get(request, path))
-        return NULL;
-    return grpc_with_code(call, GRPC_INVALID_ARGUMENT, error_new(ERR_INVALID, "must pass a valid %s", what));
-}
-
-static Error *require_repo(GrpcCall *call, const json_t *request)
-{
-    return require(call, request, "repo.repo", "repo");
-}
-
 /* argocd-server accepts an Application whose value files match nothing yet, which it knows by this code and text. */
 static Error *with_render_code(GrpcCall *call, Error *err)
 {
@@ -38,8 +26,8 @@ static Error *with_render_code(GrpcCall *call, Error *err)
 
 static Error *serve_generate(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
-    TRY(require_repo(call, request));
-    TRY(require(call, request, "source", "application source"));
+    TRY(rpc_require_repo(call, request));
+    TRY(rpc_require(call, request, "source", "application source"));
     const RepoService *service = user;
     ManifestSource *source = renderer_source(service->renderer);
     RenderRequest render = render_request_from_wire(request);
@@ -92,7 +80,7 @@ static Error *serve_generate_with_files(void *user, GrpcCall *call, const json_t
     const RepoService *service = user;
     json_auto_t *first = NULL;
     TRY(grpc_receive(call, &first));
-    TRY(require(call, first, "request.source", "application source"));
+    TRY(rpc_require(call, first, "request.source", "application source"));
     AUTO(temp_dir_drop) char *dir = NULL;
     TRY(temp_dir_new(service->temp_dir, "upload", &dir));
     TRY(error_wrap(receive_files(service, call, dir), "error receiving manifest file stream"));
@@ -107,7 +95,7 @@ static Error *serve_generate_with_files(void *user, GrpcCall *call, const json_t
 
 static Error *serve_resolve(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
-    TRY(require_repo(call, request));
+    TRY(rpc_require_repo(call, request));
     const json_t *sources = doc_get(request, "app.spec.sources"), *source = doc_get(request, "app.spec.source");
     int64_t index = doc_int(request, "sourceIndex");
     if (sources && !(source = json_array_get(sources, (size_t)MAX(index, 0))))
@@ -130,7 +118,7 @@ static Error *serve_resolve(void *user, GrpcCall *call, const json_t *request, j
 static Error *serve_changed_files(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
     enum { MAX_FILES = 10000 };
-    TRY(require_repo(call, request));
+    TRY(rpc_require_repo(call, request));
     ManifestSource *source = renderer_source(((RepoService *)user)->renderer);
     RenderRequest render = render_request_from_wire(request);
     AUTO(strlist_drop) StrList files = {0};
@@ -142,14 +130,14 @@ static Error *serve_changed_files(void *user, GrpcCall *call, const json_t *requ
 static Error *serve_test_repository(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
     (void)reply;
-    TRY(require_repo(call, request));
+    TRY(rpc_require_repo(call, request));
     return error_wrap(repos_test(((RepoService *)user)->repos, doc_get(request, "repo")),
                       "error testing repository connectivity");
 }
 
 static Error *serve_list_refs(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
-    TRY(require_repo(call, request));
+    TRY(rpc_require_repo(call, request));
     AUTO(strlist_drop) StrList branches = {0};
     AUTO(strlist_drop) StrList tags = {0};
     TRY(repos_list_refs(((RepoService *)user)->repos, doc_get(request, "repo"), &branches, &tags));
@@ -160,7 +148,7 @@ static Error *serve_list_refs(void *user, GrpcCall *call, const json_t *request,
 
 static Error *serve_list_oci_tags(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
-    TRY(require_repo(call, request));
+    TRY(rpc_require_repo(call, request));
     AUTO(strlist_drop) StrList tags = {0};
     TRY(repos_list_oci_tags(((RepoService *)user)->repos, doc_get(request, "repo"), &tags));
     doc_set_take(reply, "tags", doc_from_strlist(&tags));
@@ -169,7 +157,7 @@ static Error *serve_list_oci_tags(void *user, GrpcCall *call, const json_t *requ
 
 static Error *serve_list_apps(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
-    TRY(require_repo(call, request));
+    TRY(rpc_require_repo(call, request));
     RenderRequest render = render_request_from_wire(request);
     json_t *apps = NULL;
     TRY(renderer_list_apps(((RepoService *)user)->renderer, &render, &apps));
@@ -192,8 +180,8 @@ static Error *serve_list_plugins(void *user, GrpcCall *call, const json_t *reque
 
 static Error *serve_app_details(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
-    TRY(require_repo(call, request));
-    TRY(require(call, request, "source", "application source"));
+    TRY(rpc_require_repo(call, request));
+    TRY(rpc_require(call, request, "source", "application source"));
     RenderRequest render = render_request_from_wire(request);
     json_auto_t *details = NULL;
     TRY(with_render_code(call, renderer_app_details(((RepoService *)user)->renderer, &render, &details)));
@@ -203,7 +191,7 @@ static Error *serve_app_details(void *user, GrpcCall *call, const json_t *reques
 
 static Error *serve_commit_metadata(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
-    TRY(require_repo(call, request));
+    TRY(rpc_require_repo(call, request));
     json_auto_t *metadata = NULL;
     TRY(repos_commit_metadata(((RepoService *)user)->repos, doc_get(request, "repo"), doc_str(request, "revision"),
                               doc_bool(request, "checkSignature"), &metadata));
@@ -213,7 +201,7 @@ static Error *serve_commit_metadata(void *user, GrpcCall *call, const json_t *re
 
 static Error *serve_chart_details(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
-    TRY(require_repo(call, request));
+    TRY(rpc_require_repo(call, request));
     RepoQuery query = {doc_get(request, "repo"), doc_str(request, "name"), doc_str(request, "revision")};
     json_auto_t *details = NULL;
     TRY(repos_chart_details(((RepoService *)user)->repos, &query, &details));
@@ -223,7 +211,7 @@ static Error *serve_chart_details(void *user, GrpcCall *call, const json_t *requ
 
 static Error *serve_oci_metadata(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
-    TRY(require_repo(call, request));
+    TRY(rpc_require_repo(call, request));
     RepoQuery query = {.repository = doc_get(request, "repo"), .revision = doc_str(request, "revision")};
     json_auto_t *metadata = NULL;
     TRY(repos_oci_metadata(((RepoService *)user)->repos, &query, &metadata));
@@ -233,7 +221,7 @@ static Error *serve_oci_metadata(void *user, GrpcCall *call, const json_t *reque
 
 static Error *serve_list_charts(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
-    TRY(require_repo(call, request));
+    TRY(rpc_require_repo(call, request));
     json_t *charts = NULL;
     TRY(repos_list_charts(((RepoService *)user)->repos, doc_get(request, "repo"), &charts));
     doc_set_take(reply, "items", charts);

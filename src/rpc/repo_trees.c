@@ -13,13 +13,6 @@
 
 #define MAX_FILES_SIZE (256 * MIB)
 
-static Error *require_repo(GrpcCall *call, const json_t *request)
-{
-    if (doc_get(request, "repo.repo"))
-        return NULL;
-    return grpc_with_code(call, GRPC_INVALID_ARGUMENT, error_new(ERR_INVALID, "must pass a valid repo"));
-}
-
 static int64_t fresh_after(const json_t *request)
 {
     return doc_bool(request, "noRevisionCache") ? wire_fresh_since(request) : 0;
@@ -52,7 +45,7 @@ static Error *check_signed(const RepoService *service, const json_t *repo, const
 
 static Error *open_requested(const RepoService *service, GrpcCall *call, const json_t *request, Snapshot **out)
 {
-    TRY(require_repo(call, request));
+    TRY(rpc_require_repo(call, request));
     RepoQuery query = {doc_get(request, "repo"), NULL, doc_str(request, "revision"), fresh_after(request)};
     AUTO_FREE char *commit = NULL;
     TRY(resolve(service, call, &query, &commit));
@@ -279,7 +272,7 @@ static Error *references_changed(const RepoService *service, GrpcCall *call, con
  * that it has not compared, since auto-sync would then pass over a new revision. */
 static Error *serve_update_revision(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
-    TRY(require_repo(call, request));
+    TRY(rpc_require_repo(call, request));
     RepoQuery query = {doc_get(request, "repo"), doc_str(request, "source.chart"), doc_str(request, "revision"),
                        fresh_after(request)};
     const char *synced = doc_str(request, "syncedRevision");

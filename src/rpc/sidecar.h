@@ -1,27 +1,15 @@
 /* Calls to one plugin sidecar, Argo CD's or Flotilla's. */
 #pragma once
 
-#include "base/archive.h"
 #include "io/grpc.h"
 #include "plugin/provider.h"
-
-/* A packed source in a file without a name, so that nothing is left after a crash. Counted by reference. */
-typedef struct {
-    int fd;
-    ArchiveSummary summary;
-    size_t references;
-} Parcel;
-
-/* Waits. */
-MUST_USE Error *parcel_pack(const char *dir, const StrList *exclusions, const char *temp_dir, Parcel **out);
-Parcel *parcel_ref(Parcel *parcel);
-void parcel_drop(Parcel **parcel);
+#include "rpc/parcel.h"
 
 typedef struct {
     char *path;
     GrpcClient *client;
     char *dialled; /* the incarnation that the client last turned to */
-    /* Known after sidecar_greet, and kept while the socket file is the same. */
+    /* What the last sidecar_greet learned, and from which incarnation; NULL before the first. */
     char *incarnation;
     bool discovers, wants_git_env, is_flotilla;
 } Sidecar;

@@ -1,7 +1,6 @@
 #include "rpc/upload.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "base/fs.h"
 #include "base/hash.h"
@@ -60,10 +59,4 @@ Error *manifests_to_lines(const json_t *manifests, Buf *lines)
         buf_add_char(lines, '\n');
     }
     return NULL;
-}
-
-const char *cmp_socket_dir(void)
-{
-    const char *dir = getenv("ARGOCD_PLUGINSOCKFILEPATH");
-    return text_empty(dir) ? "/home/argocd/cmp-server/plugins" : dir;
 }

@@ -11,6 +11,3 @@ MUST_USE Error *upload_receive(GrpcCall *call, const char *key, const char *chec
 json_t *manifests_from_lines(Str lines);
 /* The reverse. A manifest that is not one JSON object is an error, and one that spans lines is made compact. */
 MUST_USE Error *manifests_to_lines(const json_t *manifests, Buf *lines);
-
-/* $ARGOCD_PLUGINSOCKFILEPATH, or its default. */
-const char *cmp_socket_dir(void);
