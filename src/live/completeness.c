@@ -39,7 +39,7 @@ void completeness_update(Live *live)
     live->synced_at = clock_wall_s();
 }
 
-static Error *cluster_failure(const Live *live)
+Error *completeness_failure(const Live *live)
 {
     if (live->stopped)
         return error_new(ERR_UNAVAILABLE, "cluster %s is no longer watched", live->server);
@@ -52,7 +52,7 @@ Error *live_ready(Live *live)
 {
     AUTO(live_drop) Live *held = live_ref(live);
     for (;;) {
-        TRY(cluster_failure(live));
+        TRY(completeness_failure(live));
         watchers_follow_discovery(live);
         completeness_update(live);
         if (live->ready)
@@ -65,7 +65,7 @@ Error *live_ready(Live *live)
 
 static Error *cluster_gap(const Live *live)
 {
-    TRY(cluster_failure(live));
+    TRY(completeness_failure(live));
     return live->ready ? NULL : error_new(ERR_UNAVAILABLE, "cluster %s is still being listed", live->server);
 }
 

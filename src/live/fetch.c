@@ -149,7 +149,7 @@ Error *live_get(Live *live, LiveKey key, const char *version, unsigned flags, js
 {
     AUTO(live_drop) Live *held = live_ref(live);
     if (live->stopped)
-        return live_complete(live);
+        return completeness_failure(live);
     const KubeResource *resource = NULL;
     TRY(find_resource(live, key, version, &resource));
     *out = NULL;

@@ -159,7 +159,8 @@ static void update_entry(Live *live, Kind *kind, Entry *entry, const Facts *fact
 {
     bool same_object = entry && entry_has_uid(entry, facts->id.uid),
          existed = same_object && !(entry->flags & ENTRY_GONE);
-    bool was_top = entry && !entry->parent, same_hands = existed && text_is(entry_instance(entry), facts->instance);
+    bool was_ownerless = entry && !entry->parent,
+         same_hands = existed && text_is(entry_instance(entry), facts->instance);
     AUTO(audience_drop) Audience before = audience_of(live, entry);
     AUTO_FREE char *old_body = existed && entry_extra(entry)->body ? text_dup(entry->extra->body) : NULL;
     if (entry && !same_object)
@@ -167,17 +168,18 @@ static void update_entry(Live *live, Kind *kind, Entry *entry, const Facts *fact
 
     entry = index_put(&live->index, kind, facts);
     entry->flags &= same_object ? ~(ENTRY_AHEAD | ENTRY_UNSEEN | ENTRY_GONE) : ENTRY_FINISHED | ENTRY_MANAGED_FIELDS;
+    /* Unseen too, so that a list under way which is newer than the reply, and lacks the object, removes it. */
     if (source != FROM_WATCH)
         entry->flags |= ENTRY_AHEAD | ENTRY_UNSEEN;
     AUTO(audience_drop) Audience after = audience_of(live, entry);
     keep_text(live, entry, &after, object);
 
     LiveChange change = {.key = entry_key(&live->index, entry), .recorded = source == FROM_WRITE};
-    if (old_body && entry_extra(entry)->body && same_hands && was_top == !entry->parent) {
+    if (old_body && entry_extra(entry)->body && same_hands && was_ownerless == !entry->parent) {
         change.before = str_of(old_body);
         change.after = str_of(entry->extra->body);
     }
-    tell(live, change, &before, &after, was_top != !entry->parent || (!entry->parent && !same_hands));
+    tell(live, change, &before, &after, was_ownerless != !entry->parent || (!entry->parent && !same_hands));
 }
 
 static bool is_behind(const Entry *entry, uint64_t version)

@@ -80,6 +80,8 @@ bool watchers_cover(const Live *live, const KubeResource *resource);
 
 /* Makes the cluster ready if nothing is left to wait for, and wakes who waits. */
 void completeness_update(Live *live);
+/* ERR_UNAVAILABLE if the cluster is unreachable or no longer watched, else NULL. */
+MUST_USE Error *completeness_failure(const Live *live);
 
 /* fetch.c */
 

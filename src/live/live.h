@@ -117,8 +117,6 @@ typedef struct {
 
 /* Argo CD's resource tree, {nodes, orphanedNodes, hosts}, sorted, with empty lists left out. Waits. */
 MUST_USE Error *live_tree(Live *live, const LiveTreeSpec *spec, json_t **out);
-/* The length of its orphanedNodes, from the index alone. */
-size_t live_orphan_count(const Live *live, const LiveTreeSpec *spec);
 
 typedef struct {
     size_t objects, kinds, bodies, body_bytes;

@@ -78,12 +78,6 @@ static Members find_members(const Live *live, const LiveTreeSpec *spec)
     return members;
 }
 
-size_t live_orphan_count(const Live *live, const LiveTreeSpec *spec)
-{
-    AUTO(members_drop) Members members = find_members(live, spec);
-    return members.orphaned.len;
-}
-
 static void note_lacking(const Live *live, const Entries *entries, json_t *lacking)
 {
     for (size_t i = 0; i < entries->len; i++) {
