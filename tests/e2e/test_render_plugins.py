@@ -166,5 +166,8 @@ def test_a_source_does_not_turn_plain_while_its_sidecar_is_away(workbench):
     request = {"repo": {"repo": repo.url}, "source": {"repoURL": repo.url, "path": "app"}, "appName": "app"}
     assert call(workbench, "GenerateManifest", request)["sourceType"] == "Plugin"
     sidecar.stop()
+    cached = call(workbench, "GenerateManifest", request)
+    assert (cached["sourceType"], cached["cached"]) == ("Plugin", True)
+    repo.commit({"app/marker": "changed"})
     with pytest.raises(GrpcError, match="plugin discovery: plugin p"):
-        call(workbench, "GenerateManifest", request)
+        call(workbench, "GenerateManifest", request | {"noRevisionCache": True})
