@@ -3,6 +3,7 @@
 #include "diff/fields.h"
 
 #include "base/doc.h"
+#include "diff/list.h"
 #include "diff/value.h"
 
 /* One place in two sets: that of the managers in question, and that of all managers. Either may be NULL. */
@@ -36,25 +37,6 @@ static bool has_parts(const json_t *node)
     return json_object_size(node) > (json_object_get(node, ".") ? 1 : 0);
 }
 
-/* The position of the item with these key fields, or the list's size. A manifest may leave out a key field that has a
- * default, such as a port's protocol, so an item that lacks some is the second choice. */
-static size_t find_item(const json_t *list, const json_t *keys)
-{
-    size_t second_choice = json_array_size(list);
-    DOC_EACH(item, list) {
-        size_t equal = 0, absent = 0;
-        VALUE_EACH_MEMBER(name, wanted, keys) {
-            equal += value_equal(json_object_get(item, name), wanted);
-            absent += !json_object_get(item, name);
-        }
-        if (equal > 0 && equal == json_object_size(keys))
-            return item_index;
-        if (equal > 0 && equal + absent == json_object_size(keys))
-            second_choice = MIN(second_choice, item_index);
-    }
-    return second_choice;
-}
-
 static json_t *item_keys(const char *element)
 {
     return text_starts(element, "k:") ? doc_load(str_of(element + 2)) : NULL;
@@ -62,13 +44,15 @@ static json_t *item_keys(const char *element)
 
 static void ignore_owned(Owners owners, json_t **target, json_t **live)
 {
+    json_auto_t *in_target = NULL, *in_live = NULL;
     VALUE_EACH_MEMBER(element, node, owners.chosen) {
         Owners inner = owners_at(owners, element);
         json_auto_t *keys = item_keys(element);
         const char *name = text_starts(element, "f:") ? element + 2 : NULL;
-        size_t target_at = keys ? find_item(*target, keys) : 0, live_at = keys ? find_item(*live, keys) : 0;
         if (!keys && !name)
             continue;
+        size_t target_at = keys ? list_find_by_keys(&in_target, *target, keys) : 0;
+        size_t live_at = keys ? list_find_by_keys(&in_live, *live, keys) : 0;
         json_auto_t *wanted = value_share(name ? json_object_get(*target, name) : json_array_get(*target, target_at));
         json_auto_t *actual = value_share(name ? json_object_get(*live, name) : json_array_get(*live, live_at));
         if (!wanted || !actual || value_equal(wanted, actual))
@@ -101,28 +85,27 @@ static json_t *revert_list(Owners owners, const json_t *answer, const json_t *li
 {
     size_t count = json_array_size(answer);
     AUTO_FREE const char **elements = (const char **)mem_new(count + 1, sizeof(char *));
-    json_auto_t *some_keys = NULL;
+    json_auto_t *some_keys = NULL, *in_answer = NULL, *in_live = NULL;
     VALUE_EACH_MEMBER(element, node, owners.all) {
         json_t *keys = item_keys(element);
         if (keys) {
-            elements[find_item(answer, keys)] = element;
+            elements[list_find_by_keys(&in_answer, answer, keys)] = element;
             value_replace_take(&some_keys, keys);
         }
     }
+    json_auto_t *live_set = some_keys ? NULL : list_index(live, NULL);
     json_t *result = json_array();
     DOC_EACH(item, answer) {
         json_auto_t *keys = some_keys ? value_cut_to(some_keys, item) : NULL;
         json_t *reverted;
         if (keys) {
             Owners inner = elements[item_index] ? owners_at(owners, elements[item_index]) : (Owners){0};
-            const json_t *before = json_array_get(live, find_item(live, keys));
+            const json_t *before = json_array_get(live, list_find_by_keys(&in_live, live, keys));
             reverted = !before && inner.chosen ? value_share(item) : revert(inner, item, before);
         } else {
-            AUTO_FREE char *text = doc_dump(item);
+            AUTO_FREE char *text = list_item_identity(item, NULL);
             AUTO_FREE char *element = text_printf("v:%s", text);
-            bool stays = json_object_get(owners.chosen, element);
-            DOC_EACH(before, live)
-                stays = stays || value_equal(before, item);
+            bool stays = json_object_get(owners.chosen, element) || json_object_get(live_set, text);
             reverted = stays ? value_share(item) : NULL;
         }
         if (reverted)

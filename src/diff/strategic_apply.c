@@ -1,4 +1,5 @@
 #include "base/doc.h"
+#include "diff/list.h"
 #include "diff/patch.h"
 #include "diff/strategic.h"
 #include "diff/value.h"
@@ -12,12 +13,6 @@ typedef struct {
     json_int_t wanted_at, was_at; /* positions in the patch's order and in the old list; -1 if not there */
     size_t sequence;
 } Placed;
-
-static json_int_t first_position(const json_t *index, const char *identity)
-{
-    const json_t *position = json_array_get(json_object_get(index, identity), 0);
-    return position ? json_integer_value(position) : -1;
-}
 
 /* Items that only the server knows come first, in their old order; then the others, in the patch's. */
 static int compare_placed(const void *left, const void *right)
@@ -36,7 +31,8 @@ static json_t *arrange(const json_t *merged, const json_t *order, const json_t *
     AUTO_FREE Placed *all = mem_new(count + 1, sizeof(Placed));
     DOC_EACH(item, merged) {
         AUTO_FREE char *identity = list_item_identity(item, merge_key);
-        all[item_index] = (Placed){item, first_position(wanted, identity), first_position(was, identity), item_index};
+        all[item_index] =
+            (Placed){item, list_first_position(wanted, identity), list_first_position(was, identity), item_index};
         foreign_count += all[item_index].wanted_at < 0;
     }
     mem_sort(all, count, sizeof(*all), compare_placed);
@@ -67,7 +63,7 @@ static Error *merge_items(const SchemaNode *type, json_t *list, const json_t *ch
     json_auto_t *index = list_index(list, merge_key);
     DOC_EACH(change, changes) {
         AUTO_FREE char *identity = list_item_identity(change, merge_key);
-        json_int_t at = first_position(index, identity);
+        json_int_t at = list_first_position(index, identity);
         if (at < 0) {
             json_object_set_new(index, identity, json_pack("[I]", (json_int_t)json_array_size(list)));
             json_array_append(list, change);

@@ -1,44 +1,10 @@
 /* kubectl computes two patches, deletions from original to modified and changes from current to modified, and merges
  * them. This walks the three values once, to the same effect. */
 #include "base/doc.h"
+#include "diff/list.h"
 #include "diff/patch.h"
 #include "diff/strategic.h"
 #include "diff/value.h"
-
-char *list_item_identity(const json_t *item, const char *merge_key)
-{
-    return doc_dump(merge_key ? json_object_get(item, merge_key) : item);
-}
-
-json_t *list_index(const json_t *list, const char *merge_key)
-{
-    json_t *index = json_object();
-    DOC_EACH(item, list) {
-        AUTO_FREE char *identity = list_item_identity(item, merge_key);
-        if (!json_object_get(index, identity))
-            json_object_set_new(index, identity, json_array());
-        json_array_append_new(json_object_get(index, identity), json_integer((json_int_t)item_index));
-    }
-    return index;
-}
-
-size_t list_take_position(json_t *index, const json_t *list, const char *identity)
-{
-    json_t *positions = json_object_get(index, identity);
-    if (json_array_size(positions) == 0)
-        return json_array_size(list);
-    size_t at = (size_t)json_integer_value(json_array_get(positions, 0));
-    json_array_remove(positions, 0);
-    return at;
-}
-
-Error *list_check_keys(const json_t *list, const char *merge_key)
-{
-    DOC_EACH(item, merge_key ? list : NULL)
-        if (!json_object_get(item, merge_key))
-            return error_new(ERR_INVALID, "item %zu does not contain the merge key \"%s\"", item_index + 1, merge_key);
-    return NULL;
-}
 
 typedef struct {
     const json_t *original, *modified, *current;

@@ -4,7 +4,9 @@
 #include "diff/diff.h"
 #include "diff/fields.h"
 #include "diff/ignore.h"
+#include "diff/list.h"
 #include "diff/mask.h"
+#include "diff/restore.h"
 #include "unit/sample_schema.h"
 
 typedef struct {
@@ -307,6 +309,66 @@ static void update_hash_ignores_status_and_bookkeeping(void **state)
     assert_int_not_equal(diff_update_hash(settings, live), before);
 }
 
+static void items_are_found_by_all_keys_or_else_by_some(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *keys;
+        size_t at;
+    } cases[] = {
+        {"{'port':53,'protocol':'UDP'}", 2},
+        {"{'protocol':'UDP','port':53.0}", 2},
+        {"{'port':53,'protocol':'TCP'}", 1},
+        {"{'port':80,'protocol':'TCP'}", 4},
+        {"{'port':80,'protocol':'UDP'}", 7},
+        {"{'port':53}", 1},
+        {"{'port':'53'}", 7},
+        {"{'name':'a'}", 0},
+        {"{'absent':1}", 7},
+        {"{}", 7},
+    };
+    json_auto_t *list = test_json("[{'name':'a'},{'port':53},{'port':53,'protocol':'UDP'},{'port':53},"
+                                  "{'port':80,'protocol':'TCP'},{'port':80,'protocol':'TCP'},7]");
+    json_auto_t *cache = NULL;
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        json_auto_t *keys = test_json(cases[i].keys);
+        size_t at = list_find_by_keys(&cache, list, keys);
+        if (at != cases[i].at)
+            fail_msg("%s gave %zu", cases[i].keys, at);
+    }
+}
+
+static void repeats_pair_up_in_order(void **state)
+{
+    (void)state;
+    json_auto_t *list = test_json("[1,2,1,1]"), *index = list_index(list, NULL);
+    static const size_t positions[] = {0, 2, 3, 4};
+    for (size_t i = 0; i < COUNT(positions); i++)
+        assert_int_equal(list_take_position(index, list, "1"), positions[i]);
+}
+
+static void a_set_loses_only_what_a_webhook_added(void **state)
+{
+    (void)state;
+    json_auto_t *live = test_json("{'s':['old','gone']}"), *answer = test_json("{'s':['hook','old','new']}");
+    doc_set_take(answer, "metadata.managedFields",
+                 json_pack("[{sss{s{s{}}}}]", "manager", "us", "fieldsV1", "f:s", "v:\"new\""));
+    json_auto_t *reverted = fields_revert_foreign(answer, live, "us");
+    assert_json(reverted, "{'s':['old','new']}");
+}
+
+static void ignored_items_keep_their_places(void **state)
+{
+    (void)state;
+    json_auto_t *live = test_json("[{'name':'x'},{'name':'a'},{'name':'y'},{'name':'b'},{'name':'c'},{'name':'z'}]");
+    json_auto_t *stripped = test_json("[{'name':'a'},{'name':'b'},{'name':'c'}]");
+    json_auto_t *target = test_json("[{'name':'a'},{'name':'new'}]");
+    AUTO(schema_drop) Schema *schema = sample_schema();
+    const SchemaNode *type = schema_field(schema_definition(schema, "io.k8s.api.core.v1.PodSpec"), "containers");
+    json_auto_t *restored = restore_ignored(type, target, stripped, live);
+    assert_json(restored, "[{'name':'x'},{'name':'a'},{'name':'y'},{'name':'new'},{'name':'z'}]");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -320,6 +382,10 @@ int main(void)
         cmocka_unit_test(a_refused_apply_is_an_error_only_for_server_side_diff),
         cmocka_unit_test(secrets_are_masked_in_every_state),
         cmocka_unit_test(update_hash_ignores_status_and_bookkeeping),
+        cmocka_unit_test(items_are_found_by_all_keys_or_else_by_some),
+        cmocka_unit_test(repeats_pair_up_in_order),
+        cmocka_unit_test(a_set_loses_only_what_a_webhook_added),
+        cmocka_unit_test(ignored_items_keep_their_places),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
