@@ -4,6 +4,7 @@
 #include "base/doc.h"
 #include "base/hash.h"
 #include "diff/value.h"
+#include "model/quantity.h"
 #include "model/tracking.h"
 
 #define CORE_TYPE_PREFIX "core/v1/"
@@ -21,10 +22,11 @@ static json_t *respelled(const json_t *value, Str text)
 static json_t *as_quantity(const json_t *value)
 {
     AUTO_FREE char *number = json_is_number(value) ? doc_dump(value) : NULL;
-    AUTO(buf_drop) Buf text = {0};
-    if (!canonical_quantity(&text, str_of(number ? number : json_string_value(value))))
+    Quantity quantity;
+    if (!quantity_parse(str_trim(number ? str_of(number) : string_view(value)), &quantity))
         return value_share(value);
-    return respelled(value, buf_view(&text));
+    QuantityText spelled = quantity_canonical(quantity);
+    return respelled(value, str_of(spelled.text));
 }
 
 static json_t *encoded(Str bytes)

@@ -4,11 +4,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "base/str.h"
 #include "diff/schema.h"
-
-/* Appends a quantity as Kubernetes prints it: 0.5 is 500m, 1024Mi is 1Gi. False if it is none, or is beyond 10^27. */
-bool canonical_quantity(Buf *out, Str text);
 
 /* value with its quantities and base64 in that spelling, and without the null values of maps, which say nothing. */
 json_t *canonical_value(const SchemaNode *type, const json_t *value);

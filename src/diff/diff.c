@@ -17,8 +17,8 @@
 #include "diff/mask.h"
 #include "diff/restore.h"
 #include "diff/value.h"
+#include "model/app.h"
 
-#define COMPARE_OPTIONS_ANNOTATION "argocd.argoproj.io/compare-options"
 #define SYNC_OPTIONS_ANNOTATION "argocd.argoproj.io/sync-options"
 
 struct Differ {
@@ -236,9 +236,7 @@ static uint64_t *memo_slot(const Differ *differ, const json_t *body, const json_
 {
     if (!differ->oracle.memo)
         return NULL;
-    json_auto_t *stable = value_share(normalized_live);
-    strip_bookkeeping(&stable);
-    *question = hash_value(body, hash_value(stable, differ_hash(differ))) | 1;
+    *question = hash_value(body, hash_value(normalized_live, differ_hash(differ))) | 1;
     return &differ->oracle.memo->harmless[(*question >> 1) % COUNT(differ->oracle.memo->harmless)];
 }
 

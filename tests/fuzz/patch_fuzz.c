@@ -3,7 +3,6 @@
 
 #include "base/doc.h"
 #include "diff/apply.h"
-#include "diff/canonical.h"
 #include "diff/fields.h"
 #include "diff/mask.h"
 #include "health/sandbox.h"
@@ -56,7 +55,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO(schema_drop) Schema *compiled = NULL;
     AUTO(buf_drop) Buf out = {0};
     error_discard(schema_compile(text, &compiled));
-    canonical_quantity(&out, text);
     sandbox_rewrite_goto(&out, text);
     return 0;
 }

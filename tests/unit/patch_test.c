@@ -177,16 +177,34 @@ static void quantities_have_one_spelling(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"0.5", "500m"},   {"1000m", "1"},   {"1024Mi", "1Gi"}, {"1.5Gi", "1536Mi"}, {"0.5Ki", "512"},
-        {"2000", "2k"},    {"1500", "1500"}, {"0Gi", "0"},      {"1e3", "1e3"},      {"12e4", "120e3"},
-        {"1e-10", "1e-9"}, {"+1", "1"},      {"-.25", "-250m"}, {"1E", "1E"},        {"0.1Gi", "107374182400m"},
-        {"", NULL},        {"Mi", NULL},     {"1 Gi", NULL},    {"1mi", NULL},       {"1e999", NULL},
+        {"0.5", "500m"},
+        {"1000m", "1"},
+        {"1024Mi", "1Gi"},
+        {"1.5Gi", "1536Mi"},
+        {"0.5Ki", "512"},
+        {"2000", "2k"},
+        {"1500", "1500"},
+        {"0Gi", "0"},
+        {"1e3", "1e3"},
+        {"12e4", "120e3"},
+        {"1e-10", "1e-9"},
+        {"+1", "1"},
+        {"-.25", "-250m"},
+        {"1E", "1E"},
+        {"0.1Gi", "107374182400m"},
+        {"", NULL},
+        {"Mi", NULL},
+        {"1 Gi", NULL},
+        {"1mi", NULL},
+        {"1e999", NULL},
+        {" 1000m ", "1"},
+        {"8Ei", "9223372036854775807"},
     };
+    AUTO(schema_drop) Schema *schema = sample_schema();
+    const SchemaNode *type = schema_definition(schema, "io.k8s.apimachinery.pkg.api.resource.Quantity");
     for (size_t i = 0; i < COUNT(cases); i++) {
-        AUTO(buf_drop) Buf text = {0};
-        bool valid = canonical_quantity(&text, str_of(cases[i][0]));
-        if (valid != (cases[i][1] != NULL) || !text_is(buf_text(&text), cases[i][1]))
-            fail_msg("'%s' gave '%s'", cases[i][0], buf_text(&text));
+        json_auto_t *written = json_string(cases[i][0]), *stored = canonical_value(type, written);
+        assert_string_equal(json_string_value(stored), cases[i][1] ? cases[i][1] : cases[i][0]);
     }
 }
 
