@@ -143,9 +143,7 @@ static Error *serve(const char *volume)
     json_t *report = order_carry_out(doc_get(answer, "order"), dir, &(Lifeline){link_fd(link), 0, skip_beats, link});
     json_auto_t *result = json_pack("{s:o}", "report", report);
     bool failed = doc_get(report, "error") || doc_get(report, "killedFor") || doc_int(report, "status") != 0;
-    AUTO_FREE char *output = path_join(dir, ORDER_OUTPUT);
-    if (failed)
-        unlink(output);
+    AUTO_FREE char *output = failed ? NULL : path_join(dir, ORDER_OUTPUT);
     TRY(error_wrap(link_send_with_file(link, result, output), "returning the result"));
     /* Leaving with beats unread would reset the connection, and could cut the output short. */
     while (link_skip_beats(link))

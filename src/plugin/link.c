@@ -185,9 +185,9 @@ Error *link_receive(Link *link, size_t max_size, json_t **message)
 
 Error *link_send_with_file(Link *link, json_t *message, const char *path)
 {
-    AUTO(fd_drop) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO(fd_drop) int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     struct stat info = {0};
-    if (fd >= 0 && fstat(fd, &info) != 0)
+    if (path && (fd < 0 || fstat(fd, &info) != 0))
         return error_errno("%s", path);
     doc_set_take(message, "size", json_integer(info.st_size));
     TRY(link_send(link, message));

@@ -32,7 +32,7 @@ int link_fd(const Link *link);
 
 MUST_USE Error *link_send(Link *link, const json_t *message);
 MUST_USE Error *link_receive(Link *link, size_t max_size, json_t **message);
-/* Sends the message with the file's "size" added, then the file. An absent file counts as empty. */
+/* Sends the message with the file's "size" added, then the file. A NULL path sends an empty one. */
 MUST_USE Error *link_send_with_file(Link *link, json_t *message, const char *path);
 MUST_USE Error *link_receive_file(Link *link, int64_t size, const char *path);
 
