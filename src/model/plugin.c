@@ -223,6 +223,7 @@ static Error *read_discovery(Plugin *plugin, const json_t *discover)
     TRY(check_type("spec.discover", discover, JSON_OBJECT));
     TRY(check_type("spec.discover.find", find, JSON_OBJECT));
     TRY(sift_keys(plugin, "spec.discover.", discover, "fileName find"));
+    TRY(sift_keys(plugin, "spec.discover.find.", find, "glob command args"));
     TRY(read_glob("spec.discover.fileName", member(discover, "fileName"), GLOB_FILEPATH, &plugin->discover_file_name));
     if (!plugin_has_discovery(plugin))
         TRY(read_glob("spec.discover.find.glob", member(find, "glob"), GLOB_DOUBLESTAR, &plugin->discover_glob));
@@ -273,6 +274,8 @@ static Error *read_parameters(Plugin *plugin, const json_t *parameters)
 {
     TRY(check_type("spec.parameters", parameters, JSON_OBJECT));
     TRY(check_type("spec.parameters.static", member(parameters, "static"), JSON_ARRAY));
+    TRY(sift_keys(plugin, "spec.parameters.", parameters, "static dynamic"));
+    TRY(sift_keys(plugin, "spec.parameters.dynamic.", member(parameters, "dynamic"), "command args"));
     plugin->static_parameters = json_array();
     DOC_EACH(entry, member(parameters, "static")) {
         json_t *announcement = NULL;
@@ -380,6 +383,7 @@ Error *plugin_parse(Str text, Plugin **out)
     if (!plugin->generate)
         return error_new(ERR_INVALID, "spec.generate.command is missing: give the command that prints the manifests, "
                                       "as a list such as [sh, -c, \"...\"]");
+    TRY(sift_keys(plugin, "spec.init.", member(spec, "init"), "command args"));
     TRY(sift_keys(plugin, "spec.generate.", member(spec, "generate"), "command args"));
     TRY(read_discovery(plugin, member(spec, "discover")));
     TRY(read_parameters(plugin, member(spec, "parameters")));

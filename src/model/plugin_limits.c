@@ -43,7 +43,10 @@ QuantityText plugin_amount_text(PluginResource resource, int64_t amount)
 
 QuantityText plugin_memory_text(int64_t bytes)
 {
-    Quantity rounded = quantity_of_bytes((bytes + (int64_t)MIB - 1) / (int64_t)MIB * (int64_t)MIB);
+    /* A Job's agent may claim any number. */
+    int64_t mebibytes = bytes / (int64_t)MIB + (bytes % (int64_t)MIB > 0);
+    Quantity rounded = quantity_of_bytes(mebibytes);
+    rounded.nanos *= (int64_t)MIB;
     rounded.format = QUANTITY_BINARY;
     return quantity_canonical(rounded);
 }

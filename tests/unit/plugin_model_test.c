@@ -44,6 +44,7 @@ static void a_bad_file_names_the_field_and_the_cure(void **state)
         {HEAD "spec: {generate: {args: [x]}}", "spec.generate.command is missing"},
         {HEAD "spec: {generate: {command: run it}}", "spec.generate.command: \"run it\" is not a list"},
         {WITH("resoures: {}"), "spec.resoures is not a known field: did you mean spec.resources?"},
+        {WITH("init: {command: [a], memory_limit: 1Gi}"), "spec.init.memory_limit is misplaced"},
         {WITH("jobs: {}"), "did you mean spec.job?"},
         {WITH("memory_limit: 1Gi"), "spec.memory_limit is misplaced"},
         {WITH("") "\nresources: {}", "did you mean spec.resources?"},
@@ -124,6 +125,31 @@ static void limits_are_announced_only_where_they_are_reserved(void **state)
     assert_non_null(strstr(doc_str(json_array_get(announced, 1), "tooltip"), "At most 2."));
 }
 
+static void a_slip_in_any_block_is_reported(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {WITH("init: {comand: [a]}"), "spec.init.comand"},
+        {WITH("discover: {find: {globs: '*.x'}}"), "spec.discover.find.globs"},
+        {WITH("parameters: {statics: []}"), "spec.parameters.statics"},
+        {WITH("parameters: {dynamic: {command: [a], arg: [b]}}"), "spec.parameters.dynamic.arg"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO(plugin_drop) Plugin *plugin = parsed(cases[i][0]);
+        assert_int_equal(plugin->ignored.len, 1);
+        assert_string_equal(plugin->ignored.items[0], cases[i][1]);
+    }
+}
+
+static void measured_memory_is_rounded_up(void **state)
+{
+    (void)state;
+    assert_string_equal(plugin_memory_text(0).text, "0");
+    assert_string_equal(plugin_memory_text(1).text, "1Mi");
+    assert_string_equal(plugin_memory_text(100 * MIB).text, "100Mi");
+    assert_string_equal(plugin_memory_text(INT64_MAX).text, "8Ei");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -131,6 +157,8 @@ int main(void)
         cmocka_unit_test(a_bad_file_names_the_field_and_the_cure),
         cmocka_unit_test(the_instance_overrides_within_the_bounds),
         cmocka_unit_test(limits_are_announced_only_where_they_are_reserved),
+        cmocka_unit_test(a_slip_in_any_block_is_reported),
+        cmocka_unit_test(measured_memory_is_rounded_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
