@@ -1,12 +1,8 @@
 #include "model/project.h"
 
-#include <strings.h>
-
 #include "base/doc.h"
 #include "base/glob.h"
 #include "model/repository.h"
-
-enum { KEY_ID_DIGITS = 16, FINGERPRINT_DIGITS = 40 };
 
 static bool text_glob(const char *pattern, const char *text)
 {
@@ -129,11 +125,13 @@ static bool check_source(const json_t *project, const json_t *source, bool one_o
                            : "spec.source.repoURL and either spec.source.path or spec.source.chart are required";
     else if (*chart && !*doc_str(source, "targetRevision"))
         lack = "spec.source.targetRevision is required if the manifest source is a helm chart";
-    if (lack)
+    if (lack) {
         add_message(messages, text_dup(lack));
-    else if (!project_permits_source(project, url))
-        add_message(messages, text_printf("application repo %s is not permitted in project '%s'", url,
+    } else if (!project_permits_source(project, url)) {
+        AUTO_FREE char *shown = repository_display_url(url);
+        add_message(messages, text_printf("application repo %s is not permitted in project '%s'", shown,
                                           doc_str(project, "metadata.name")));
+    }
     return !lack;
 }
 
@@ -205,23 +203,4 @@ bool project_ignores_orphan(const json_t *project, const char *group, const char
 bool project_requires_signature(const json_t *project)
 {
     return json_array_size(doc_get(project, "spec.signatureKeys")) > 0;
-}
-
-static const char *short_key_id(const char *id)
-{
-    size_t length = strlen(id);
-    if ((length != KEY_ID_DIGITS && length != FINGERPRINT_DIGITS) || strspn(id, "0123456789abcdefABCDEF") != length)
-        return NULL;
-    return id + length - KEY_ID_DIGITS;
-}
-
-bool project_trusts_key(const json_t *project, const char *key_id)
-{
-    const char *wanted = short_key_id(key_id);
-    DOC_EACH(key, doc_get(project, "spec.signatureKeys")) {
-        const char *listed = short_key_id(doc_str(key, "keyID"));
-        if (wanted && listed && strcasecmp(wanted, listed) == 0)
-            return true;
-    }
-    return false;
 }

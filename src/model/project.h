@@ -51,5 +51,3 @@ bool project_ignores_orphan(const json_t *project, const char *group, const char
                             const char *name);
 
 bool project_requires_signature(const json_t *project);
-/* key_id has 16 or 40 hex digits, in either case. */
-bool project_trusts_key(const json_t *project, const char *key_id);

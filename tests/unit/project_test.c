@@ -160,9 +160,7 @@ static void namespaces_orphans_and_keys(void **state)
     assert_true(project_ignores_orphan(project, "", "Secret", "a", "tmp-1"));
     assert_false(project_ignores_orphan(project, "apps", "Deployment", "a", "tmp-1"));
     assert_true(project_ignores_orphan(project, "", "ServiceAccount", "a", "default"));
-    assert_true(project_trusts_key(project, "89abcdef01234567"));
-    assert_false(project_trusts_key(project, "0123456789ABCDEF"));
-    assert_false(project_trusts_key(project, ""));
+    assert_true(project_requires_signature(project));
 }
 
 static void unknown_fields_are_named(void **state)
@@ -185,6 +183,16 @@ static void unknown_fields_are_named(void **state)
     assert_error(project_effective(project, &(ProjectScope){0}, &effective), ERR_INVALID, "spec.syncWindows[0].except");
 }
 
+static void a_refused_repository_is_named_without_its_password(void **state)
+{
+    (void)state;
+    json_auto_t *project = test_json("{'metadata':{'name':'p'}}");
+    json_auto_t *app = test_json("{'spec':{'source':{'repoURL':'https://me:hidden@git.example/r','path':'.'}}}");
+    json_auto_t *messages = project_check_app(project, app, NULL);
+    assert_string_equal(json_string_value(json_array_get(messages, 0)),
+                        "application repo https://git.example/r is not permitted in project 'p'");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -195,6 +203,7 @@ int main(void)
         cmocka_unit_test(the_first_fitting_service_account_is_impersonated),
         cmocka_unit_test(namespaces_orphans_and_keys),
         cmocka_unit_test(unknown_fields_are_named),
+        cmocka_unit_test(a_refused_repository_is_named_without_its_password),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
