@@ -308,11 +308,6 @@ static const Check *find_check(Str group, const char *kind)
     return NULL;
 }
 
-bool builtin_health_exists(Str group, const char *kind)
-{
-    return find_check(group, kind) != NULL;
-}
-
 Health builtin_health(const json_t *live)
 {
     const Check *check = find_check(object_api_group(live), doc_str(live, "kind"));

@@ -3,7 +3,6 @@
 
 #include "health/health.h"
 
-bool builtin_health_exists(Str group, const char *kind);
 /* HEALTH_NONE for a kind without a check. */
 Health builtin_health(const json_t *live);
 

@@ -93,11 +93,6 @@ bool health_has_script(const Settings *settings, const char *group, const char *
     return error_discard(find_script(settings, str_of(group), kind, &script, &open_libs)) || script;
 }
 
-bool health_has_check(const Settings *settings, const char *group, const char *kind)
-{
-    return builtin_health_exists(str_of(group), kind) || health_has_script(settings, group, kind);
-}
-
 Health health_run_check(const Settings *settings, const json_t *live)
 {
     const char *script = NULL;

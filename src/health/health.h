@@ -36,8 +36,6 @@ MUST_USE Error *health_scripts_use(const char *dir);
 size_t health_scripts_count(void);
 
 bool health_has_script(const Settings *settings, const char *group, const char *kind);
-/* False when health_assess can say no more of this kind than that an object is being deleted. */
-bool health_has_check(const Settings *settings, const char *group, const char *kind);
 
 /* live needs its apiVersion and kind. Loop thread only; never waits. */
 Health health_assess(const Settings *settings, const json_t *live);

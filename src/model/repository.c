@@ -83,7 +83,7 @@ static Error *secret_parse(const json_t *secret, bool is_template, json_t **out)
     return NULL;
 }
 
-bool repository_has_credentials(const json_t *repository)
+static bool has_credentials(const json_t *repository)
 {
     for (size_t i = 0; i < COUNT(fields); i++)
         if ((fields[i].traits & IDENTITY) && !doc_is_empty(json_object_get(repository, fields[i].name)))
@@ -101,41 +101,21 @@ static void inherit_from(json_t *repository, const json_t *template)
     doc_set_take(repository, "inheritedCreds", json_true());
 }
 
-/* Whether a template's URL is a prefix of the normalised one, and longer than any so far. */
-static bool is_closer_template(const char *normalized, const char *template_url, size_t *longest)
-{
-    AUTO_FREE char *prefix = repository_normalize_url(template_url);
-    if (strlen(prefix) <= *longest || !text_starts(normalized, prefix))
-        return false;
-    *longest = strlen(prefix);
-    return true;
-}
-
-void repository_inherit(json_t *repository, const json_t *templates)
-{
-    if (repository_has_credentials(repository))
-        return;
-    AUTO_FREE char *normalized = repository_normalize_url(doc_str(repository, "repo"));
-    const json_t *best = NULL;
-    size_t longest = 0;
-    DOC_EACH(template, templates)
-        if (is_closer_template(normalized, doc_str(template, "url"), &longest))
-            best = template;
-    if (best)
-        inherit_from(repository, best);
-}
-
+/* From the template whose URL is the longest prefix of the repository's. */
 static Error *inherit_from_secrets(json_t *repository, const json_t *secrets)
 {
-    if (repository_has_credentials(repository) || json_array_size(secrets) == 0)
+    if (has_credentials(repository) || json_array_size(secrets) == 0)
         return NULL;
     AUTO_FREE char *normalized = repository_normalize_url(doc_str(repository, "repo"));
     const json_t *best = NULL;
     size_t longest = 0;
     DOC_EACH(secret, secrets) {
         AUTO_FREE char *url = secret_is(secret, "repo-creds") ? secret_value(secret, "url") : NULL;
-        if (url && is_closer_template(normalized, url, &longest))
+        AUTO_FREE char *prefix = url ? repository_normalize_url(url) : NULL;
+        if (prefix && strlen(prefix) > longest && text_starts(normalized, prefix)) {
             best = secret;
+            longest = strlen(prefix);
+        }
     }
     if (!best)
         return NULL;

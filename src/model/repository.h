@@ -26,10 +26,6 @@ json_t *repository_list_templates(const json_t *secrets, const char *type);
 /* The URLs of repository Secrets scoped to the project, which count among its sourceRepos. */
 StrList repository_project_urls(const json_t *secrets, const char *project);
 
-bool repository_has_credentials(const json_t *repository);
-/* Fills the repository from the template in the array whose url is the longest prefix of its own, unless it has
- * credentials already. */
-void repository_inherit(json_t *repository, const json_t *templates);
 /* Covers the URL and everything that decides what a caller may read through it. It derives from secrets: use it in
  * cache keys, never in messages. */
 Digest repository_identity(const json_t *repository);

@@ -19,12 +19,6 @@ static json_t *keep(Owner *owner, json_t *value)
     return value;
 }
 
-static const char *text_at(const json_t *data, const char *key)
-{
-    const char *text = json_string_value(json_object_get(data, key));
-    return text ? text : "";
-}
-
 static const char *keep_text(Owner *owner, const char *text)
 {
     return json_string_value(keep(owner, json_string(text)));
@@ -64,26 +58,26 @@ static void read_hashes(Settings *settings, const json_t *data)
 static Error *read_plain_keys(Owner *owner, const json_t *data)
 {
     Settings *settings = &owner->settings;
-    const char *label_key = text_at(data, "application.instanceLabelKey");
+    const char *label_key = doc_key_str(data, "application.instanceLabelKey");
     settings->tracking = (Tracking){
-        .method = tracking_method_parse(text_at(data, "application.resourceTrackingMethod")),
+        .method = tracking_method_parse(doc_key_str(data, "application.resourceTrackingMethod")),
         .label_key = *label_key ? keep_text(owner, label_key) : DEFAULT_INSTANCE_LABEL,
-        .installation_id = keep_text(owner, text_at(data, "installationID")),
+        .installation_id = keep_text(owner, doc_key_str(data, "installationID")),
     };
-    settings->impersonation_enabled = text_is(text_at(data, "application.sync.impersonation.enabled"), "true");
-    settings->in_cluster_enabled = !text_is(text_at(data, "cluster.inClusterEnabled"), "false");
-    settings->custom_labels = keep(owner, comma_list(text_at(data, "resource.customLabels")));
-    settings->allowed_node_labels = keep(owner, comma_list(text_at(data, "application.allowedNodeLabels")));
-    settings->masked_annotations = keep(owner, comma_list(text_at(data, "resource.sensitive.mask.annotations")));
-    settings->include_event_labels = keep(owner, comma_list(text_at(data, "resource.includeEventLabelKeys")));
-    settings->exclude_event_labels = keep(owner, comma_list(text_at(data, "resource.excludeEventLabelKeys")));
+    settings->impersonation_enabled = text_is(doc_key_str(data, "application.sync.impersonation.enabled"), "true");
+    settings->in_cluster_enabled = !text_is(doc_key_str(data, "cluster.inClusterEnabled"), "false");
+    settings->custom_labels = keep(owner, comma_list(doc_key_str(data, "resource.customLabels")));
+    settings->allowed_node_labels = keep(owner, comma_list(doc_key_str(data, "application.allowedNodeLabels")));
+    settings->masked_annotations = keep(owner, comma_list(doc_key_str(data, "resource.sensitive.mask.annotations")));
+    settings->include_event_labels = keep(owner, comma_list(doc_key_str(data, "resource.includeEventLabelKeys")));
+    settings->exclude_event_labels = keep(owner, comma_list(doc_key_str(data, "resource.excludeEventLabelKeys")));
 
-    Str updates = str_trim(str_of(text_at(data, "resource.ignoreResourceUpdatesEnabled")));
+    Str updates = str_trim(str_of(doc_key_str(data, "resource.ignoreResourceUpdatesEnabled")));
     settings->ignore_resource_updates = true;
     if (updates.len > 0 && !str_to_bool(updates, &settings->ignore_resource_updates))
         return error_new(ERR_INVALID, "resource.ignoreResourceUpdatesEnabled: must be true or false");
 
-    Str rbac = str_trim(str_of(text_at(data, "resource.respectRBAC")));
+    Str rbac = str_trim(str_of(doc_key_str(data, "resource.respectRBAC")));
     if (str_is(rbac, "normal"))
         settings->respect_rbac = RESPECT_RBAC_NORMAL;
     else if (str_is(rbac, "strict"))
@@ -95,7 +89,7 @@ static Error *read_plain_keys(Owner *owner, const json_t *data)
 
 static int is_enabled(const json_t *data, const char *key)
 {
-    const char *value = text_at(data, key);
+    const char *value = doc_key_str(data, key);
     return !*value || text_is(value, "true");
 }
 
@@ -116,8 +110,8 @@ static Error *read_tool_options(Owner *owner, const json_t *data)
         keep(owner, json_pack("{so}", "valuesFileSchemes", comma_list(schemes ? schemes : "https,http")));
 
     json_t *versions = json_array();
-    settings->kustomize_options =
-        keep(owner, json_pack("{ssso}", "buildOptions", text_at(data, "kustomize.buildOptions"), "versions", versions));
+    settings->kustomize_options = keep(
+        owner, json_pack("{ssso}", "buildOptions", doc_key_str(data, "kustomize.buildOptions"), "versions", versions));
     const char *key;
     json_t *path;
     json_object_foreach((json_t *)data, key, path) {
@@ -128,8 +122,8 @@ static Error *read_tool_options(Owner *owner, const json_t *data)
             if (doc_is(version, "name", name))
                 return error_new(ERR_INVALID, "%s: found duplicate kustomize version: %s", key, name);
         AUTO_FREE char *options_key = text_printf("kustomize.buildOptions.%s", name);
-        json_array_append_new(
-            versions, json_pack("{sssOss}", "name", name, "path", path, "buildOptions", text_at(data, options_key)));
+        json_array_append_new(versions, json_pack("{sssOss}", "name", name, "path", path, "buildOptions",
+                                                  doc_key_str(data, options_key)));
     }
     doc_array_sort(versions, compare_names);
     return NULL;
@@ -219,7 +213,7 @@ static Error *parse_compare_options(const char *text, json_t **out)
 static Error *read_customizations(Owner *owner, const json_t *data)
 {
     json_auto_t *options = NULL, *all = NULL;
-    TRY(error_wrap(parse_compare_options(text_at(data, "resource.compareoptions"), &options),
+    TRY(error_wrap(parse_compare_options(doc_key_str(data, "resource.compareoptions"), &options),
                    "resource.compareoptions"));
     TRY(customizations_parse(data, &all));
 
@@ -261,11 +255,11 @@ static Error *read_all(Owner *owner, const json_t *data)
     read_hashes(settings, data);
     TRY(read_plain_keys(owner, data));
     TRY(read_tool_options(owner, data));
-    TRY(error_wrap(read_filters(owner, text_at(data, "resource.exclusions"), &settings->exclusions),
+    TRY(error_wrap(read_filters(owner, doc_key_str(data, "resource.exclusions"), &settings->exclusions),
                    "resource.exclusions"));
-    TRY(error_wrap(read_filters(owner, text_at(data, "resource.inclusions"), &settings->inclusions),
+    TRY(error_wrap(read_filters(owner, doc_key_str(data, "resource.inclusions"), &settings->inclusions),
                    "resource.inclusions"));
-    TRY(error_wrap(read_global_projects(owner, text_at(data, "globalProjects")), "globalProjects"));
+    TRY(error_wrap(read_global_projects(owner, doc_key_str(data, "globalProjects")), "globalProjects"));
     return read_customizations(owner, data);
 }
 

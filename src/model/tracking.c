@@ -44,7 +44,7 @@ bool tracking_id_parse(Str text, TrackingId *out)
     return true;
 }
 
-TrackingMarks tracking_marks(const Tracking *tracking, const json_t *object)
+static TrackingMarks tracking_marks(const Tracking *tracking, const json_t *object)
 {
     return (TrackingMarks){
         .id = str_of(doc_annotation(object, TRACKING_ID_ANNOTATION)),

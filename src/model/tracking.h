@@ -39,9 +39,6 @@ const char *tracking_method_name(TrackingMethod method);
 /* False for a malformed id. */
 bool tracking_id_parse(Str text, TrackingId *out);
 
-/* Views into the object. */
-TrackingMarks tracking_marks(const Tracking *tracking, const json_t *object);
-
 /* The instance name of the owning Application, as a view into the marks or the object; empty when untracked. */
 Str tracking_owner(const Tracking *tracking, TrackingMarks marks);
 Str tracking_object_owner(const Tracking *tracking, const json_t *object);

@@ -209,6 +209,11 @@ const char *plugin_host_work_dir(const PluginHost *host)
     return workdir_path(host->workdir);
 }
 
+PluginHost *plugin_runner_host(const PluginRunner *runner)
+{
+    return runner->host;
+}
+
 const Plugin *plugin_runner_definition(const PluginRunner *runner)
 {
     return runner->plugin;

@@ -40,19 +40,19 @@ const PluginProvider *plugin_host_provider(PluginHost *host);
 /* A private directory for incoming archives. It is removed with the host, or by its successor. */
 const char *plugin_host_work_dir(const PluginHost *host);
 
-/* The queue now. The caller owns the result. "position" counts from 1 over all plugins, and "reason" says what a run
- * waits for:
- *   {"parallelism": 1, "memoryBudget": BYTES, "memoryAdmitted": BYTES, "plugins": [{"name": "subst", "parallelism": 0,
- *     "running": [{"application": "guestbook", "project": "default", "revision": "...", "memory": BYTES,
- * "seconds": 1.5}], "waiting": [{the same, "position": 1, "reason": "the parallelism limit"}]}]} A running Job or a run
- * that waits for a Lease may have a "reason" too. */
+/* The queue now. The caller owns the result.
+ *   {"parallelism": 1, "memoryBudget": BYTES, "memoryAdmitted": BYTES,
+ *    "plugins": [{"name": "subst", "parallelism": 0, "running": [RUN], "waiting": [RUN]}]}
+ * A RUN has "application", "project", "revision", "memory" and "seconds". A waiting one adds "position", counted from 1
+ * over all plugins, and "reason": what it waits for. A running one has a "reason" while its Job or Lease is held up. */
 json_t *plugin_host_snapshot(const PluginHost *host);
 /* PluginProvider.queues: an array that holds the snapshot. */
 json_t *plugin_host_queues(void *host);
-PluginHost *plugin_runner_host(const PluginRunner *runner);
 
-/* The calls of Argo CD's plugin protocol. They keep the contracts of their namesakes in plugin/provider.h. */
+PluginHost *plugin_runner_host(const PluginRunner *runner);
 const Plugin *plugin_runner_definition(const PluginRunner *runner);
+
+/* The rest are the calls of Argo CD's plugin protocol, with the contracts of their namesakes in plugin/provider.h. */
 
 /* Whether the plugin's discovery accepts the source; false if it has none. Never queues behind renders. Waits. */
 MUST_USE Error *plugin_runner_match(PluginRunner *runner, const PluginCall *call, bool *matched);

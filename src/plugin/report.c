@@ -158,8 +158,3 @@ json_t *plugin_host_queues(void *host)
 {
     return json_pack("[o]", plugin_host_snapshot(host));
 }
-
-PluginHost *plugin_runner_host(const PluginRunner *runner)
-{
-    return runner->host;
-}

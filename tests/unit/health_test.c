@@ -198,8 +198,8 @@ static void scripts_are_looked_up_in_order(void **state)
         AUTO(health_drop) Health health = health_assess(settings, live);
         assert_string_equal(health.message ? health.message : "", cases[i][2]);
     }
-    assert_true(health_has_check(settings, "b.example", "One"));
-    assert_false(health_has_check(settings, "other", "One"));
+    assert_true(health_has_script(settings, "b.example", "One"));
+    assert_false(health_has_script(settings, "other", "One"));
     assert_error(health_scripts_use("/nonexistent"), ERR_NOT_FOUND, "not a directory");
 }
 

@@ -27,6 +27,7 @@ static json_t *sample_secrets(void)
     add_secret(secrets, "repository", "{'url':'https://h/bad','insecure':'true\\n','type':'helm','name':'bad'}");
     add_secret(secrets, "repository", "{'url':'https://t/x/charts','type':'helm','name':'c','enableOCI':'true'}");
     add_secret(secrets, "repository", "{'url':'https://h/nameless','type':'helm'}");
+    add_secret(secrets, "repository", "{'url':'https://t/own','username':'me'}");
     add_secret(secrets, "repository-write", "{'url':'https://h/w','password':'push'}");
     add_secret(secrets, "repo-creds", "{'url':'https://t/x','password':'near','insecure':'true'}");
     add_secret(secrets, "repo-creds", "{'url':'https://t','password':'far','type':'Helm'}");
@@ -45,6 +46,7 @@ static void lookup_respects_projects_and_templates(void **state)
         {"https://h/a/", "p", "{'repo':'https://h/a/'}"},
         {"https://h/w", "p", "{'repo':'https://h/w'}"},
         {"https://t/x/y", "p", "{'repo':'https://t/x/y','password':'near','inheritedCreds':true}"},
+        {"https://t/own", "p", "{'repo':'https://t/own','username':'me'}"},
         {"https://t/z", "p", "{'repo':'https://t/z','password':'far','type':'Helm','inheritedCreds':true}"},
     };
     json_auto_t *secrets = sample_secrets();
@@ -69,13 +71,6 @@ static void lists_hold_one_type(void **state)
     assert_json(templates, "[{'url':'https://t','password':'far','type':'Helm'}]");
     assert_int_equal(scoped.len, 1);
     assert_string_equal(scoped.items[0], "https://h/b");
-
-    json_auto_t *own = test_json("{'repo':'https://t/1','username':'me'}");
-    json_auto_t *bare = test_json("{'repo':'https://t/1'}");
-    repository_inherit(own, templates);
-    repository_inherit(bare, templates);
-    assert_json(own, "{'repo':'https://t/1','username':'me'}");
-    assert_string_equal(doc_str(bare, "password"), "far");
 }
 
 static void identity_follows_credentials_alone(void **state)
