@@ -28,7 +28,7 @@ static const Flag rows[] = {
     {"metrics-port", FLAG_INT, offsetof(Options, metrics_port), "0", "Port for /metrics and /healthz; 0 is none"},
     {NULL, FLAG_TEXT, offsetof(Options, work_dir), NULL, "Where sources wait and plugins run",
      .env = "ARGOCD_CMP_WORKDIR"},
-    {"otlp-address", FLAG_IGNORED, .help = "Traces are not exported", .env = "ARGOCD_CMP_SERVER_OTLP_ADDRESS"},
+    {"otlp-address", FLAG_REFUSED, .help = "traces are not exported", .env = "ARGOCD_CMP_SERVER_OTLP_ADDRESS"},
     {"otlp-insecure", FLAG_IGNORED, .fallback = "true", .help = "Traces are not exported",
      .env = "ARGOCD_CMP_SERVER_OTLP_INSECURE"},
     {"otlp-headers", FLAG_IGNORED, .help = "Traces are not exported", .env = "ARGOCD_CMP_SERVER_OTLP_HEADERS"},

@@ -4,8 +4,7 @@
 #include "base/glob.h"
 #include "health/builtin.h"
 #include "health/script.h"
-
-#define HOOK_FINALIZER "argocd.argoproj.io/hook-finalizer"
+#include "model/app.h"
 
 static const char *const names[] = {
     [HEALTH_NONE] = "",

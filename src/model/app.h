@@ -8,6 +8,7 @@
 #define GENERATE_PATHS_ANNOTATION "argocd.argoproj.io/manifest-generate-paths"
 #define COMPARE_OPTIONS_ANNOTATION "argocd.argoproj.io/compare-options"
 #define SKIP_RECONCILE_ANNOTATION "argocd.argoproj.io/skip-reconcile"
+#define HOOK_FINALIZER "argocd.argoproj.io/hook-finalizer"
 
 /* "name" in the controller's namespace, else "namespace_name". Released with free(). */
 char *app_instance_name(const char *ns, const char *name, const char *controller_ns);

@@ -389,6 +389,9 @@ Error *plugin_parse(Str text, Plugin **out)
     TRY(read_parameters(plugin, member(spec, "parameters")));
     TRY(read_switch(spec, "preserveFileMode", &plugin->preserve_file_mode));
     TRY(read_switch(spec, "provideGitCreds", &plugin->provide_git_creds));
+    /* Fields that slipped out from under it must not make the plugin run here, outside its Pod. */
+    if (json_is_null(json_object_get(spec, "job")))
+        return error_new(ERR_INVALID, "spec.job is empty: indent its image under it, or remove it");
     TRY(read_job(plugin, member(spec, "job")));
     TRY(read_resources(plugin, member(spec, "resources")));
     *out = MOVE(plugin);

@@ -30,5 +30,8 @@ void execution_wait_for(Execution *execution, const char *reason)
     if (reason && !text_is(reason, execution->waiting_for))
         log_app(LOG_INFO, text_empty(application) ? NULL : application, "plugin %s: waiting for %s",
                 execution->plugin->name, reason);
-    text_set(&execution->waiting_for, reason);
+    /* It may quote a message that was cut inside a character, and it goes into JSON. */
+    AUTO(buf_drop) Buf text = {0};
+    buf_add_utf8(&text, str_of(reason));
+    text_set(&execution->waiting_for, reason ? buf_text(&text) : NULL);
 }

@@ -1,10 +1,7 @@
 /* What an object's annotations say about syncing it: hooks, waves and options. Pure. Every `object` may be NULL. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
-
-#define HOOK_FINALIZER "argocd.argoproj.io/hook-finalizer"
+#include "model/app.h"
 
 /* Bits, in the order in which they run. */
 typedef enum {

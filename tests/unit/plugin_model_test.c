@@ -66,6 +66,7 @@ static void a_bad_file_names_the_field_and_the_cure(void **state)
         {LIMITS("gpu_limit: 1"), "applies to Jobs only"},
         {LIMITS("parallelism: 0"), "parallelism: 0 is not a whole number from 1"},
         {LIMITS("timeout: 600"), "timeout: 600 is not a duration with a unit"},
+        {WITH("job: null"), "spec.job is empty"},
         {WITH("job: {}"), "spec.job.image is missing"},
         {WITH("job: {image: i, nodeselector: {}}"), "did you mean nodeSelector?"},
         {WITH("job: {image: i, env: {A: b}}"), "spec.job.env: {\"A\":\"b\"} is not a list"},
