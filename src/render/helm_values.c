@@ -50,7 +50,7 @@ static Error *open_reference(Plan *plan, const char *name, const json_t *target,
         return error_new(ERR_INVALID, "%s is a repository, and only a local directory is at hand", name);
     AUTO(snapshot_drop) Snapshot *snapshot = NULL;
     TRY(error_wrap(repos_open(plan->options->repos, &query, &snapshot), "opening %s", name));
-    if (!text_empty(snapshot_revision(plan->snapshot)))
+    if (!plan_is_local(plan))
         TRY(check_same_revision(plan, name, query.repository, snapshot));
     if (!plan->options->allow_oob_symlinks)
         TRY(snapshot_check_links(snapshot));
@@ -138,14 +138,6 @@ static bool is_glob(const Place *place)
     return !place->is_url && strpbrk(place->relative, "*?[");
 }
 
-static size_t depth_of(const char *path)
-{
-    size_t depth = 0;
-    for (; *path; path++)
-        depth += *path == '/';
-    return depth;
-}
-
 /* The order decides which value wins: a directory's own files come before those of the directories in it. */
 static int in_glob_order(const void *left, const void *right)
 {
@@ -154,9 +146,10 @@ static int in_glob_order(const void *left, const void *right)
         a += length + 1;
         b += length + 1;
     }
-    if ((depth_of(a) > 0) != (depth_of(b) > 0))
-        return depth_of(a) > 0 ? 1 : -1;
     size_t a_length = strcspn(a, "/"), b_length = strcspn(b, "/");
+    bool a_is_deeper = a[a_length] == '/', b_is_deeper = b[b_length] == '/';
+    if (a_is_deeper != b_is_deeper)
+        return a_is_deeper ? 1 : -1;
     int order = memcmp(a, b, MIN(a_length, b_length));
     return order != 0 ? order : (a_length > b_length) - (a_length < b_length);
 }

@@ -113,8 +113,8 @@ static Error *plan_source(Renderer *renderer, Plan *plan)
     }
 }
 
-static char *explain(Renderer *renderer, const RenderRequest *request, const Digest *owner, const RenderMemo *memo,
-                     OutputOrigin origin)
+static char *reason_for(Renderer *renderer, const RenderRequest *request, const Digest *owner, const RenderMemo *memo,
+                        OutputOrigin origin)
 {
     if (origin == OUTPUT_CACHED)
         return text_dup(memo->keyed_by_commit ? "same revision" : "inputs unchanged");
@@ -147,7 +147,7 @@ Error *pipeline_render(Renderer *renderer, const RenderRequest *request, Snapsho
     result->commands = MOVE(output.commands);
     result->cached = output.origin == OUTPUT_CACHED;
     free(result->reason);
-    result->reason = explain(renderer, request, &owner, &memo, output.origin);
+    result->reason = reason_for(renderer, request, &owner, &memo, output.origin);
     if (output.origin == OUTPUT_RENDERED)
         log_debug("rendered " STR_FMT " at %s: %s", STR_ARG(str_of(request->app_name)), revision, result->reason);
     if (!text_empty(snapshot_revision(snapshot)))

@@ -153,6 +153,11 @@ SourceType source_type_of_file(const RenderRequest *request, const char *name)
     return source_type_enabled(request, type) ? type : SOURCE_NONE;
 }
 
+bool plan_is_local(const Plan *plan)
+{
+    return text_empty(snapshot_revision(plan->snapshot));
+}
+
 const char *plan_expand(Plan *plan, const char *text)
 {
     AUTO_FREE char *expanded = variables_expand(plan->variables, text ? text : "");
@@ -215,7 +220,8 @@ Error *plan_expand_glob(Snapshot *snapshot, const char *base, const char *patter
     return NULL;
 }
 
-Error *plan_add_declared_inputs(Plan *plan, bool *declared)
+/* Adds the inputs that manifest-generate-paths names, and tells whether it names any. */
+static Error *add_declared_inputs(Plan *plan, bool *declared)
 {
     json_auto_t *items = render_generate_paths(plan->request->generate_paths, plan->path);
     *declared = json_array_size(items) > 0;
@@ -279,7 +285,7 @@ Error *plan_seal(Plan *plan)
 {
     if (plan->reads_anything || plan->unpinned) {
         bool declared = false;
-        TRY(plan_add_declared_inputs(plan, &declared));
+        TRY(add_declared_inputs(plan, &declared));
         plan->keyed_by_commit = !declared && plan->lane != LANE_DISCOVERY;
         /* A plugin is held to what was declared for it. */
         if (declared && plan->type == SOURCE_PLUGIN)
@@ -290,8 +296,7 @@ Error *plan_seal(Plan *plan)
     plan->recipe_digest = digest_recipe(plan);
     AUTO(sha256_drop) Sha256 *key = sha256_new();
     sha256_add_field(key, str_of(plan->recipe_digest.hex));
-    if (text_empty(snapshot_revision(plan->snapshot))) {
-        /* A local directory has no ids to go by, so its render is never shared. */
+    if (plan_is_local(plan)) {
         AUTO_FREE char *unique = random_hex(16);
         sha256_add_field(key, str_of(unique));
     } else {

@@ -66,6 +66,9 @@ MUST_USE Error *plan_explicit_type(const Plan *plan, SourceType *out);
 /* The type that a file of this name suggests for its directory, or SOURCE_NONE. */
 SourceType source_type_of_file(const RenderRequest *request, const char *name);
 
+/* Whether the source is a directory on disk, which has no ids to go by: its render is never shared or cached. */
+bool plan_is_local(const Plan *plan);
+
 /* text with the variables replaced. Lives as long as the plan. */
 const char *plan_expand(Plan *plan, const char *text);
 /* The clean path that a reference leads to from the directory base. ERR_DENIED, with the code RENDER_OUTSIDE_ROOT,
@@ -77,8 +80,6 @@ enum { PLAN_MAX_FILE_BYTES = 4 << 20 };
 
 /* Makes a file or directory of the source's snapshot an input, present or not. */
 void plan_add_input(Plan *plan, const char *path);
-/* Adds the inputs that manifest-generate-paths names, and tells whether it names any. */
-MUST_USE Error *plan_add_declared_inputs(Plan *plan, bool *declared);
 /* Appends the paths below base that match a pattern, which is relative to it. */
 MUST_USE Error *plan_expand_glob(Snapshot *snapshot, const char *base, const char *pattern, bool doublestar,
                                  StrList *out);

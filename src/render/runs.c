@@ -187,17 +187,12 @@ static Error *produce(Plan *plan, Buf *payload)
     return err;
 }
 
-static bool is_cacheable(const Plan *plan)
-{
-    return !text_empty(snapshot_revision(plan->snapshot));
-}
-
 static void perform(void *user)
 {
     Run *run = user;
     Runs *runs = run->runs;
     Lane lane = run->plan->lane;
-    bool cacheable = is_cacheable(run->plan);
+    bool cacheable = !plan_is_local(run->plan);
     run->plan->fresh = run->fresh;
     run->error = produce(run->plan, &run->payload);
     runs->lanes[lane].running--;
@@ -296,7 +291,7 @@ Error *runs_execute_take(Runs *runs, Plan *plan, const Digest *owner, const Rend
     bool fresh = plan->fresh;
     AUTO(buf_drop) Buf payload = {0};
     int64_t max_age_ms = plan->reads_outside ? runs->options->cache_expiration_ms : 0;
-    if (!fresh && is_cacheable(plan) && render_cache_get(runs->cache, &plan->key, max_age_ms, &payload)) {
+    if (!fresh && !plan_is_local(plan) && render_cache_get(runs->cache, &plan->key, max_age_ms, &payload)) {
         if (plan->lane != LANE_DISCOVERY)
             metric_add(&hits_metric, 1, LABELS(source_type_name(plan->type)));
         drop_outdated(runs, plan->lane, owner);

@@ -34,13 +34,6 @@ RenderResult *render_result_new(Str revision, SourceType type)
     return result;
 }
 
-void render_result_add(RenderResult *result, Str manifest)
-{
-    buf_append(&result->manifests, manifest);
-    buf_add_char(&result->manifests, '\n');
-    result->count++;
-}
-
 bool render_result_next(const RenderResult *result, size_t *at, Str *manifest)
 {
     if (*at >= result->manifests.len)

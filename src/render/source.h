@@ -77,8 +77,6 @@ typedef struct {
 } RenderResult;
 
 RenderResult *render_result_new(Str revision, SourceType type);
-/* Appends one manifest: compact JSON, so without a newline. */
-void render_result_add(RenderResult *result, Str manifest);
 /* for (size_t at = 0; render_result_next(result, &at, &manifest);) ... */
 bool render_result_next(const RenderResult *result, size_t *at, Str *manifest);
 void render_result_drop(RenderResult **result);

@@ -168,7 +168,7 @@ static Error *fill_checkout(void *user)
 
 static Error *identify(const Plan *plan, Digest *out)
 {
-    if (text_empty(snapshot_revision(plan->snapshot))) {
+    if (plan_is_local(plan)) {
         AUTO_FREE char *unique = random_hex(16);
         *out = sha256_of(str_of(unique));
         return NULL;

@@ -72,8 +72,6 @@ static void run_call(void *user)
     if (task_is_cancelled())
         return;
     signal_wake_all(&answer->landed);
-    if (!err && answer->question->landed)
-        answer->question->landed(answer->remote, value);
     task_drop(&answer->task);
 }
 

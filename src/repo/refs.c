@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/doc.h"
 #include "base/semver.h"
 #include "model/repository.h"
 #include "repo/access.h"
@@ -63,18 +62,9 @@ static Error *fetch_refs(Remote *remote, const char *key, void **out)
     return error_wrap(err, "failed to list refs");
 }
 
-static void announce_change(Remote *remote, const void *value)
-{
-    uint64_t before = remote->refs_hash;
-    remote->refs_hash = hash_fast(buf_view(&((const RefList *)value)->text), 0) | 1;
-    if (before && before != remote->refs_hash && remote->repos->moved)
-        remote->repos->moved(remote->repos->moved_user, doc_str(remote->repository, "repo"));
-}
-
 Error *refs_get(Remote *remote, int64_t fresh_after_ms, const RefList **out)
 {
-    static const Question question = {
-        "refs", fetch_refs, release_refs, .expires = true, .keep_ms = 10 * MINUTE_MS, .landed = announce_change};
+    static const Question question = {"refs", fetch_refs, release_refs, .expires = true, .keep_ms = 10 * MINUTE_MS};
     void *list = NULL;
     TRY(remote_ask(remote, &question, "", FRESH_AFTER(fresh_after_ms), &list));
     *out = list;

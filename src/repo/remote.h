@@ -16,8 +16,6 @@ struct Repos {
     Map remotes; /* by repository_identity */
     Gate listings;
     Task *sweeper;
-    ReposMoved *moved;
-    void *moved_user;
 };
 
 typedef struct {
@@ -30,7 +28,6 @@ typedef struct {
     size_t holders;
     int64_t used_ms;
     struct Mirror *mirror;
-    uint64_t refs_hash;           /* of the last listing; 0 before the first */
     char *registry_authorization; /* the header that an OCI registry last asked for */
 } Remote;
 
@@ -44,10 +41,9 @@ typedef struct {
     /* Runs in a task of its own, one at a time for each key. */
     Error *(*fetch)(Remote *remote, const char *key, void **out);
     void (*release)(void *value);
-    bool expires;                                      /* after revision_ttl_ms */
-    int64_t keep_ms;                                   /* forgotten when unused for so long */
-    bool (*is_usable)(const void *value);              /* optional */
-    void (*landed)(Remote *remote, const void *value); /* optional: called once a new value can be had */
+    bool expires;                         /* after revision_ttl_ms */
+    int64_t keep_ms;                      /* forgotten when unused for so long */
+    bool (*is_usable)(const void *value); /* optional */
 } Question;
 
 /* Times from clock_ms(), or 0. A value, or a failure, counts only if its call started after that time. */

@@ -256,12 +256,6 @@ void repos_drop(Repos **slot)
     free(repos);
 }
 
-void repos_on_moved(Repos *repos, ReposMoved *moved, void *user)
-{
-    repos->moved = moved;
-    repos->moved_user = user;
-}
-
 typedef struct {
     Error *(*resolve)(Remote *remote, const RepoQuery *query, char **out);
     Error *(*open)(Remote *remote, const RepoQuery *query, Snapshot **out);

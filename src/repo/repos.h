@@ -38,11 +38,6 @@ MUST_USE Error *repos_new(const ReposOptions *options, Repos **out);
 /* After its callers' tasks have ended and their snapshots are dropped. */
 void repos_drop(Repos **slot);
 
-/* Called, and must not wait, when a listing shows that a Git repository's refs differ from the listing before. url is
- * as the caller wrote it. The new refs are in the cache by then, so other Applications need no fresh call. */
-typedef void ReposMoved(void *user, const char *url);
-void repos_on_moved(Repos *repos, ReposMoved *moved, void *user);
-
 /* A URL that starts with oci:// is an OCI artifact; else a chart makes it a Helm repository; else it is Git. */
 typedef struct {
     const json_t *repository;
@@ -95,5 +90,5 @@ MUST_USE Error *repos_git_access(Repos *repos, const json_t *repository, GitAcce
 /* Removes the key files, so call it once the child has ended. */
 void repos_git_access_drop(GitAccess *access);
 
-/* For `helm repo add --ca-file`: the PEM file that tls_dir has for the URL's host, or NULL. Released with free(). */
+/* The PEM file that tls_dir has for the URL's host, or NULL. Released with free(). */
 char *repos_ca_file(const Repos *repos, const char *url);

@@ -20,5 +20,5 @@ void url_drop(Url *url);
 bool url_is_http(const Url *url);
 /* Scheme, host and port, a default port being equal to none. */
 bool url_same_origin(const Url *a, const Url *b);
-/* A reference as found in an index or a Link header, taken from the directory base. Released with free(). */
+/* A reference as found in a Helm index, taken from the directory base. Released with free(). */
 char *url_resolve(const Url *base, const char *reference);

@@ -18,7 +18,6 @@
 #include "model/signature.h"
 
 static Repos *repos;
-static json_t *moved;
 
 static RepoQuery query_of(const json_t *request)
 {
@@ -181,10 +180,10 @@ static Error *burst(const json_t *request, json_t **out)
 static Error *counters(const json_t *request, json_t **out)
 {
     (void)request;
-    *out = json_pack("{s:f,s:f,s:f,s:O}", "listings",
-                     metrics_total("argocd_git_request_total", "request_type", "ls-remote"), "fetches",
-                     metrics_total("argocd_git_request_total", "request_type", "fetch"), "pending",
-                     metrics_total("argocd_repo_pending_request_total", NULL, NULL), "moved", moved);
+    *out =
+        json_pack("{s:f,s:f,s:f}", "listings", metrics_total("argocd_git_request_total", "request_type", "ls-remote"),
+                  "fetches", metrics_total("argocd_git_request_total", "request_type", "fetch"), "pending",
+                  metrics_total("argocd_repo_pending_request_total", NULL, NULL));
     return NULL;
 }
 
@@ -235,11 +234,6 @@ static void accept_all(void *user)
     }
 }
 
-static void note_moved(void *user, const char *url)
-{
-    json_array_append_new(user, json_string(url));
-}
-
 static Error *run(void *user)
 {
     char **argv = user;
@@ -252,8 +246,6 @@ static Error *run(void *user)
         options.max_chart_size = options.max_artifact_size = options.max_index_size =
             (uint64_t)doc_int(settings, "max_size");
     TRY(repos_new(&options, &repos));
-    moved = json_array();
-    repos_on_moved(repos, note_moved, moved);
 
     struct sockaddr_un address = {AF_UNIX};
     snprintf(address.sun_path, sizeof(address.sun_path), "%s", argv[1]);
@@ -266,7 +258,6 @@ static Error *run(void *user)
     loop_wait_for_stop();
     task_drop(&acceptor);
     repos_drop(&repos);
-    json_decref(MOVE(moved));
     return NULL;
 }
 

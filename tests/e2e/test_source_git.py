@@ -29,7 +29,7 @@ def test_revisions(workbench, driver):
         ">=2.0.0-0": third, first[:8]: first, first.upper(): first, "refs/pull/7/head": pull, "pull/7/head": pull,
     }  # fmt: skip
     assert {name: driver("resolve", repo.url, revision=name) for name in expected} == expected
-    assert driver("counters") | {"moved": 0} == {"listings": 1, "fetches": 1, "pending": 0, "moved": 0}
+    assert driver("counters") == {"listings": 1, "fetches": 1, "pending": 0}
     assert driver("files", repo.url, revision="pull/7/head") == {"a": "1"}
     assert driver("refs", repo.url) == [["feature/größe", "main"], ["v1.0.0", "v1.1.0", "v2.0.0-rc.1"]]
     for unknown in ("1.0.0", "3.x", "main~1", "--upload-pack=false", "abcdef0", "0123456789" * 4):
@@ -59,9 +59,7 @@ def test_refs_are_remembered_until_fresh_ones_are_asked_for(workbench, driver):
     assert driver("resolve", repo.url, fresh=True) == driver("resolve", repo.url, fresh=True) == old
     new = repo.commit({"a": "2"})
     assert driver("resolve", repo.url) == old
-    assert driver("counters")["moved"] == []
     assert driver("resolve", repo.url, fresh=True) == driver("resolve", repo.url) == new
-    assert driver("counters")["moved"] == [repo.url]
     repo.git("tag", "just-pushed")
     assert driver("resolve", repo.url, revision="just-pushed") == new
 
