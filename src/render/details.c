@@ -7,33 +7,44 @@
 #include "render/pipeline.h"
 #include "render/planners.h"
 
+enum { MAX_NAME_BYTES = 16 << 20 };
+
+typedef struct {
+    json_t *by_name;
+    size_t name_bytes; /* each name repeats those of its parents, so they can far outgrow the file */
+} Parameters;
+
 /* Into names as --set takes them, such as image.tag and hosts[0]. */
-static void flatten(const json_t *value, const char *name, json_t *flat)
+static Error *flatten(const json_t *value, const char *name, Parameters *out)
 {
+    out->name_bytes += strlen(name);
+    if (out->name_bytes > MAX_NAME_BYTES)
+        return error_new(ERR_TOO_LARGE, "the names of the parameters exceed %d MiB", MAX_NAME_BYTES >> 20);
     const char *key = NULL;
     json_t *member = NULL;
     json_object_foreach((json_t *)value, key, member) {
         AUTO_FREE char *longer = text_printf("%s%s%s", name, *name ? "." : "", key);
-        flatten(member, longer, flat);
+        TRY(flatten(member, longer, out));
     }
     DOC_EACH(item, value) {
         AUTO_FREE char *longer = text_printf("%s[%zu]", name, item_index);
-        flatten(item, longer, flat);
+        TRY(flatten(item, longer, out));
     }
     if (!*name || json_is_object(value) || json_is_array(value))
-        return;
+        return NULL;
     AUTO_FREE char *dumped = json_is_null(value) ? text_dup("<nil>") : doc_dump(value);
     json_object_set_new(
-        flat, name,
+        out->by_name, name,
         json_pack("{s:s,s:s}", "name", name, "value", json_is_string(value) ? json_string_value(value) : dumped));
+    return NULL;
 }
 
-static Error *add_parameters(Str text, const char *file, json_t *flat)
+static Error *add_parameters(Str text, const char *file, Parameters *out)
 {
     json_auto_t *documents = NULL;
     TRY(error_wrap(yamldoc_parse_all(text, &documents), "%s", file));
     DOC_EACH(document, documents)
-        flatten(document, "", flat);
+        TRY(error_wrap(flatten(document, "", out), "%s", file));
     return NULL;
 }
 
@@ -51,8 +62,9 @@ static Error *describe_parameters(Plan *plan, json_t *helm)
         return MOVE(err);
     doc_set_take(helm, "values", doc_string(buf_view(&defaults)));
     json_auto_t *flat = json_object();
+    Parameters found = {flat};
     json_auto_t *locations = json_array();
-    TRY(add_parameters(buf_view(&defaults), path, flat));
+    TRY(add_parameters(buf_view(&defaults), path, &found));
     TRY(helm_plan_value_files(plan, locations));
     DOC_EACH(item, locations) {
         const char *location = json_string_value(item);
@@ -60,7 +72,7 @@ static Error *describe_parameters(Plan *plan, json_t *helm)
         if (location[0] != '/')
             continue;
         TRY(helm_read_location(plan, location, &text));
-        TRY(add_parameters(buf_view(&text), strchr(location + 1, '/') + 1, flat));
+        TRY(add_parameters(buf_view(&text), strchr(location + 1, '/') + 1, &found));
     }
     json_t *parameters = json_array(), *parameter = NULL;
     const char *name = NULL;

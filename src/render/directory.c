@@ -3,6 +3,7 @@
 #include "base/doc.h"
 #include "base/fs.h"
 #include "base/glob.h"
+#include "base/log.h"
 #include "base/yaml.h"
 #include "io/pool.h"
 #include "render/jsonnet.h"
@@ -10,10 +11,14 @@
 
 #define SKIP_MARKER "+argocd:skip-file-rendering"
 
-static bool is_manifest_name(const char *name)
+static bool has_manifest_extension(const char *path, int (*compare)(const char *, const char *))
 {
-    return text_ends(name, ".yaml") || text_ends(name, ".yml") || text_ends(name, ".json") ||
-           text_ends(name, ".jsonnet");
+    static const char *const extensions[] = {".yaml", ".yml", ".json", ".jsonnet"};
+    const char *extension = strrchr(path, '.');
+    for (size_t i = 0; extension && i < COUNT(extensions); i++)
+        if (compare(extension, extensions[i]) == 0)
+            return true;
+    return false;
 }
 
 static bool is_selected(const Plan *plan, const char *path)
@@ -27,20 +32,31 @@ static bool is_selected(const Plan *plan, const char *path)
            (!*include || glob_match(GLOB_TEXT, str_of(include), relative));
 }
 
-static Error *select_files(Plan *plan, const char *dir, size_t depth, json_t *files)
+static Error *list_candidates(const Plan *plan, StrList *out)
 {
-    if (depth > SNAPSHOT_MAX_DEPTH)
-        return error_new(ERR_TOO_LARGE, "%s: directories nest deeper than %d", plan->path, SNAPSHOT_MAX_DEPTH);
+    if (doc_bool(plan->source, "directory.recurse"))
+        return snapshot_walk(plan->snapshot, plan->dir, 1U << ENTRY_FILE | 1U << ENTRY_LINK, out);
     AUTO(snapshot_listing_drop) SnapshotListing listing = {0};
-    TRY(snapshot_list(plan->snapshot, dir, &listing));
-    for (size_t i = 0; i < listing.len; i++) {
-        EntryKind kind = listing.items[i].kind;
-        AUTO_FREE char *path = path_join(dir, listing.items[i].name);
-        if (kind == ENTRY_DIRECTORY && doc_bool(plan->source, "directory.recurse"))
-            TRY(select_files(plan, path, depth + 1, files));
-        if (!is_manifest_name(path) || !is_selected(plan, path))
+    TRY(snapshot_list(plan->snapshot, plan->dir, &listing));
+    for (size_t i = 0; i < listing.len; i++)
+        if (listing.items[i].kind != ENTRY_DIRECTORY)
+            strlist_add_take(out, path_join(plan->dir, listing.items[i].name));
+    return NULL;
+}
+
+static Error *select_files(Plan *plan, json_t *files)
+{
+    AUTO(strlist_drop) StrList candidates = {0};
+    TRY(list_candidates(plan, &candidates));
+    for (size_t i = 0; i < candidates.len; i++) {
+        const char *path = candidates.items[i];
+        if (!has_manifest_extension(path, strcmp)) {
+            if (plan_is_for_a_person(plan) && has_manifest_extension(path, strcasecmp))
+                log_warn("%s is not read: its extension must be in lower case", path);
             continue;
-        if (kind == ENTRY_LINK)
+        }
+        EntryKind kind = ENTRY_ABSENT;
+        if (is_selected(plan, path))
             TRY(error_wrap(snapshot_stat(plan->snapshot, path, &kind), "invalid manifest file %s", path));
         if (kind != ENTRY_FILE)
             continue;
@@ -56,8 +72,11 @@ static Error *add_json(Manifests *out, Str text)
     json_auto_t *document = NULL;
     TRY(error_wrap(doc_parse(text, &document),
                    "expected one object in strict JSON, without comments or trailing commas"));
+    if (!json_is_object(document))
+        return manifests_add(out, document);
+    json_decref(MOVE(document));
     /* The stream reader applies the limits, and Kubernetes' view of numbers. */
-    return json_is_object(document) ? manifests_add_stream(out, text) : manifests_add(out, document);
+    return manifests_add_stream(out, text);
 }
 
 /* A directory may hold other YAML, such as Helm values. A file is passed over if nothing in it looks like a manifest.
@@ -84,11 +103,6 @@ typedef struct {
     int64_t deadline_ms;
 } Reading;
 
-static Error *too_large(size_t limit)
-{
-    return error_new(ERR_TOO_LARGE, "exceeded max combined manifest file size of %zu bytes", limit);
-}
-
 /* *is_program says that the file is Jsonnet, which the caller must evaluate. */
 static Error *read_file(Reading *reading, const char *path, bool *is_program)
 {
@@ -107,7 +121,7 @@ static Error *read_file(Reading *reading, const char *path, bool *is_program)
         return NULL;
     reading->bytes += raw.len;
     if (limit > 0 && reading->bytes > limit)
-        return too_large(limit);
+        return error_new(ERR_TOO_LARGE, "exceeded max combined manifest file size of %zu bytes", limit);
     return text_ends(path, ".json") ? add_json(reading->out, text) : add_yaml(reading->out, text);
 }
 
@@ -156,7 +170,7 @@ Error *directory_plan(Plan *plan)
     json_t *files = json_array();
     doc_set_take(plan->recipe, "files", files);
     doc_set_take(plan->recipe, "maxBytes", json_integer(plan->options->max_directory_size));
-    TRY(select_files(plan, plan->dir, 0, files));
+    TRY(select_files(plan, files));
     plan->run = run_directory;
     plan->lane = LANE_PARSE;
     DOC_EACH(file, files)

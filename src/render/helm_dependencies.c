@@ -109,7 +109,7 @@ Error *helm_plan_dependencies(Plan *plan)
     bool locked = exists(plan, plan->dir, "Chart.lock") || exists(plan, plan->dir, "requirements.lock");
     for (size_t i = 0; i < (locked ? COUNT(files) : 2); i++) {
         AUTO_FREE char *path = path_join(plan->dir, files[i]);
-        json_t *chart = NULL;
+        json_auto_t *chart = NULL;
         TRY(plan_read_yaml(plan, path, &chart));
         DOC_EACH(dependency, doc_get(chart, "dependencies"))
             TRY(error_wrap(add_dependency(plan, dependency, locked), "%s: dependency %s", path,

@@ -154,7 +154,9 @@ static int in_glob_order(const void *left, const void *right)
     return order != 0 ? order : (a_length > b_length) - (a_length < b_length);
 }
 
-static Error *add_value_file(Plan *plan, const Place *place, const char *written, const Map *named, json_t *locations)
+/* A file that is named outright keeps its own place in the order, even if a glob matches it too. */
+static Error *add_value_file(Plan *plan, const Place *place, const char *written, const Map *named, Map *added,
+                             json_t *locations)
 {
     AUTO(strlist_drop) StrList paths = {0};
     if (is_glob(place)) {
@@ -167,10 +169,8 @@ static Error *add_value_file(Plan *plan, const Place *place, const char *written
     }
     for (size_t i = 0; i < paths.len; i++) {
         const char *location = location_of(plan, place, paths.items[i]);
-        Error *err = require_file(plan, place, paths.items[i]);
-        if (err)
-            return error_wrap(err, "value file");
-        if (!(is_glob(place) && map_has(named, location)) && !doc_array_has(locations, location))
+        TRY(error_wrap(require_file(plan, place, paths.items[i]), "value file"));
+        if (!(is_glob(place) && map_has(named, location)) && !map_put(added, location, plan))
             json_array_append_new(locations, json_string_nocheck(location));
     }
     return NULL;
@@ -181,13 +181,14 @@ Error *helm_plan_value_files(Plan *plan, json_t *locations)
     AUTO(strlist_drop) StrList written = doc_to_strlist(doc_get(plan->source, "helm.valueFiles"));
     Place *places = ARENA_NEW(&plan->arena, Place, written.len + 1);
     AUTO(map_drop) Map named = {0};
+    AUTO(map_drop) Map added = {0};
     for (size_t i = 0; i < written.len; i++) {
         TRY(error_wrap(find_place(plan, written.items[i], &places[i]), "helm.valueFiles[%zu]", i));
         if (!is_glob(&places[i]))
             map_put(&named, location_of(plan, &places[i], places[i].path), plan);
     }
     for (size_t i = 0; i < written.len; i++) {
-        Error *err = add_value_file(plan, &places[i], written.items[i], &named, locations);
+        Error *err = add_value_file(plan, &places[i], written.items[i], &named, &added, locations);
         if (!error_is(err, ERR_NOT_FOUND) || !doc_bool(plan->source, "helm.ignoreMissingValueFiles"))
             TRY(MOVE(err));
         error_drop(&err);

@@ -5,6 +5,7 @@
 #include "base/doc.h"
 #include "base/fs.h"
 #include "base/map.h"
+#include "base/yaml.h"
 #include "io/child.h"
 #include "io/pool.h"
 
@@ -82,7 +83,11 @@ static Error *search_pending(void *user)
             continue;
         plan_add_input(plan, path);
         AUTO_FREE char *dir = path_dir(path);
-        follow_imports(search, dir, buf_text(&program));
+        AUTO(buf_drop) Buf decoded = {0};
+        Str text;
+        /* As the evaluator reads a program. What cannot be decoded is data, and imports nothing. */
+        if (!error_discard(text_to_utf8(buf_view(&program), &decoded, &text)))
+            follow_imports(search, dir, text.ptr);
     }
     return NULL;
 }

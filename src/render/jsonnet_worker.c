@@ -41,6 +41,9 @@ static void limit_resources(void)
     const char *line =
         error_discard(fs_read("/proc/self/status", MIB, &status)) ? NULL : strstr(buf_text(&status), "VmData:");
     rlim_t bytes = (line ? strtoull(line + strlen("VmData:"), NULL, 10) * KIB : 0) + JSONNET_MAX_MEMORY;
+    struct rlimit inherited;
+    if (getrlimit(RLIMIT_DATA, &inherited) == 0)
+        bytes = MIN(bytes, inherited.rlim_cur);
     if (setrlimit(RLIMIT_DATA, &(struct rlimit){bytes, bytes}) != 0 ||
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) != 0)
         fail("cannot limit the memory of the Jsonnet evaluator");
@@ -129,6 +132,9 @@ int jsonnet_worker_main(int argc, char **argv)
     Error *err = fs_read(argv[1], RENDER_MAX_BYTES, &raw);
     if (err || (err = text_to_utf8(buf_view(&raw), &decoded, &program)))
         fail(err->message);
+    /* The library would take it for the end of the program. */
+    if (memchr(program.ptr, '\0', program.len))
+        fail("it holds a NUL byte; save it as UTF-8 text");
     char *(*evaluate)(void *vm, const char *name, const char *text, int *failed) =
         symbol(&evaluator, "jsonnet_evaluate_snippet");
     int failed = 0;

@@ -182,7 +182,7 @@ static Error *visit_root(Search *search, Root root)
     if (!name)
         return NULL;
     AUTO_FREE char *path = path_join(root.dir, name);
-    json_t *kustomization = NULL;
+    json_auto_t *kustomization = NULL;
     TRY(plan_read_yaml(plan, path, &kustomization));
     return error_wrap(add_fields(search, &root, kustomization), "%s", path);
 }

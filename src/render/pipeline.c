@@ -97,9 +97,29 @@ Error *pipeline_choose_type(Renderer *renderer, Plan *plan, const char **plugin)
     return type_by_files(plan);
 }
 
+static Error *warn_of_miscased_names(Plan *plan)
+{
+    const char *const names[] = {
+        "Chart.yaml",
+        "values.yaml",
+        "kustomization.yaml",
+        "kustomization.yml",
+        ".argocd-source.yaml",
+        arena_printf(&plan->arena, ".argocd-source-" STR_FMT ".yaml", STR_ARG(str_of(plan->request->app_name)))};
+    AUTO(snapshot_listing_drop) SnapshotListing listing = {0};
+    TRY(snapshot_list(plan->snapshot, plan->dir, &listing));
+    for (size_t i = 0; i < listing.len; i++)
+        for (size_t n = 0; n < COUNT(names); n++)
+            if (strcasecmp(listing.items[i].name, names[n]) == 0 && !text_is(listing.items[i].name, names[n]))
+                log_warn("%s does not count as %s: the case of its name differs", listing.items[i].name, names[n]);
+    return NULL;
+}
+
 static Error *plan_source(Renderer *renderer, Plan *plan)
 {
     const char *plugin = NULL;
+    if (plan_is_for_a_person(plan))
+        TRY(warn_of_miscased_names(plan));
     TRY(pipeline_choose_type(renderer, plan, &plugin));
     switch (plan->type) {
     case SOURCE_HELM:

@@ -59,7 +59,7 @@ static Error *find_directory(Plan *plan)
 static Error *apply_override(Plan *plan, const char *name)
 {
     const char *path = NULL;
-    json_t *patch = NULL;
+    json_auto_t *patch = NULL;
     TRY(plan_join(plan, plan->dir, name, &path));
     TRY(plan_read_yaml(plan, path, &patch));
     if (!patch)
@@ -158,6 +158,11 @@ bool plan_is_local(const Plan *plan)
     return text_empty(snapshot_revision(plan->snapshot));
 }
 
+bool plan_is_for_a_person(const Plan *plan)
+{
+    return !plan->options->repos;
+}
+
 const char *plan_expand(Plan *plan, const char *text)
 {
     AUTO_FREE char *expanded = variables_expand(plan->variables, text ? text : "");
@@ -176,17 +181,17 @@ Error *plan_join(Plan *plan, const char *base, const char *reference, const char
     return NULL;
 }
 
-Error *plan_read_yaml(Plan *plan, const char *path, json_t **out)
+Error *plan_read_yaml(const Plan *plan, const char *path, json_t **out)
 {
     EntryKind kind = ENTRY_ABSENT;
     TRY(snapshot_stat(plan->snapshot, path, &kind));
-    json_t *documents = NULL;
+    json_auto_t *documents = NULL;
     if (kind == ENTRY_FILE) {
         AUTO(buf_drop) Buf text = {0};
         TRY(snapshot_read(plan->snapshot, path, PLAN_MAX_FILE_BYTES, &text));
         TRY(error_wrap(yamldoc_parse_all(buf_view(&text), &documents), "%s", path));
     }
-    *out = json_array_get(arena_json_take(&plan->arena, documents), 0);
+    *out = json_incref(json_array_get(documents, 0));
     return NULL;
 }
 
@@ -281,6 +286,17 @@ static Error *digest_inputs(Plan *plan, Sha256 *key)
     return NULL;
 }
 
+/* Unless all of a repository's links were checked when it was opened, a tool would follow one that leads out. A working
+ * tree may hold much that was never committed, so there too only the inputs count. */
+static Error *check_input_links(const Plan *plan)
+{
+    if (plan->lane == LANE_DISCOVERY || !(plan_is_local(plan) || plan->options->allow_oob_symlinks))
+        return NULL;
+    for (size_t i = 0; i < plan->trees.len; i++)
+        TRY(snapshot_check_closure(plan->trees.items[i].snapshot, &plan->trees.items[i].paths));
+    return NULL;
+}
+
 Error *plan_seal(Plan *plan)
 {
     if (plan->reads_anything || plan->unpinned) {
@@ -291,6 +307,7 @@ Error *plan_seal(Plan *plan)
         if (declared && plan->type == SOURCE_PLUGIN)
             plan->reads_anything = false;
     }
+    TRY(check_input_links(plan));
     add_stamp(plan);
     end_planning(plan);
     plan->recipe_digest = digest_recipe(plan);

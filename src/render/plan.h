@@ -68,14 +68,16 @@ SourceType source_type_of_file(const RenderRequest *request, const char *name);
 
 /* Whether the source is a directory on disk, which has no ids to go by: its render is never shared or cached. */
 bool plan_is_local(const Plan *plan);
+/* Whether this is `flotilla render`, whose user reads the log. A server would repeat a warning at every refresh. */
+bool plan_is_for_a_person(const Plan *plan);
 
 /* text with the variables replaced. Lives as long as the plan. */
 const char *plan_expand(Plan *plan, const char *text);
 /* The clean path that a reference leads to from the directory base. ERR_DENIED, with the code RENDER_OUTSIDE_ROOT,
  * if it is absolute or leaves the repository. */
 MUST_USE Error *plan_join(Plan *plan, const char *base, const char *reference, const char **out);
-/* The first document of a small YAML file, which is all that tools read, or NULL. Lives as long as the plan. */
-MUST_USE Error *plan_read_yaml(Plan *plan, const char *path, json_t **out);
+/* The first document of a small YAML file, which is all that tools read, or NULL. The caller owns *out. */
+MUST_USE Error *plan_read_yaml(const Plan *plan, const char *path, json_t **out);
 enum { PLAN_MAX_FILE_BYTES = 4 << 20 };
 
 /* Makes a file or directory of the source's snapshot an input, present or not. */

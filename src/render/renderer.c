@@ -117,11 +117,6 @@ Error *renderer_generate_local(Renderer *renderer, const RenderRequest *request,
 {
     AUTO(snapshot_drop) Snapshot *snapshot = NULL;
     TRY(snapshot_of_directory(root, &snapshot));
-    /* A working tree may hold much that was never committed, so only the source's own links are checked. */
-    AUTO(strlist_drop) StrList source = strlist_of(doc_str(request->source, "path"));
-    AUTO(strlist_drop) StrList reachable = {0};
-    if (!renderer->options.allow_oob_symlinks)
-        TRY(snapshot_closure(snapshot, &source, &reachable));
     return pipeline_render(renderer, request, snapshot, request->revision ? request->revision : "", out);
 }
 

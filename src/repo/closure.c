@@ -1,6 +1,7 @@
 /* What a tool can reach from some paths of a snapshot: for a cache key, and as files on disk. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,12 +12,14 @@
 typedef struct {
     StrList paths;
     StrList detours; /* directories that must exist, if only empty, for a ".." to work */
+    char *way_out;   /* the first link that leaves the root, or NULL */
 } Closure;
 
 static void closure_drop(Closure *closure)
 {
     strlist_drop(&closure->paths);
     strlist_drop(&closure->detours);
+    free(closure->way_out);
 }
 
 static bool has_ancestor(const Map *set, const char *path)
@@ -28,7 +31,7 @@ static bool has_ancestor(const Map *set, const char *path)
 }
 
 /* Adds what one path leads to, and queues the links below it. */
-static Error *reach(Snapshot *snapshot, const char *path, Trail *trail, Map *reached, StrList *queue)
+static Error *reach(Snapshot *snapshot, const char *path, Trail *trail, Map *reached, StrList *queue, char **way_out)
 {
     AUTO_FREE char *target = NULL;
     EntryKind kind = ENTRY_ABSENT;
@@ -36,6 +39,8 @@ static Error *reach(Snapshot *snapshot, const char *path, Trail *trail, Map *rea
     Error *err = snapshot_follow(snapshot, path, true, trail, &target, &kind);
     /* A link that loops or leaves the root is itself all there is to copy. */
     if ((error_is(err, ERR_INVALID) || error_is(err, ERR_DENIED)) && trail->links.len > links_before) {
+        if (err->kind == ERR_DENIED && !*way_out)
+            *way_out = text_dup(trail->links.items[trail->links.len - 1]);
         error_drop(&err);
         return NULL;
     }
@@ -54,7 +59,7 @@ static Error *closure_of(Snapshot *snapshot, const StrList *paths, Closure *out)
     size_t count = 0;
     for (size_t i = 0; i < queue.len; i++) {
         TRY(snapshot_count_entry(&count, 0, queue.items[i]));
-        TRY(reach(snapshot, queue.items[i], &trail, &reached, &queue));
+        TRY(reach(snapshot, queue.items[i], &trail, &reached, &queue, &out->way_out));
     }
     for (size_t i = 0; i < trail.links.len; i++)
         map_put(&reached, trail.links.items[i], snapshot);
@@ -73,6 +78,13 @@ Error *snapshot_closure(Snapshot *snapshot, const StrList *paths, StrList *out)
     TRY(closure_of(snapshot, paths, &closure));
     strlist_extend(out, &closure.paths);
     return NULL;
+}
+
+Error *snapshot_check_closure(Snapshot *snapshot, const StrList *paths)
+{
+    AUTO(closure_drop) Closure closure = {0};
+    TRY(closure_of(snapshot, paths, &closure));
+    return closure.way_out ? error_new(ERR_DENIED, "%s: the link leads outside the repository", closure.way_out) : NULL;
 }
 
 Error *snapshot_digest(Snapshot *snapshot, const StrList *paths, Digest *out)

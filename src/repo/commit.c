@@ -115,21 +115,28 @@ static Error *read_trees(void *user)
     return commit_tree_survey(loading->tree, &loading->submodules);
 }
 
+static Error *check_submodule_count(size_t count)
+{
+    return count > MAX_SUBMODULES
+               ? error_new(ERR_TOO_LARGE, "the commit has more than %d submodules, nested ones included",
+                           MAX_SUBMODULES)
+               : NULL;
+}
+
 static Error *mount_submodules(Remote *remote, const Loading *loading, int depth)
 {
     EntryKind kind = ENTRY_ABSENT;
     TRY(snapshot_lstat(loading->snapshot, ".gitmodules", &kind));
     if (kind != ENTRY_FILE)
         return NULL;
-    if (loading->submodules.len / 2 > MAX_SUBMODULES)
-        return error_new(ERR_TOO_LARGE, "the commit has more than %d submodules", MAX_SUBMODULES);
+    TRY(check_submodule_count(loading->submodules.len / 2));
     json_auto_t *modules = json_object();
     TRY(read_gitmodules(remote, loading->store, snapshot_revision(loading->snapshot), modules));
     for (size_t i = 0; i < loading->submodules.len; i += 2) {
         const char *path = loading->submodules.items[i], *id = loading->submodules.items[i + 1];
         TRY(error_wrap(mount_submodule(remote, loading->tree, modules, path, id, depth), "submodule %s", path));
     }
-    return NULL;
+    return check_submodule_count(commit_tree_count_mounts(loading->snapshot));
 }
 
 /* The key is "<id> <depth of submodule nesting>". */

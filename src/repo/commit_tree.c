@@ -7,7 +7,13 @@
 #include "repo/objects.h"
 #include "repo/storage.h"
 
-enum { MAX_LFS_POINTER = 1024, MAX_LINK_TARGET = 4095, MAX_ATTRIBUTES_SIZE = 4 << 20, MAX_FILE_SIZE = 1 << 30 };
+enum {
+    MAX_LFS_POINTER = 1024,
+    MAX_LINK_TARGET = 4095,
+    MAX_ATTRIBUTES_SIZE = 4 << 20, /* of all such files together */
+    MAX_TREE_SIZE = 32 << 20,
+    MAX_FILE_SIZE = 1 << 30,
+};
 
 typedef struct {
     char *path;
@@ -210,6 +216,7 @@ static Error *search_tree(Search *search, ObjectStore *store, const git_oid *id,
     if (objects_tree_is_plain(store, id))
         return NULL;
     AUTO(objects_tree_drop) git_tree *tree = NULL;
+    TRY(objects_check(store, id, GIT_OBJECT_TREE, dir, MAX_TREE_SIZE));
     TRY(objects_tree(store, id, dir, &tree));
     bool found_here = false;
     for (size_t i = 0; i < git_tree_entrycount(tree); i++) {
@@ -267,9 +274,14 @@ static Error *read_attributes(CommitTree *tree, const StrList *paths)
 {
     AUTO(sha256_drop) Sha256 *hash = sha256_new();
     bool converts = false;
+    size_t size = 0;
     for (size_t i = 0; i < paths->len; i++) {
         AUTO(buf_drop) Buf text = {0};
         TRY(tree_read(tree, paths->items[i], MAX_ATTRIBUTES_SIZE, &text));
+        size += text.len;
+        if (size > MAX_ATTRIBUTES_SIZE)
+            return error_new(ERR_TOO_LARGE, "%s: the .gitattributes files exceed %d bytes together", paths->items[i],
+                             MAX_ATTRIBUTES_SIZE);
         sha256_add_field(hash, str_of(paths->items[i]));
         sha256_add_field(hash, buf_view(&text));
         converts |= str_contains(buf_view(&text), "eol=crlf") || str_contains(buf_view(&text), "ident") ||
@@ -318,6 +330,15 @@ Error *commit_tree_open(ObjectStore *store, const char *id, bool lfs, CommitTree
 void commit_tree_mount(CommitTree *tree, const char *path, Snapshot *submodule)
 {
     vec_push(&tree->mounts, (Mount){text_dup(path), snapshot_ref(submodule)});
+}
+
+size_t commit_tree_count_mounts(const Snapshot *snapshot)
+{
+    const CommitTree *tree = snapshot_storage(snapshot);
+    size_t count = tree->mounts.len;
+    for (size_t i = 0; i < tree->mounts.len; i++)
+        count += commit_tree_count_mounts(tree->mounts.items[i].snapshot);
+    return count;
 }
 
 bool commit_tree_is_damaged(const Snapshot *snapshot)

@@ -7,7 +7,7 @@
 
 #include "base/map.h"
 
-enum { MAX_PLAIN_TREES = 20000 };
+enum { MAX_PLAIN_TREES = 20000, WIDE_TREES = 4, WIDE_TREE_ENTRIES = 1000 };
 
 struct ObjectStore {
     char *git_dir;
@@ -15,8 +15,11 @@ struct ObjectStore {
     git_repository *repository;
     atomic_size_t holders;
     atomic_bool is_damaged;
-    pthread_mutex_t lock; /* of plain_trees, and of libgit2's cache of attributes */
+    pthread_mutex_t lock; /* of what follows, and of libgit2's cache of attributes */
     Map plain_trees;      /* by id */
+    /* libgit2's small cache refuses or evicts these, and each path through one would parse it again. */
+    git_tree *wide_trees[WIDE_TREES];
+    size_t wide_trees_seen;
 };
 
 /* The defaults would let libgit2 keep hundreds of megabytes. */
@@ -70,6 +73,8 @@ void objects_drop(ObjectStore **slot)
     ObjectStore *store = MOVE(*slot);
     if (!store || --store->holders > 0)
         return;
+    for (size_t i = 0; i < WIDE_TREES; i++)
+        git_tree_free(store->wide_trees[i]);
     git_repository_free(store->repository);
     git_odb_free(store->odb);
     map_drop(&store->plain_trees);
@@ -123,9 +128,36 @@ Error *objects_commit(ObjectStore *store, const char *id, git_commit **out)
     return NULL;
 }
 
+static git_tree *recall_wide_tree(ObjectStore *store, const git_oid *id)
+{
+    git_tree *found = NULL;
+    pthread_mutex_lock(&store->lock);
+    for (size_t i = 0; !found && i < WIDE_TREES; i++)
+        if (store->wide_trees[i] && git_oid_equal(git_tree_id(store->wide_trees[i]), id))
+            git_tree_dup(&found, store->wide_trees[i]);
+    pthread_mutex_unlock(&store->lock);
+    return found;
+}
+
+static void keep_wide_tree(ObjectStore *store, git_tree *tree)
+{
+    pthread_mutex_lock(&store->lock);
+    git_tree **oldest = &store->wide_trees[store->wide_trees_seen++ % WIDE_TREES];
+    git_tree_free(*oldest);
+    git_tree_dup(oldest, tree);
+    pthread_mutex_unlock(&store->lock);
+}
+
 Error *objects_tree(ObjectStore *store, const git_oid *id, const char *shown, git_tree **out)
 {
-    return git_tree_lookup(out, store->repository, id) < 0 ? damaged(store, shown) : NULL;
+    *out = recall_wide_tree(store, id);
+    if (*out)
+        return NULL;
+    if (git_tree_lookup(out, store->repository, id) < 0)
+        return damaged(store, shown);
+    if (git_tree_entrycount(*out) >= WIDE_TREE_ENTRIES)
+        keep_wide_tree(store, *out);
+    return NULL;
 }
 
 void objects_tree_drop(git_tree **tree)
@@ -133,16 +165,21 @@ void objects_tree_drop(git_tree **tree)
     git_tree_free(MOVE(*tree));
 }
 
-Error *objects_blob(ObjectStore *store, const git_oid *id, const char *shown, size_t max_size, git_odb_object **out)
+Error *objects_check(ObjectStore *store, const git_oid *id, git_object_t wanted, const char *shown, size_t max_size)
 {
     size_t size = 0;
     git_object_t type = GIT_OBJECT_INVALID;
     if (git_odb_read_header(&size, &type, store->odb, id) < 0)
         return damaged(store, shown);
-    if (type != GIT_OBJECT_BLOB)
-        return error_new(ERR_FAILED, "%s: the commit lists it as a file, but it is none", shown);
-    if (size > max_size)
-        return error_new(ERR_TOO_LARGE, "%s: larger than %zu bytes", shown, max_size);
+    if (type != wanted)
+        return error_new(ERR_FAILED, "%s: the commit lists it as a %s, but it is none", shown,
+                         wanted == GIT_OBJECT_TREE ? "directory" : "file");
+    return size > max_size ? error_new(ERR_TOO_LARGE, "%s: larger than %zu bytes", shown, max_size) : NULL;
+}
+
+Error *objects_blob(ObjectStore *store, const git_oid *id, const char *shown, size_t max_size, git_odb_object **out)
+{
+    TRY(objects_check(store, id, GIT_OBJECT_BLOB, shown, max_size));
     return git_odb_read(out, store->odb, id) < 0 ? damaged(store, shown) : NULL;
 }
 

@@ -20,7 +20,9 @@ ERROR_RESULT Error *objects_report_missing(ObjectStore *store, const char *shown
 bool objects_have(ObjectStore *store, const char *id);
 /* The commit that id is, or that the tag id points to. The caller frees it with git_commit_free. */
 MUST_USE Error *objects_commit(ObjectStore *store, const char *id, git_commit **out);
-/* Errors name the object as `shown`. */
+/* Checks an object's type and size without loading it. Errors name it as `shown`, as do those of the next two. */
+MUST_USE Error *objects_check(ObjectStore *store, const git_oid *id, git_object_t wanted, const char *shown,
+                              size_t max_size);
 MUST_USE Error *objects_tree(ObjectStore *store, const git_oid *id, const char *shown, git_tree **out);
 void objects_tree_drop(git_tree **tree);
 MUST_USE Error *objects_blob(ObjectStore *store, const git_oid *id, const char *shown, size_t max_size,
@@ -42,5 +44,7 @@ MUST_USE Error *commit_tree_open(ObjectStore *store, const char *id, bool lfs, C
 MUST_USE Error *commit_tree_survey(CommitTree *tree, StrList *submodules);
 /* Only before the snapshot is shared. submodule comes from commit_tree_open. */
 void commit_tree_mount(CommitTree *tree, const char *path, Snapshot *submodule);
-/* For a snapshot from commit_tree_open: whether its store, or a submodule's, is damaged. */
+/* For a snapshot from commit_tree_open: its mounted submodules, and theirs. */
+size_t commit_tree_count_mounts(const Snapshot *snapshot);
+/* Likewise: whether its store, or a submodule's, is damaged. */
 bool commit_tree_is_damaged(const Snapshot *snapshot);

@@ -9,6 +9,8 @@
 #include "base/fs.h"
 #include "repo/storage.h"
 
+enum { PATH_BYTES_PER_ENTRY = 128 };
+
 struct Snapshot {
     const StorageOps *ops;
     void *storage;
@@ -192,6 +194,8 @@ static Error *list_canonical(Snapshot *snapshot, const char *dir, SnapshotListin
 {
     AUTO(snapshot_listing_drop) SnapshotListing listing = {0};
     TRY(snapshot->ops->list(snapshot->storage, dir, &listing));
+    if (listing.len > SNAPSHOT_MAX_ENTRIES)
+        return error_new(ERR_TOO_LARGE, "%s: holds more than %d files and directories", dir, SNAPSHOT_MAX_ENTRIES);
     mem_sort(listing.items, listing.len, sizeof(SnapshotEntry), compare_entries);
     /* Git would refuse to check these out, but it transfers them. */
     for (size_t i = 0; i < listing.len; i++) {
@@ -241,8 +245,11 @@ Error *snapshot_count_entry(size_t *count, int depth, const char *path)
 {
     if (depth > SNAPSHOT_MAX_DEPTH)
         return error_new(ERR_TOO_LARGE, "%.200s: nested more than %d directories deep", path, SNAPSHOT_MAX_DEPTH);
-    if (++*count > SNAPSHOT_MAX_ENTRIES)
-        return error_new(ERR_TOO_LARGE, "more than %d files and directories, at %s", SNAPSHOT_MAX_ENTRIES, path);
+    /* Callers keep the paths, so a long one counts several times. */
+    *count += 1 + strlen(path) / PATH_BYTES_PER_ENTRY;
+    if (*count > SNAPSHOT_MAX_ENTRIES)
+        return error_new(ERR_TOO_LARGE, "more than %d files and directories, or fewer with long paths, at %.200s",
+                         SNAPSHOT_MAX_ENTRIES, path);
     return NULL;
 }
 

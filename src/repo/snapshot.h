@@ -62,6 +62,9 @@ MUST_USE Error *snapshot_content_id(Snapshot *snapshot, const char *path, Conten
  * them. The result is canonical, sorted, and holds no path under another. Absent paths stay in it, as their arrival
  * would matter. *out starts zeroed. */
 MUST_USE Error *snapshot_closure(Snapshot *snapshot, const StrList *paths, StrList *out);
+/* ERR_DENIED if a link in that closure is absolute or leaves the root. The other functions take such a link as it is.
+ */
+MUST_USE Error *snapshot_check_closure(Snapshot *snapshot, const StrList *paths);
 /* A hash of that closure's paths and content ids: what a render's cache key needs to know of its files. */
 MUST_USE Error *snapshot_digest(Snapshot *snapshot, const StrList *paths, Digest *out);
 /* Writes that closure into dir, which exists, at the same relative paths; "." is everything. Files get 0644 or 0755.

@@ -80,6 +80,32 @@ def test_an_empty_result_says_which_files_count(tree):
     assert (json.loads(done.stdout), "in lower case" in done.stderr) == ([], True)
 
 
+def test_a_name_in_the_wrong_case_is_warned_of(tree):
+    tree.write({"app/a.yaml": PLAIN, "app/deep/b.YAML": PLAIN, "app/notes.TXT": ""})
+    done = tree.run("--recurse")
+    assert list(yaml.safe_load_all(done.stdout)) == [yaml.safe_load(PLAIN)]
+    assert "deep/b.YAML is not read" in done.stderr and "notes" not in done.stderr
+    tree.write(chart("app"))
+    assert tree.run().stderr == ""
+    tree.write({"app/values.YAML": "", "app/.argocd-source-app.YAML": ""})
+    warnings = tree.run().stderr
+    assert "values.YAML does not count as values.yaml" in warnings and ".argocd-source-app.YAML" in warnings
+
+
+def test_a_tool_follows_no_link_out_of_the_checkout(tree):
+    tree.write({".git/HEAD": "", "../outside.yaml": "a: outside"} | chart("app"))
+    (tree.root / "unrelated").symlink_to(tree.root.parent / "outside.yaml")
+    assert values_of(tree.render()) == {}
+    (tree.root / "app/values.yaml").unlink()
+    (tree.root / "app/values.yaml").symlink_to(tree.root.parent / "outside.yaml")
+    assert "app/values.yaml: the link leads outside the repository" in tree.error()
+
+
+def test_a_program_in_utf_16_finds_its_imports(tree):
+    tree.write({"app/main.jsonnet": "import 'a.libsonnet'".encode("utf-16"), "app/a.libsonnet": config_map("a")})
+    assert names_of(tree.render()) == ["a"]
+
+
 def test_objects_are_marked_for_a_named_application(tree):
     tree.write({"app/a.yaml": PLAIN})
     marks = tree.render("--app-name", "shop", "-n", "prod")[0]["metadata"]["annotations"]
@@ -100,6 +126,7 @@ def test_objects_are_marked_for_a_named_application(tree):
         ("bad.json", "[]", "bad.json: expected a Kubernetes object, found a list"),
         ("bad.jsonnet", "{a: error 'no way'}", "no way"),
         ("bad.jsonnet", "local f(x) = f(x) + 1; f(0)", "max stack frames exceeded"),
+        ("bad.jsonnet", "{kind: 'A'}\0 + {kind: 'B'}", "bad.jsonnet: it holds a NUL byte"),
         ("kustomization.yaml", "resources: [gone.yaml]\n", "gone.yaml: no such file"),
         ("kustomization.yaml", "resources: [a\nb: c: d", "kustomization.yaml: line 2"),
         (".argocd-source.yaml", "directory: {recurse: 'yes'}", "directory.recurse must be true or false"),

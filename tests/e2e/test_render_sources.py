@@ -3,7 +3,8 @@
 import pytest
 from render_client import chart, names_of, start_fixture, values_of  # noqa: F401
 
-from lab import config_map, deployment
+from lab import FLOTILLA, config_map, deployment
+from lab.grpc import GrpcError, call
 from lab.sources import IMAGE_LAYER, LOGIN, PASSWORD, UNAUTHORIZED, USER, Registry, basic, tarball
 
 
@@ -108,6 +109,23 @@ def test_a_missing_path_or_a_link_out_of_the_repository_is_an_error(workbench, s
     (repo.path / "link").symlink_to("../outside")
     repo.commit({})
     assert "out-of-bounds symlinks. file: link" in renderer.ask(repo, "app")["error"]
+
+
+def test_a_permitted_link_out_of_the_repository_fails_only_its_users(workbench):
+    repo = workbench.repo()
+    (workbench.dir / "outside").write_text("outside")
+    repo.commit(chart("clean") | chart("linked"))
+    (repo.path / "linked/file").symlink_to(workbench.dir / "outside")
+    repo.commit({})
+    workbench.repo_server(FLOTILLA, "--allow-oob-symlinks")
+
+    def render(path):
+        request = {"repo": {"repo": repo.url}, "source": {"path": path}, "appName": "app"}
+        return call(workbench, "GenerateManifest", request)["manifests"]
+
+    assert len(render("clean")) == 1
+    with pytest.raises(GrpcError, match="linked/file: the link leads outside the repository"):
+        render("linked")
 
 
 def test_details_and_the_list_of_apps(workbench, start):
