@@ -1,8 +1,13 @@
 # `make bench` measures Flotilla beside Argo CD, and rewrites the figures in the docs. With BENCH, which holds flags of
 # bench/compare.py, it only prints them.
 
-.PHONY: bench
+.PHONY: bench bench-growth
 
 bench: all
 	@scripts/install-packages demo
 	@FLOTILLA=build/flotilla $(RUN_PYTHON) bench/compare.py $(or $(BENCH),--publish)
+
+# `make bench-growth` prints the table at the end of docs/limits.md. It needs 3 GiB in $TMPDIR.
+bench-growth: all
+	@scripts/install-packages demo
+	@FLOTILLA=build/flotilla $(RUN_PYTHON) bench/growth.py $(BENCH)
