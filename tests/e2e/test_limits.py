@@ -121,8 +121,8 @@ def test_a_symlink_loop_is_refused(render, app):
 
 
 def test_the_expansions_of_many_kustomizations_do_not_add_up(render):
-    bases = {f"{n}/kustomization.yaml": doublings(15) for n in range(32)}
-    message = render(bases | {"kustomization.yaml": f"resources: {[str(n) for n in range(32)]}"})
+    bases = {f"{n}/kustomization.yaml": doublings(15) for n in range(96)}
+    message = render(bases | {"kustomization.yaml": f"resources: {[str(n) for n in range(96)]}"})
     assert "`kustomize build`" in message and "invalid Kustomization" in message
 
 
