@@ -50,7 +50,7 @@ static Error *open_reference(Plan *plan, const char *name, const json_t *target,
         return error_new(ERR_INVALID, "%s is a repository, and only a local directory is at hand", name);
     AUTO(snapshot_drop) Snapshot *snapshot = NULL;
     TRY(error_wrap(repos_open(plan->options->repos, &query, &snapshot), "opening %s", name));
-    if (!text_empty(snapshot_revision(plan->snapshot)))
+    if (!plan_is_local(plan))
         TRY(check_same_revision(plan, name, query.repository, snapshot));
     if (!plan->options->allow_oob_symlinks)
         TRY(snapshot_check_links(snapshot));
@@ -138,14 +138,6 @@ static bool is_glob(const Place *place)
     return !place->is_url && strpbrk(place->relative, "*?[");
 }
 
-static size_t depth_of(const char *path)
-{
-    size_t depth = 0;
-    for (; *path; path++)
-        depth += *path == '/';
-    return depth;
-}
-
 /* The order decides which value wins: a directory's own files come before those of the directories in it. */
 static int in_glob_order(const void *left, const void *right)
 {
@@ -154,14 +146,17 @@ static int in_glob_order(const void *left, const void *right)
         a += length + 1;
         b += length + 1;
     }
-    if ((depth_of(a) > 0) != (depth_of(b) > 0))
-        return depth_of(a) > 0 ? 1 : -1;
     size_t a_length = strcspn(a, "/"), b_length = strcspn(b, "/");
+    bool a_is_deeper = a[a_length] == '/', b_is_deeper = b[b_length] == '/';
+    if (a_is_deeper != b_is_deeper)
+        return a_is_deeper ? 1 : -1;
     int order = memcmp(a, b, MIN(a_length, b_length));
     return order != 0 ? order : (a_length > b_length) - (a_length < b_length);
 }
 
-static Error *add_value_file(Plan *plan, const Place *place, const char *written, const Map *named, json_t *locations)
+/* A file that is named outright keeps its own place in the order, even if a glob matches it too. */
+static Error *add_value_file(Plan *plan, const Place *place, const char *written, const Map *named, Map *added,
+                             json_t *locations)
 {
     AUTO(strlist_drop) StrList paths = {0};
     if (is_glob(place)) {
@@ -174,10 +169,8 @@ static Error *add_value_file(Plan *plan, const Place *place, const char *written
     }
     for (size_t i = 0; i < paths.len; i++) {
         const char *location = location_of(plan, place, paths.items[i]);
-        Error *err = require_file(plan, place, paths.items[i]);
-        if (err)
-            return error_wrap(err, "value file");
-        if (!(is_glob(place) && map_has(named, location)) && !doc_array_has(locations, location))
+        TRY(error_wrap(require_file(plan, place, paths.items[i]), "value file"));
+        if (!(is_glob(place) && map_has(named, location)) && !map_put(added, location, plan))
             json_array_append_new(locations, json_string_nocheck(location));
     }
     return NULL;
@@ -188,13 +181,14 @@ Error *helm_plan_value_files(Plan *plan, json_t *locations)
     AUTO(strlist_drop) StrList written = doc_to_strlist(doc_get(plan->source, "helm.valueFiles"));
     Place *places = ARENA_NEW(&plan->arena, Place, written.len + 1);
     AUTO(map_drop) Map named = {0};
+    AUTO(map_drop) Map added = {0};
     for (size_t i = 0; i < written.len; i++) {
         TRY(error_wrap(find_place(plan, written.items[i], &places[i]), "helm.valueFiles[%zu]", i));
         if (!is_glob(&places[i]))
             map_put(&named, location_of(plan, &places[i], places[i].path), plan);
     }
     for (size_t i = 0; i < written.len; i++) {
-        Error *err = add_value_file(plan, &places[i], written.items[i], &named, locations);
+        Error *err = add_value_file(plan, &places[i], written.items[i], &named, &added, locations);
         if (!error_is(err, ERR_NOT_FOUND) || !doc_bool(plan->source, "helm.ignoreMissingValueFiles"))
             TRY(MOVE(err));
         error_drop(&err);
