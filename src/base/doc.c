@@ -13,8 +13,37 @@ static json_t *decode(Str text, json_error_t *problem)
     return value;
 }
 
+bool doc_has_too_many_values(Str text)
+{
+    if (text.len <= DOC_MAX_VALUES)
+        return false;
+    size_t values = 0, depth = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < text.len && values <= DOC_MAX_VALUES; i++) {
+        char c = text.ptr[i];
+        if (quoted && c == '\\')
+            i++;
+        quoted ^= c == '"';
+        if (quoted)
+            continue;
+        depth += c == '{' || c == '[';
+        /* Each value follows an opening bracket or a comma. */
+        values += c == '{' || c == '[' || c == ',';
+        if ((c == '}' || c == ']') && depth-- <= 1)
+            break;
+    }
+    return values > DOC_MAX_VALUES;
+}
+
+Error *doc_too_many_values(void)
+{
+    return error_new(ERR_TOO_LARGE, "one document exceeds the limit of %d values", DOC_MAX_VALUES);
+}
+
 Error *doc_parse(Str text, json_t **out)
 {
+    if (doc_has_too_many_values(text))
+        return doc_too_many_values();
     json_error_t problem;
     json_t *value = decode(text, &problem);
     if (!value) {

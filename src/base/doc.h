@@ -10,7 +10,13 @@
 #include "base/error.h"
 #include "base/str.h"
 
-/* Any JSON value. The error gives line and column. */
+/* A parsed value takes up to 80 times the room of its text, so a limit on bytes does not bound memory. */
+enum { DOC_MAX_VALUES = 1000000 };
+/* Of the first JSON value in the text, which need not be well formed. */
+bool doc_has_too_many_values(Str text);
+ERROR_RESULT Error *doc_too_many_values(void);
+
+/* Any JSON value. The error gives line and column, or is ERR_TOO_LARGE. */
 MUST_USE Error *doc_parse(Str text, json_t **out);
 /* For text that we wrote or checked ourselves: NULL if it does not parse. */
 json_t *doc_load(Str text);

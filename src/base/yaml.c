@@ -36,7 +36,7 @@ typedef struct {
     json_t *anchors; /* name to [value, bytes, height] */
     size_t alias_bytes;
     json_t *document;
-    size_t document_line;
+    size_t document_line, document_values;
 } Reader;
 
 static Error *too_deep(void)
@@ -86,10 +86,14 @@ static Error *add_node_take(Reader *reader, Node node, const char *anchor)
         json_object_set_new_nocheck(reader->anchors, anchor,
                                     json_pack("[OII]", value, (json_int_t)node.bytes, (json_int_t)node.height));
     if (reader->depth == 0) {
+        reader->document_values = 0;
         reader->document = MOVE(value);
         return NULL;
     }
     Frame *frame = &reader->frames[reader->depth - 1];
+    bool is_key = json_is_object(frame->node.value) && !frame->key;
+    if (!is_key && ++reader->document_values > DOC_MAX_VALUES)
+        return doc_too_many_values();
     frame->node.bytes += node.bytes;
     if (node.height >= frame->node.height)
         frame->node.height = node.height + 1;
@@ -283,27 +287,42 @@ static bool settle_json(json_t *container, size_t depth)
     return true;
 }
 
-/* [[document, line], ...], or NULL unless the whole text is JSON objects within the limits. */
-static json_t *parse_json_series(Str text)
+/* Takes the next JSON object off the text. NULL, with the text left at the fault, if there is none within the limits.
+ */
+static json_t *next_json(Str *text, size_t *line, size_t *first_line)
 {
-    json_auto_t *series = json_array();
-    size_t line = 1;
-    for (size_t at = 0; at < text.len;) {
-        if (isspace((unsigned char)text.ptr[at])) {
-            line += text.ptr[at++] == '\n';
-            continue;
-        }
-        if (text.ptr[at] != '{')
+    for (; text->len > 0 && isspace((unsigned char)*text->ptr); text->ptr++, text->len--)
+        *line += *text->ptr == '\n';
+    if (!str_starts(*text, "{") || doc_has_too_many_values(*text))
+        return NULL;
+    json_error_t end;
+    json_auto_t *document = json_loadb(text->ptr, text->len, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &end);
+    if (!document || !settle_json(document, 1))
+        return NULL;
+    size_t length = (size_t)end.position;
+    *first_line = *line;
+    *line += count_lines((Str){text->ptr, length});
+    *text = (Str){text->ptr + length, text->len - length};
+    return MOVE(document);
+}
+
+/* It keeps nothing, so that a long series needs the memory of one object only. */
+static bool is_json_series(Str text)
+{
+    size_t line = 1, first_line;
+    for (json_t *document; (document = next_json(&text, &line, &first_line));)
+        json_decref(document);
+    return text.len == 0;
+}
+
+static Error *each_json(Str text, YamlVisit *visit, void *user)
+{
+    for (size_t line = 1, first_line = 1;;) {
+        json_auto_t *document = next_json(&text, &line, &first_line);
+        if (!document)
             return NULL;
-        json_error_t end;
-        json_auto_t *document = json_loadb(text.ptr + at, text.len - at, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &end);
-        if (!document || !settle_json(document, 1))
-            return NULL;
-        json_array_append_new(series, json_pack("[OI]", document, (json_int_t)line));
-        line += count_lines((Str){text.ptr + at, (size_t)end.position});
-        at += (size_t)end.position;
+        TRY(visit(user, document, first_line));
     }
-    return MOVE(series);
 }
 
 /* Files that were joined together have a byte order mark at the start of each part. */
@@ -329,14 +348,7 @@ Error *yamldoc_each(Str text, YamlVisit *visit, void *user)
     if (err || text.len == 0)
         return err;
     text = without_inner_marks(text, &joined);
-    json_auto_t *series = parse_json_series(text);
-    if (!series)
-        return each_yaml(text, visit, user);
-    for (size_t i = 0; !err && i < json_array_size(series); i++) {
-        const json_t *pair = json_array_get(series, i);
-        err = visit(user, json_array_get(pair, 0), (size_t)json_integer_value(json_array_get(pair, 1)));
-    }
-    return err;
+    return is_json_series(text) ? each_json(text, visit, user) : each_yaml(text, visit, user);
 }
 
 static Error *keep_each(void *user, json_t *document, size_t line)

@@ -66,6 +66,11 @@ def test_a_chart_with_5000_objects_passes(render):
     assert set(names_of(render(CHART_FILE | {"templates/all.yaml": template}))) == {f"n{n}" for n in range(5000)}
 
 
+def test_brackets_and_commas_in_a_string_are_not_values(render):
+    text = '\\"[{,' * MIB
+    assert [item["data"]["text"] for item in render({"a.json": config_map("a", text=text)})] == [text]
+
+
 def test_nesting_passes_up_to_its_limit(render):
     assert len(render({"a.yaml": nested(200), "d/" * 127 + "a.yaml": config_map("a")}, "--recurse")) == 2
     assert "nesting exceeds the limit of 200 levels" in render({"a.yaml": nested(201)})
@@ -78,9 +83,12 @@ def test_nesting_passes_up_to_its_limit(render):
         ("a.yaml", "[" * (9 * MIB), "nesting exceeds the limit of 200 levels"),
         ("a.yaml", doublings(40), "aliases exceeds the limit of 64 MiB"),
         ("kustomization.yaml", doublings(40), "aliases exceeds the limit of 64 MiB"),
+        ("a.yaml", "a: [" + "{}," * (3 * MIB) + "]", "the limit of 1000000 values"),
+        ("a.yaml", '{"a": [' + "{}," * (3 * MIB) + "1]}", "the limit of 1000000 values"),
+        ("a.json", '{"a": [' + "{}," * (3 * MIB) + "1]}", "the limit of 1000000 values"),
         ("a.jsonnet", HOG, "a program may use at most 1024 MiB"),
     ],
-    ids=["nesting", "aliases", "aliases in a kustomization", "jsonnet"],
+    ids=["nesting", "aliases", "aliases in a kustomization", "dense", "dense JSON as YAML", "dense JSON", "jsonnet"],
 )
 def test_a_small_file_that_explodes_is_refused(render, name, text, message):
     assert message in render({name: text})
