@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from lab import Json, Lab, Process
 
 from . import promises
-from .system import System, check_alive
+from .system import System
 from .workload import Workload
 
 ROUND_S = 150
@@ -45,6 +45,7 @@ class Run:
 
     def strike(self, spared: list[Process]) -> None:
         """One fault, or two at once. They are dealt from a deck, so that each comes up in its turn."""
+        self.system.revive()
         faults = self.system.faults(spared)
         self.deck = [name for name in self.deck if name in faults] or self.chance.sample(sorted(faults), len(faults))
         names = [self.deck.pop()]
@@ -65,8 +66,7 @@ class Run:
         self.workload.pokes.submit(time.time).result()
         start = time.monotonic()
         while (gaps := self.workload.gaps()) and time.monotonic() - start < CATCH_UP_S:
-            for process in self.system.roles:
-                check_alive(process)
+            self.system.revive()
             time.sleep(0.2)
         print(
             f"{time.time():.1f} {'behind' if gaps else 'caught up'} after {time.monotonic() - start:.0f} s", flush=True
@@ -78,6 +78,7 @@ class Run:
         while (now := time.monotonic()) < end:
             while time.monotonic() < min(now + ROUND_S, end):
                 self.strike(spared)
+            self.system.restart_controller_manager()
             if gaps := self.catch_up():
                 return gaps
         return []

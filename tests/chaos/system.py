@@ -28,9 +28,13 @@ SHARD_FLAGS = [
     4,
 ]
 DISK_SIZE = "64m"
+NO_CLUSTER = "flotilla: watching "
 
 
 def check_alive(process: Process) -> None:
+    """Restarts, as a kubelet would, a shard that could not start because the API server was down."""
+    if not process.running() and process.popen.returncode == 1 and NO_CLUSTER in process.output().splitlines()[-1]:
+        process.start()
     if (fault := process.fault()) or not process.running():
         raise RuntimeError(fault or f"{process.name} exited {process.popen.returncode}")
 
@@ -133,6 +137,15 @@ class System:
                 out.write(bytes(1 << 20))
         yield
         filler.unlink()
+
+    def revive(self) -> None:
+        for process in self.roles:
+            check_alive(process)
+
+    def restart_controller_manager(self) -> None:
+        """After an outage its watches back off for minutes, and Jobs and deletions wait for them."""
+        self.lab.plane.controller_manager.kill()
+        self.lab.plane.controller_manager.start()
 
     def _compact(self) -> None:
         etcdctl = ["etcdctl", f"--endpoints={self.lab.plane.etcd_url}"]

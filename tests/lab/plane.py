@@ -131,7 +131,7 @@ class Plane:
         self._exit.callback(self.apiserver.kill)
         self.apiserver.start()
         self._install_crds()
-        self._run(
+        self.controller_manager = self._run(
             "kube-controller-manager",
             "--kubeconfig",
             self.kubeconfig,
