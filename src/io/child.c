@@ -16,6 +16,7 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
+#include "base/map.h"
 #include "io/loop.h"
 #include "io/task.h"
 
@@ -57,21 +58,25 @@ char *child_find_program(const char *name)
 }
 
 /* Borrows the entries that no later one of the same name overrides. */
-static char **effective_env(const StrList *env, const char **path)
+static char **effective_env(const StrList *env)
 {
-    size_t count = env ? env->len : 0, kept = 0;
-    char **entries = mem_new(count + 1, sizeof *entries);
-    for (size_t i = 0; i < count; i++) {
-        size_t name_len = strcspn(env->items[i], "=") + 1;
-        bool overridden = false;
-        for (size_t later = i + 1; later < count && !overridden; later++)
-            overridden = strncmp(env->items[i], env->items[later], name_len) == 0;
-        if (!overridden)
-            entries[kept++] = env->items[i];
-        if (text_starts(env->items[i], "PATH="))
-            *path = env->items[i] + name_len;
+    AUTO(map_drop) Map by_name = {0};
+    for (size_t i = 0; env && i < env->len; i++) {
+        AUTO_FREE char *name = str_dup((Str){env->items[i], strcspn(env->items[i], "=")});
+        map_put(&by_name, name, env->items[i]);
     }
+    char **entries = mem_new(map_count(&by_name) + 1, sizeof *entries), **next = entries;
+    for (MapIter it = map_iter(&by_name); map_next(&it);)
+        *next++ = it.value;
     return entries;
+}
+
+static const char *search_path(char *const *env)
+{
+    for (; *env; env++)
+        if (text_starts(*env, "PATH="))
+            return *env + strlen("PATH=");
+    return getenv("PATH");
 }
 
 typedef struct {
@@ -80,9 +85,13 @@ typedef struct {
     int fds[MAX_PASSED_FDS];
     int fd_count, death_signal;
     pid_t parent;
-    volatile int failure;
-    volatile bool bad_dir;
+    int report; /* a pipe, on which the child sends its Failure */
 } Launch;
+
+typedef struct {
+    int code; /* an errno; 0: the program runs */
+    bool bad_dir;
+} Failure;
 
 static void close_from(int first)
 {
@@ -94,53 +103,87 @@ static void close_from(int first)
         close(fd);
 }
 
+/* Two rounds, so that placing one descriptor cannot overwrite another's source. The report goes after the last. */
+static bool place_descriptors(Launch *launch)
+{
+    int count = launch->fd_count, report = fcntl(launch->report, F_DUPFD_CLOEXEC, count + 1);
+    if (report < 0)
+        return false;
+    launch->report = report;
+    for (int i = 0; i < count; i++)
+        if ((launch->fds[i] = fcntl(launch->fds[i], F_DUPFD_CLOEXEC, count + 1)) < 0)
+            return false;
+    for (int i = 0; i < count; i++)
+        if (dup2(launch->fds[i], i) < 0)
+            return false;
+    if (dup3(report, count, O_CLOEXEC) < 0)
+        return false;
+    launch->report = count;
+    close_from(count + 1);
+    return true;
+}
+
 /* Runs in the child on our memory, so it makes system calls and nothing else. */
-static void launch_exec(Launch *launch)
+static Failure launch_exec(Launch *launch)
 {
     for (int number = 1; number < NSIG; number++)
         sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     setpgid(0, 0);
     if (launch->death_signal && (prctl(PR_SET_PDEATHSIG, launch->death_signal) != 0 || getppid() != launch->parent))
-        return;
-    /* Two rounds, so that placing one descriptor cannot overwrite another's source. */
-    for (int i = 0; i < launch->fd_count; i++)
-        launch->fds[i] = fcntl(launch->fds[i], F_DUPFD_CLOEXEC, launch->fd_count);
-    for (int i = 0; i < launch->fd_count; i++)
-        if (dup2(launch->fds[i], i) < 0)
-            return;
-    close_from(launch->fd_count);
-    launch->bad_dir = launch->dir && chdir(launch->dir) != 0;
-    if (launch->bad_dir)
-        return;
+        return (Failure){ESRCH};
+    if (!place_descriptors(launch))
+        return (Failure){errno};
+    if (launch->dir && chdir(launch->dir) != 0)
+        return (Failure){errno, .bad_dir = true};
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     execve(launch->program, launch->argv, launch->env);
+    return (Failure){errno};
 }
 
 /* posix_spawn cannot ask for a death signal, and fork would copy our page tables for every helm call. */
-static pid_t launch_start(Launch *launch)
+static pid_t launch_fork(Launch *launch)
 {
     // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
     pid_t pid = vfork();
     if (pid == 0) {
-        launch_exec(launch);
-        launch->failure = errno ? errno : ESRCH;
-        _exit(127);
+        Failure failure = launch_exec(launch);
+        _exit(write(launch->report, &failure, sizeof failure) < 0 ? 126 : 127);
     }
     // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
-    if (pid < 0)
-        launch->failure = errno;
     return pid;
+}
+
+/* The failure comes by pipe and not in memory, because ThreadSanitizer and emulators turn vfork into fork. */
+static Failure launch_start(Launch *launch, pid_t *pid)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return (Failure){errno};
+    launch->report = ends[1];
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t started = launch_fork(launch);
+    Failure failure = {started < 0 ? errno : 0};
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    close(ends[1]);
+    if (TEMP_FAILURE_RETRY(read(ends[0], &failure, sizeof failure)) > 0)
+        TEMP_FAILURE_RETRY(waitpid(started, NULL, 0));
+    close(ends[0]);
+    if (!failure.code)
+        *pid = started;
+    return failure;
 }
 
 Error *child_spawn(const ChildSpec *spec, const int *fds, size_t fd_count, int death_signal, pid_t *pid)
 {
     if (spec->argv->len == 0 || fd_count > MAX_PASSED_FDS)
         return error_new(ERR_INVALID, "starting a program: no command, or too many descriptors");
-    const char *name = spec->program ? spec->program : spec->argv->items[0], *search = getenv("PATH");
-    AUTO_FREE char **env = effective_env(spec->env, &search);
-    AUTO_FREE char *program = find_on_path(name, search);
+    const char *name = spec->program ? spec->program : spec->argv->items[0];
+    AUTO_FREE char **env = effective_env(spec->env);
+    AUTO_FREE char *program = find_on_path(name, search_path(env));
     if (!program)
         return error_new(ERR_NOT_FOUND, "%s is not on PATH: install it, or add its directory to PATH", name);
 
@@ -155,19 +198,11 @@ Error *child_spawn(const ChildSpec *spec, const int *fds, size_t fd_count, int d
     for (size_t i = 0; i < (size_t)launch.fd_count; i++)
         launch.fds[i] = i < fd_count && fds[i] >= 0 ? fds[i] : null;
 
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pid_t started = launch_start(&launch);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!launch.failure) {
-        *pid = started;
+    Failure failure = launch_start(&launch, pid);
+    if (!failure.code)
         return NULL;
-    }
-    if (started > 0)
-        TEMP_FAILURE_RETRY(waitpid(started, NULL, 0));
-    errno = launch.failure;
-    return launch.bad_dir ? error_errno("starting %s in %s", name, spec->dir) : error_errno("starting %s", name);
+    errno = failure.code;
+    return failure.bad_dir ? error_errno("starting %s in %s", name, spec->dir) : error_errno("starting %s", name);
 }
 
 static bool has_exited(pid_t pid)

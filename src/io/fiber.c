@@ -1,5 +1,6 @@
 #include "io/fiber.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -7,31 +8,29 @@
 
 #include "base/memory.h"
 
-#if defined(__SANITIZE_ADDRESS__)
-#define WITH_ASAN 1
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define WITH_ASAN 1
-#endif
+/* gcc defines a macro for each sanitizer, and clang has a feature. */
+#ifdef __has_feature
+#define HAS_FEATURE(name) __has_feature(name)
+#else
+#define HAS_FEATURE(name) 0
 #endif
 
-#ifdef WITH_ASAN
+#if defined(__SANITIZE_ADDRESS__) || HAS_FEATURE(address_sanitizer)
+#define WITH_ASAN 1
 #include <sanitizer/asan_interface.h>
+#define IF_ASAN(statement) statement
 #define STACK_SIZE (8 * MIB)
 #else
+#define IF_ASAN(statement)
 #define STACK_SIZE MIB
-#define __sanitizer_start_switch_fiber(...) ((void)0)  // NOLINT(bugprone-reserved-identifier)
-#define __sanitizer_finish_switch_fiber(...) ((void)0) // NOLINT(bugprone-reserved-identifier)
-#define ASAN_UNPOISON_MEMORY_REGION(...) ((void)0)
 #endif
 
-#ifdef __SANITIZE_THREAD__
+#if defined(__SANITIZE_THREAD__) || HAS_FEATURE(thread_sanitizer)
+#define WITH_TSAN 1
 #include <sanitizer/tsan_interface.h>
+#define IF_TSAN(statement) statement
 #else
-#define __tsan_create_fiber(flags) NULL       // NOLINT(bugprone-reserved-identifier)
-#define __tsan_get_current_fiber() NULL       // NOLINT(bugprone-reserved-identifier)
-#define __tsan_switch_to_fiber(...) ((void)0) // NOLINT(bugprone-reserved-identifier)
-#define __tsan_destroy_fiber(fiber) ((void)0) // NOLINT(bugprone-reserved-identifier)
+#define IF_TSAN(statement)
 #endif
 
 #define GUARD_SIZE (64 * KIB)
@@ -69,18 +68,18 @@ static char *stack_new(void)
 
 static void stack_release(char *stack)
 {
-    ASAN_UNPOISON_MEMORY_REGION(stack + STACK_SIZE - 64 * KIB, 64 * KIB);
+    /* The last frames never returned. */
+    IF_ASAN(ASAN_UNPOISON_MEMORY_REGION(stack + STACK_SIZE - 64 * KIB, 64 * KIB));
     if (spare_count < COUNT(spare_stacks))
         spare_stacks[spare_count++] = stack;
     else
         munmap(stack - GUARD_SIZE, GUARD_SIZE + STACK_SIZE);
 }
 
+/* Returns when something switches back to `from`. */
 static void switch_context(Context *from, Context *to)
 {
-    __sanitizer_start_switch_fiber(&from->asan_state, to->stack, to->stack_size);
-    __tsan_switch_to_fiber(to->tsan_state, 0);
-#ifdef WITH_ASAN
+#if defined(WITH_ASAN)
     /* AddressSanitizer intercepts swapcontext only to print a warning. */
     volatile bool returned = false;
     getcontext(&from->registers);
@@ -88,6 +87,15 @@ static void switch_context(Context *from, Context *to)
         returned = true;
         setcontext(&to->registers);
     }
+#elif defined(WITH_TSAN)
+    /* ThreadSanitizer keeps a signal for the fiber that it interrupted, until that fiber next calls libc. A SIGCHLD
+     * that came just before the switch would wait with it. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    __tsan_switch_to_fiber(to->tsan_state, 0);
+    swapcontext(&from->registers, &to->registers);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 #else
     swapcontext(&from->registers, &to->registers);
 #endif
@@ -96,11 +104,10 @@ static void switch_context(Context *from, Context *to)
 static void fiber_main(void)
 {
     Fiber *fiber = entering;
-    __sanitizer_finish_switch_fiber(NULL, &fiber->caller.stack, &fiber->caller.stack_size);
+    IF_ASAN(__sanitizer_finish_switch_fiber(NULL, &fiber->caller.stack, &fiber->caller.stack_size));
     fiber->entry(fiber->user);
-    __sanitizer_start_switch_fiber(NULL, fiber->caller.stack, fiber->caller.stack_size);
-    __tsan_switch_to_fiber(fiber->caller.tsan_state, 0);
-    setcontext(&fiber->caller.registers);
+    IF_ASAN(__sanitizer_start_switch_fiber(NULL, fiber->caller.stack, fiber->caller.stack_size));
+    switch_context(&fiber->own, &fiber->caller);
 }
 
 static void context_prepare(Context *context)
@@ -117,7 +124,7 @@ Fiber *fiber_new(void (*entry)(void *user), void *user)
     fiber->user = user;
     fiber->own.stack = stack_new();
     fiber->own.stack_size = STACK_SIZE;
-    fiber->own.tsan_state = __tsan_create_fiber(0);
+    IF_TSAN(fiber->own.tsan_state = __tsan_create_fiber(0));
     context_prepare(&fiber->own);
     return fiber;
 }
@@ -125,21 +132,23 @@ Fiber *fiber_new(void (*entry)(void *user), void *user)
 void fiber_resume(Fiber *fiber)
 {
     entering = fiber;
-    fiber->caller.tsan_state = __tsan_get_current_fiber();
+    IF_TSAN(fiber->caller.tsan_state = __tsan_get_current_fiber());
+    IF_ASAN(__sanitizer_start_switch_fiber(&fiber->caller.asan_state, fiber->own.stack, fiber->own.stack_size));
     switch_context(&fiber->caller, &fiber->own);
-    __sanitizer_finish_switch_fiber(fiber->caller.asan_state, NULL, NULL);
+    IF_ASAN(__sanitizer_finish_switch_fiber(fiber->caller.asan_state, NULL, NULL));
 }
 
 void fiber_yield(Fiber *fiber)
 {
+    IF_ASAN(__sanitizer_start_switch_fiber(&fiber->own.asan_state, fiber->caller.stack, fiber->caller.stack_size));
     switch_context(&fiber->own, &fiber->caller);
-    __sanitizer_finish_switch_fiber(fiber->own.asan_state, &fiber->caller.stack, &fiber->caller.stack_size);
+    IF_ASAN(__sanitizer_finish_switch_fiber(fiber->own.asan_state, &fiber->caller.stack, &fiber->caller.stack_size));
 }
 
 void fiber_drop(Fiber **fiber)
 {
     if (*fiber) {
-        __tsan_destroy_fiber((*fiber)->own.tsan_state);
+        IF_TSAN(__tsan_destroy_fiber((*fiber)->own.tsan_state));
         stack_release((char *)(*fiber)->own.stack);
     }
     mem_drop(fiber);

@@ -39,7 +39,8 @@ static Error *start_worker(void)
     AUTO(fd_drop) int theirs = ends[1];
     AUTO(strlist_drop) StrList argv = strlist_of("flotilla", FILTER_WORKER_COMMAND);
     /* None of ours, which jq's $ENV would show. A sanitizer must let an allocation fail, as libc does. */
-    AUTO(strlist_drop) StrList env = strlist_of("ASAN_OPTIONS=allocator_may_return_null=1");
+    AUTO(strlist_drop)
+    StrList env = strlist_of("ASAN_OPTIONS=allocator_may_return_null=1", "TSAN_OPTIONS=allocator_may_return_null=1");
     ChildSpec spec = {.argv = &argv, .program = "/proc/self/exe", .env = &env, .dir = "/"};
     const int fds[] = {theirs, theirs, -1};
     return child_spawn(&spec, fds, COUNT(fds), SIGKILL, &worker.pid);

@@ -35,6 +35,7 @@ static bool limit_process(void)
     sigprocmask(SIG_SETMASK, &no_signals, NULL);
     signal(SIGPROF, SIG_DFL);
     unsetenv("ASAN_OPTIONS");
+    unsetenv("TSAN_OPTIONS");
     /* Counted from what is mapped already, which under a sanitizer is terabytes. */
     AUTO(buf_drop) Buf sizes = {0};
     if (error_discard(fs_read("/proc/self/statm", KIB, &sizes)))

@@ -127,6 +127,33 @@ TASK_TEST(each_way_a_child_fails_has_its_error)
     assert_error(run_script("", (ChildSpec){.dir = "/no/such/dir"}, NULL), ERR_NOT_FOUND, "/no/such/dir");
 }
 
+TASK_TEST(a_program_that_cannot_be_executed_is_not_an_exit_status)
+{
+    assert_error(run_script("", (ChildSpec){.program = "/dev/null"}, NULL), ERR_DENIED, "starting /dev/null");
+}
+
+TASK_TEST(a_child_inherits_no_descriptor_but_its_own)
+{
+    AUTO(buf_drop) Buf output = {0};
+    assert_ok(run_script("ls /proc/$$/fd; true", (ChildSpec){0}, &output));
+    assert_string_equal(buf_text(&output), "0\n1\n2\n");
+}
+
+TASK_TEST(the_last_of_each_name_wins_in_a_large_environment)
+{
+    enum { NAMES = 20000 };
+    AUTO(strlist_drop) StrList argv = strlist_of("env");
+    AUTO(strlist_drop) StrList env = {0};
+    AUTO(buf_drop) Buf expected = {0};
+    AUTO(buf_drop) Buf output = {0};
+    for (int i = 0; i < 2 * NAMES; i++)
+        strlist_addf(&env, "V%d=%d", i % NAMES, i / NAMES);
+    for (int i = 0; i < NAMES; i++)
+        buf_printf(&expected, "V%d=1\n", i);
+    assert_ok(child_output(&(ChildSpec){.argv = &argv, .env = &env}, &output));
+    assert_true(str_eq(buf_view(&output), buf_view(&expected)));
+}
+
 TASK_TEST(a_background_grandchild_does_not_hold_up_the_result)
 {
     AUTO(buf_drop) Buf output = {0};
@@ -144,6 +171,9 @@ int main(void)
         cmocka_unit_test(the_pool_returns_results_and_errors),
         cmocka_unit_test(a_child_gets_its_input_and_only_its_environment),
         cmocka_unit_test(each_way_a_child_fails_has_its_error),
+        cmocka_unit_test(a_program_that_cannot_be_executed_is_not_an_exit_status),
+        cmocka_unit_test(a_child_inherits_no_descriptor_but_its_own),
+        cmocka_unit_test(the_last_of_each_name_wins_in_a_large_environment),
         cmocka_unit_test(a_background_grandchild_does_not_hold_up_the_result),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
