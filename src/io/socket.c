@@ -18,9 +18,9 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
+#include "io/address.h"
 #include "io/loop.h"
 #include "io/task.h"
-#include "io/web.h"
 
 #define UNIX_PREFIX "unix:"
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
@@ -47,6 +47,7 @@ static Error *listen_at(const struct sockaddr *address, socklen_t length, int *o
     if (fd < 0)
         return error_errno("socket");
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     if (bind(fd, address, length) < 0 || listen(fd, SOMAXCONN) < 0)
         return error_errno("bind");
     *out = fd;

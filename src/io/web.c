@@ -6,6 +6,7 @@
 
 #include "base/metrics.h"
 #include "io/loop.h"
+#include "io/socket.h"
 #include "io/task.h"
 
 enum { MAX_HEADER_BYTES = 16 * 1024, IDLE_TIMEOUT_S = 30, MAX_TASKS = 64 };
@@ -71,17 +72,19 @@ Error *web_listen(const char *host, int port, Web **out)
 {
     if (port < 0 || port > 65535)
         return error_new(ERR_USAGE, "%d is not a port number", port);
-    AUTO(web_drop) Web *web = NEW(Web);
+    AUTO_FREE char *address = text_printf("%s:%d", host ? host : "", port);
+    int fd = -1;
+    TRY(socket_listen(address, &fd));
+    Web *web = NEW(Web);
     web->server = evhttp_new(loop_base());
     evhttp_set_allowed_methods(web->server, EVHTTP_REQ_GET);
     evhttp_set_max_headers_size(web->server, MAX_HEADER_BYTES);
     evhttp_set_max_body_size(web->server, 0);
     evhttp_set_timeout(web->server, IDLE_TIMEOUT_S);
     evhttp_set_gencb(web->server, on_request, web);
-    host = text_empty(host) ? "0.0.0.0" : host;
-    if (evhttp_bind_socket(web->server, host, (uint16_t)port) != 0)
-        return error_errno("listening on %s:%d", host, port);
-    *out = MOVE(web);
+    if (evhttp_accept_socket(web->server, fd) != 0)
+        abort();
+    *out = web;
     return NULL;
 }
 
@@ -128,16 +131,4 @@ void web_drop(Web **web)
         vec_drop(&(*web)->routes);
     }
     mem_drop(web);
-}
-
-Error *address_parse(const char *address, char **host, int *port)
-{
-    const char *colon = strrchr(address, ':');
-    int64_t number = 0;
-    if (!colon || !str_to_int(str_of(colon + 1), &number) || number < 0 || number > 65535)
-        return error_new(ERR_INVALID, "\"%s\" is not HOST:PORT, such as 127.0.0.1:8080", address);
-    Str name = {address, (size_t)(colon - address)};
-    *host = str_dup(str_starts(name, "[") && str_ends(name, "]") ? (Str){name.ptr + 1, name.len - 2} : name);
-    *port = (int)number;
-    return NULL;
 }

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/str.h"
+#include "io/address.h"
 
 typedef struct {
     int status;               /* 200 unless the handler changes it */
@@ -14,7 +15,7 @@ typedef struct {
 typedef void WebHandler(void *user, const char *query, WebReply *reply);
 
 typedef struct Web Web;
-/* An empty host is every IPv4 address. */
+/* An empty host, like "0.0.0.0", is every IPv4 and IPv6 address. */
 MUST_USE Error *web_listen(const char *host, int port, Web **out);
 /* path is borrowed for the server's life. */
 void web_route(Web *web, const char *path, WebHandler *handler, void *user);
@@ -25,6 +26,3 @@ char *web_parameter(const char *query, const char *name);
 /* Routes /metrics. */
 void web_route_metrics(Web *web);
 void web_drop(Web **web);
-
-/* Splits "host:port", "[::1]:port" or ":port". *host is released with free(). */
-MUST_USE Error *address_parse(const char *address, char **host, int *port);
