@@ -37,11 +37,9 @@ static void resolve_paths(json_t *entry, const char *dir)
         make_absolute(entry, "exec.command", dir);
 }
 
-/* YAML reads a name such as 123 as a number. */
-static char *name_at(const json_t *entry, const char *field)
+char *kube_config_text(const json_t *value)
 {
-    const json_t *name = doc_get(entry, field);
-    return !name || json_is_string(name) ? text_dup(json_string_value(name)) : doc_dump(name);
+    return !value || json_is_string(value) ? text_dup(json_string_value(value)) : doc_dump(value);
 }
 
 static Error *merge_document(json_t *merged, const json_t *file, const char *dir)
@@ -54,7 +52,7 @@ static Error *merge_document(json_t *merged, const json_t *file, const char *dir
             return error_new(ERR_INVALID, "%s must be a list", sections[i].list);
         json_t *known = doc_ensure(merged, sections[i].list);
         DOC_EACH(named, list) {
-            AUTO_FREE char *name = name_at(named, "name");
+            AUTO_FREE char *name = kube_config_text(doc_get(named, "name"));
             const json_t *entry = doc_get(named, sections[i].item);
             if (entry && !json_is_object(entry))
                 return error_new(ERR_INVALID, "%s \"%s\" must be a mapping", sections[i].item, name);
@@ -65,7 +63,7 @@ static Error *merge_document(json_t *merged, const json_t *file, const char *dir
             json_object_set_new(known, name, copy);
         }
     }
-    AUTO_FREE char *current = name_at(file, "current-context");
+    AUTO_FREE char *current = kube_config_text(doc_get(file, "current-context"));
     if (!doc_get(merged, "current-context"))
         doc_set_nonempty(merged, "current-context", current);
     return NULL;
@@ -101,7 +99,7 @@ static Error *merge_files(json_t *merged, const char *flag, StrList *searched)
 static Error *pick(const json_t *merged, const char *list, const char *flag, const json_t *from, const char *field,
                    json_t **out)
 {
-    AUTO_FREE char *name = text_empty(flag) ? name_at(from, field) : text_dup(flag);
+    AUTO_FREE char *name = text_empty(flag) ? kube_config_text(doc_get(from, field)) : text_dup(flag);
     const json_t *entry = json_object_get(doc_get(merged, list), name);
     if (!entry && *name)
         return error_new(ERR_INVALID, "the kubeconfig's %s have none named \"%s\"", list, name);
@@ -225,7 +223,7 @@ Error *kube_config_load(const KubeOverrides *overrides, KubeConfig **out)
     err = err ? err : pick(merged, "clusters", flags->cluster, context, "cluster", &config->cluster);
     err = err ? err : pick(merged, "users", flags->user, context, "user", &config->user);
     TRY(error_wrap(err, "%s", files));
-    config->namespace = name_at(context, "namespace");
+    config->namespace = kube_config_text(doc_get(context, "namespace"));
 
     bool has_server = *doc_str(config->cluster, "server") || !text_empty(flags->server);
     /* A kubeconfig that has clusters but selects none is a mistake, and the pod's own cluster is no safe guess. */
@@ -305,7 +303,7 @@ Error *kube_config_for_cluster(const json_t *cluster, const KubeConfig *local, K
     } else {
         configure_remote(config, cluster);
     }
-    config->request_timeout_ms = local ? local->request_timeout_ms : 0;
+    config->request_timeout_ms = local->request_timeout_ms;
     override(config->cluster, "proxy-url", doc_str(access, "proxyUrl"), NULL);
     if (doc_bool(access, "disableCompression"))
         doc_set_take(config->cluster, "disable-compression", json_true());

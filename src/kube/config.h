@@ -32,5 +32,8 @@ MUST_USE Error *kube_config_load(const KubeOverrides *overrides, KubeConfig **ou
 /* The configuration for a cluster of model/cluster.h. The local cluster is reached as `local` says. */
 MUST_USE Error *kube_config_for_cluster(const json_t *cluster, const KubeConfig *local, KubeConfig **out);
 
+/* A kubeconfig's value as text, though YAML reads one such as 123 as a number. Released with free(). */
+char *kube_config_text(const json_t *value);
+
 const char *kube_config_server(const KubeConfig *config);
 void kube_config_drop(KubeConfig **config);

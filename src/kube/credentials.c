@@ -18,8 +18,6 @@ static void replace(Credentials *credentials, Buf *slot, Str value)
     buf_drop(slot);
     buf_append(slot, value);
     credentials->generation++;
-    uint64_t hash = hash_fast(buf_view(&credentials->ca), 0);
-    credentials->tls_hash = hash_fast(buf_view(&credentials->cert), hash);
 }
 
 /* A file that is briefly missing or empty while it is replaced leaves the last value in force. */
@@ -83,21 +81,16 @@ static char *exec_info(const Credentials *credentials, const KubeConfig *config)
     return doc_dump(info);
 }
 
-static char *scalar_text(const json_t *value)
-{
-    return !value || json_is_string(value) ? text_dup(json_string_value(value)) : doc_dump(value);
-}
-
 /* Cloud tools find their identity in the environment, so the command inherits ours, as it would from kubectl. */
 static Error *run_command(const Credentials *credentials, const KubeConfig *config, Buf *output)
 {
     const json_t *exec = doc_get(config->user, "exec");
     AUTO(strlist_drop) StrList argv = strlist_of(doc_str(exec, "command"));
     DOC_EACH(arg, doc_get(exec, "args"))
-        strlist_add_take(&argv, scalar_text(arg));
+        strlist_add_take(&argv, kube_config_text(arg));
     AUTO(strlist_drop) StrList env = strlist_from((const char *const *)environ);
     DOC_EACH(variable, doc_get(exec, "env")) {
-        AUTO_FREE char *value = scalar_text(doc_get(variable, "value"));
+        AUTO_FREE char *value = kube_config_text(doc_get(variable, "value"));
         strlist_addf(&env, "%s=%s", doc_str(variable, "name"), value);
     }
     AUTO_FREE char *info = exec_info(credentials, config);
@@ -129,7 +122,7 @@ static bool exec_is_due(const Credentials *credentials)
 {
     if (credentials->exec_ran_ms && clock_ms() - credentials->exec_ran_ms < EXEC_PAUSE_MS)
         return false;
-    return !credentials->exec_valid ||
+    return !credentials->exec_valid || credentials->exec_failure ||
            (credentials->exec_expires_s && clock_wall_s() + EXPIRY_MARGIN_S >= credentials->exec_expires_s);
 }
 

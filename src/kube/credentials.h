@@ -8,8 +8,7 @@
 /* Set gate.limit to 1, and zero the rest. */
 typedef struct {
     Buf token, ca, cert, key;
-    uint64_t generation; /* grows when any of them changes */
-    uint64_t tls_hash;
+    uint64_t generation;   /* grows when any of them changes */
     int64_t files_read_ms; /* 0: they must be read */
     bool exec_valid;
     int64_t exec_expires_s; /* Unix time; 0: never */

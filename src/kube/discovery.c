@@ -92,25 +92,35 @@ static Error *fetch(KubeClient *client, const char *path, const char *accept, Ku
     return kube_send(client, &(KubeRequest){.path = path, .accept = accept, .timeout_ms = DISCOVERY_TIMEOUT_MS}, reply);
 }
 
+static void read_legacy_core_version(Survey *survey, Str item)
+{
+    add_version(survey, "", arena_copy(&survey->arena, skim_plain(item)))->unread = true;
+}
+
 static Error *read_root(Survey *survey, const char *path)
 {
+    static const struct {
+        const char *kind, *list;
+        void (*read)(Survey *survey, Str item);
+    } forms[] = {
+        {"APIGroupDiscoveryList", "items", read_aggregated_group},
+        {"APIGroupList", "groups", read_legacy_group},
+        {"APIVersions", "versions", read_legacy_core_version},
+    };
     AUTO(kube_reply_drop) KubeReply reply = {0};
     TRY(fetch(survey->client, path, AGGREGATED("v2") AGGREGATED("v2beta1") KUBE_JSON, &reply));
-    Str body = buf_view(&reply.body), kind = skim_plain(skim_get(body, "kind")), item;
-    if (str_is(kind, "APIGroupDiscoveryList")) {
-        for (Skim items = skim_open(skim_get(body, "items")); skim_next(&items, NULL, &item);)
-            read_aggregated_group(survey, item);
-    } else if (str_is(kind, "APIGroupList")) {
-        for (Skim items = skim_open(skim_get(body, "groups")); skim_next(&items, NULL, &item);)
-            read_legacy_group(survey, item);
-    } else if (str_is(kind, "APIVersions")) {
-        for (Skim items = skim_open(skim_get(body, "versions")); skim_next(&items, NULL, &item);)
-            add_version(survey, "", arena_copy(&survey->arena, skim_plain(item)))->unread = true;
-    } else {
-        return error_new(ERR_UNAVAILABLE, "%s%s does not answer as Kubernetes does", kube_client_server(survey->client),
-                         path);
+    Str body = buf_view(&reply.body), kind = skim_plain(skim_get(body, "kind"));
+    for (size_t i = 0; i < COUNT(forms); i++) {
+        Str list = str_is(kind, forms[i].kind) ? skim_get(body, forms[i].list) : STR(""), item;
+        /* A list that is absent or cut short must not pass for an empty one. */
+        if (list.len == 0)
+            continue;
+        for (Skim items = skim_open(list); skim_next(&items, NULL, &item);)
+            forms[i].read(survey, item);
+        return NULL;
     }
-    return NULL;
+    return error_new(ERR_UNAVAILABLE, "%s%s does not answer as Kubernetes does", kube_client_server(survey->client),
+                     path);
 }
 
 static void read_legacy_version(void *user, size_t index)
@@ -126,7 +136,10 @@ static void read_legacy_version(void *user, size_t index)
         served->failure = arena_text(&survey->arena, err->message);
         return;
     }
-    Skim resources = skim_open(skim_get(buf_view(&reply.body), "resources"));
+    Str list = skim_get(buf_view(&reply.body), "resources");
+    if (list.len == 0)
+        served->failure = "the reply is not a list of resources";
+    Skim resources = skim_open(list);
     for (Str resource; skim_next(&resources, NULL, &resource);)
         add_resource(served, text_at(survey, resource, "kind"), text_at(survey, resource, "name"),
                      str_is(skim_get(resource, "namespaced"), "true"), skim_get(resource, "verbs"));

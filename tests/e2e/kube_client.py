@@ -2,10 +2,13 @@
 
 import json
 import socket
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lab import Json, Workbench, flotilla_binary, wait_for
+import pytest
+
+from lab import Json, Lab, Workbench, flotilla_binary, wait_for
 
 ERROR_KINDS = ["invalid", "not found", "conflict", "denied", "unavailable", "timeout", "too large"]
 
@@ -64,6 +67,14 @@ class Driver:
         wait_for(f"a callback {expected}", arrived)
         heard, self.heard = self.heard, []
         return heard
+
+
+@pytest.fixture(name="driver")
+def connected_driver(lab: Lab) -> Iterator[Driver]:
+    """In a module that imports this, `driver` is one on the lab's API server, in place of conftest's."""
+    with Driver(lab) as running:
+        running("connect")
+        yield running
 
 
 def write_kubeconfig(path: Path, cluster: Json, user: Json) -> str:

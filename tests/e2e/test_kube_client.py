@@ -5,21 +5,14 @@ import json
 import time
 
 import pytest
-from kube_client import Driver, write_kubeconfig
+from kube_client import Driver, connected_driver, write_kubeconfig  # noqa: F401 (the `driver` fixture)
 
-from lab import in_background, in_parallel
+from lab import in_background, in_parallel, wait_for
 from lab.apiserver import make_certificate
 from lab.relay import Relay
 from lab.util import replace_file
 
 WHO_AM_I = {"method": "POST", "path": "/apis/authentication.k8s.io/v1/selfsubjectreviews", "body": {"metadata": {}}}
-
-
-@pytest.fixture
-def driver(lab):
-    with Driver(lab) as running:
-        running("connect")
-        yield running
 
 
 def connect(lab, driver, user=None, **cluster):
@@ -265,3 +258,41 @@ def test_discovery_without_aggregation_survives_a_broken_group(scripted):
         "apiVersions": ["good.io/v1", "good.io/v1/Thing", "good.io/v2", "good.io/v2/Thing", "v1", "v1/Pod"],
     }
     assert driver.failure("discover", group="broken.io", kind="Thing").kind == "unavailable"
+
+
+@pytest.mark.parametrize(
+    ("path", "reply"),
+    [
+        ("/apis", '{"kind":"APIGroupList","groups":[{"name":"a.io","versions":[{"version":"v1"}]}'),
+        ("/apis", '{"kind":"APIGroupDiscoveryList","items":[{"metadata":'),
+        ("/apis/a.io/v1", '{"resources":[{"name":"things","kind":"Thing"}'),
+        ("/apis/a.io/v1", "<html>Sign in</html>"),
+    ],
+)
+def test_a_damaged_discovery_reply_does_not_mean_that_a_kind_is_gone(scripted, path, reply):
+    server, driver = scripted
+    replies = {
+        "/version": {"gitVersion": "v1.25.3"},
+        "/api": {"kind": "APIVersions", "versions": []},
+        "/apis": {"kind": "APIGroupList", "groups": [{"name": "a.io", "versions": [{"version": "v1"}]}]},
+        path: reply,
+    }
+    server.replies.update({where: [(200, body)] * 2 for where, body in replies.items()})
+    assert driver.failure("discover", group="a.io", kind="Thing").kind == "unavailable"
+
+
+def test_a_credential_plugin_is_run_again_after_a_bad_answer(workbench, scripted):
+    def offer(expiry):
+        replace_file(workbench.dir / "offer", json.dumps({"status": {"token": "t", "expirationTimestamp": expiry}}))
+
+    server, driver = scripted
+    server.replies["/x"] = [(200, {})] * 1000
+    cluster = {"server": f"http://127.0.0.1:{server.server_port}"}
+    user = {"exec": {"command": "cat", "args": [str(workbench.dir / "offer")]}}
+    driver("connect", kubeconfig=write_kubeconfig(workbench.dir / "config", cluster, user))
+    offer("2000-01-01T00:00:00Z")
+    driver("send", path="/x")
+    offer("soon")
+    assert "RFC 3339" in str(wait_for("the bad answer", lambda: driver.failure("send", path="/x")))
+    offer("2999-01-01T00:00:00Z")
+    assert wait_for("the good answer", lambda: driver.failure("send", path="/x") is None)

@@ -4,19 +4,12 @@ import json
 import time
 
 import pytest
-from kube_client import Driver
+from kube_client import connected_driver  # noqa: F401 (the `driver` fixture)
 
 from lab import deployment, dig
 
 TRACKING_ID = "argocd.argoproj.io/tracking-id"
 MANAGED_FIELDS = 1
-
-
-@pytest.fixture
-def driver(lab):
-    with Driver(lab) as running:
-        running("connect")
-        yield running
 
 
 def watch(lab, driver, settings=None, **cluster):
