@@ -34,11 +34,6 @@ void log_set_shard(const char *name)
     shard_name = name;
 }
 
-bool log_enabled(LogLevel level)
-{
-    return level >= threshold;
-}
-
 /* Values are quoted where they need it, so users' text cannot forge a line or a field. */
 static void add_field(Buf *line, const char *name, const char *value)
 {
@@ -57,7 +52,7 @@ static void add_field(Buf *line, const char *name, const char *value)
 
 void log_app(LogLevel level, const char *application, const char *format, ...)
 {
-    if (!log_enabled(level))
+    if (level < threshold)
         return;
     va_list args;
     va_start(args, format);

@@ -9,7 +9,6 @@ typedef enum { LOG_DEBUG, LOG_INFO, LOG_WARN, LOG_ERROR } LogLevel;
 MUST_USE Error *log_configure(const char *level, const char *format);
 /* Adds a shard field to every record. name is borrowed for good. */
 void log_set_shard(const char *name);
-bool log_enabled(LogLevel level);
 
 /* application is "namespace/name", or NULL. */
 void log_app(LogLevel level, const char *application, const char *format, ...) PRINTF_LIKE(3, 4);

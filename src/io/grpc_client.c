@@ -8,8 +8,8 @@
 struct GrpcClient {
     char *address;
     SSL_CTX *tls;
-    LIST_HEAD(, GrpcLink) links; /* the newest first; older ones are finishing their calls */
-    Task *connector;             /* while connecting; no caller's cancellation stops it */
+    GrpcLinks links; /* the newest first; older ones are finishing their calls */
+    Task *connector; /* while connecting; no caller's cancellation stops it */
     Error *connect_error;
     Signal connected;
 };
@@ -28,33 +28,21 @@ void grpc_client_drop(GrpcClient **client)
     if (!self)
         return;
     task_drop(&self->connector);
-    for (GrpcLink *link = LIST_FIRST(&self->links), *next; link; link = next) {
-        next = LIST_NEXT(link, siblings);
-        grpc_link_close(link, "the client is closing");
-    }
+    grpc_link_close_all(&self->links, "the client is closing");
     error_drop(&self->connect_error);
     free(self->address);
     free(self);
 }
 
-static void on_link_closed(void *owner, GrpcLink *link)
-{
-    (void)owner;
-    LIST_REMOVE(link, siblings);
-}
-
 static void connect_once(void *user)
 {
-    static const GrpcLinkHooks hooks = {.closed = on_link_closed};
     GrpcClient *client = user;
     struct bufferevent *socket = NULL;
     Error *err = socket_connect(client->address, client->tls, CONNECT_TIMEOUT_MS, &socket);
     error_drop(&client->connect_error);
     client->connect_error = err;
-    if (!err) {
-        GrpcLink *link = grpc_link_new(socket, &hooks, client);
-        LIST_INSERT_HEAD(&client->links, link, siblings);
-    }
+    if (!err)
+        grpc_link_open(&client->links, socket, NULL, NULL);
     signal_wake_all(&client->connected);
 }
 

@@ -96,8 +96,8 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
 {
     (void)session;
     GrpcLink *link = user;
-    if (link->hooks->call_new && frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST)
-        grpc_call_attach(link->hooks->call_new(link->owner), link, frame->hd.stream_id);
+    if (link->hooks && frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST)
+        grpc_call_attach(link->hooks->call_new(link->server), link, frame->hd.stream_id);
     return 0;
 }
 
@@ -121,8 +121,8 @@ static int on_frame_received(nghttp2_session *session, const nghttp2_frame *fram
         return 0;
     if (frame->hd.flags & NGHTTP2_FLAG_END_STREAM)
         call->input_ended = true;
-    if (link->hooks->call_ready && frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST)
-        link->hooks->call_ready(link->owner, call);
+    if (link->hooks && frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST)
+        link->hooks->call_ready(call);
     signal_wake_all(&call->changed);
     return 0;
 }
@@ -146,7 +146,7 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
 {
     GrpcLink *link = user;
     int32_t id = frame->hd.stream_id;
-    if (link->hooks->call_new && frame->hd.type == NGHTTP2_HEADERS && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) &&
+    if (link->hooks && frame->hd.type == NGHTTP2_HEADERS && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) &&
         nghttp2_session_get_stream_remote_close(session, id) == 0)
         nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, id, NGHTTP2_NO_ERROR);
     return 0;
@@ -183,7 +183,7 @@ static ssize_t provide_output(nghttp2_session *session, int32_t id, uint8_t *int
     call->output_sent = 0;
     if (call->output_ended)
         *flags |= NGHTTP2_DATA_FLAG_EOF;
-    if (call->output_ended && link->hooks->call_new) {
+    if (call->output_ended && link->hooks) {
         *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
         nghttp2_nv status = grpc_header("grpc-status", "0");
         nghttp2_submit_trailer(session, id, &status, 1);
@@ -197,11 +197,19 @@ void grpc_link_close(GrpcLink *link, const char *reason)
 {
     while (!LIST_EMPTY(&link->calls))
         call_close(LIST_FIRST(&link->calls), reason); // NOLINT(clang-analyzer-core.NullDereference): it is unlinked
-    link->hooks->closed(link->owner, link);
+    LIST_REMOVE(link, siblings);
     timer_drop(&link->flusher);
     nghttp2_session_del(link->session);
     socket_drop(&link->socket);
     free(link);
+}
+
+void grpc_link_close_all(GrpcLinks *links, const char *reason)
+{
+    for (GrpcLink *link = LIST_FIRST(links), *next; link; link = next) {
+        next = LIST_NEXT(link, siblings);
+        grpc_link_close(link, reason);
+    }
 }
 
 static void send_frames(void *user)
@@ -279,8 +287,7 @@ static nghttp2_session *session_new(GrpcLink *link)
     nghttp2_option_set_no_auto_window_update(option, 1);
     nghttp2_option_set_no_closed_streams(option, 1);
     nghttp2_session *session = NULL;
-    if ((link->hooks->call_new ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(&session, callbacks, link,
-                                                                                            option))
+    if ((link->hooks ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(&session, callbacks, link, option))
         abort();
     nghttp2_option_del(option);
     nghttp2_session_callbacks_del(callbacks);
@@ -300,18 +307,18 @@ static struct timeval timeval_of(int64_t ms)
     return (struct timeval){ms / 1000, ms % 1000 * 1000};
 }
 
-GrpcLink *grpc_link_new(struct bufferevent *socket, const GrpcLinkHooks *hooks, void *owner)
+void grpc_link_open(GrpcLinks *links, struct bufferevent *socket, const GrpcServerHooks *hooks, void *server)
 {
     GrpcLink *link = NEW(GrpcLink);
-    *link = (GrpcLink){.socket = socket, .hooks = hooks, .owner = owner, .flusher = timer_new(send_frames, link)};
+    *link = (GrpcLink){.socket = socket, .hooks = hooks, .server = server, .flusher = timer_new(send_frames, link)};
     link->session = session_new(link);
+    LIST_INSERT_HEAD(links, link, siblings);
     struct timeval reading = timeval_of(ping_interval_ms()), writing = timeval_of(GRPC_STALL_MS);
     bufferevent_setcb(socket, on_readable, on_writable, on_event, link);
     bufferevent_set_timeouts(socket, &reading, &writing);
     bufferevent_enable(socket, EV_READ | EV_WRITE);
     /* The peer's greeting may have come with the end of the handshake. */
     bufferevent_trigger(socket, EV_READ, BEV_TRIG_IGNORE_WATERMARKS | BEV_TRIG_DEFER_CALLBACKS);
-    return link;
 }
 
 void grpc_link_flush(GrpcLink *link)

@@ -40,18 +40,17 @@ struct GrpcCall {
 };
 
 typedef struct {
-    /* A server's: a request has begun, and its headers are complete. NULL for a client. */
-    GrpcCall *(*call_new)(void *owner);
-    void (*call_ready)(void *owner, GrpcCall *call);
-    /* The connection is gone, and is freed next. */
-    void (*closed)(void *owner, GrpcLink *link);
-} GrpcLinkHooks;
+    GrpcCall *(*call_new)(void *server); /* a request has begun */
+    void (*call_ready)(GrpcCall *call);  /* its headers are complete */
+} GrpcServerHooks;
+
+typedef LIST_HEAD(GrpcLinks, GrpcLink) GrpcLinks;
 
 struct GrpcLink {
     struct bufferevent *socket;
     nghttp2_session *session;
-    const GrpcLinkHooks *hooks;
-    void *owner;
+    const GrpcServerHooks *hooks; /* NULL for a client */
+    void *server;
     LIST_HEAD(, GrpcCall) calls;
     LIST_ENTRY(GrpcLink) siblings; /* the owner's */
     Timer *flusher;
@@ -59,9 +58,11 @@ struct GrpcLink {
     bool retired; /* takes no more calls, and closes after its last */
 };
 
-GrpcLink *grpc_link_new(struct bufferevent *socket, const GrpcLinkHooks *hooks, void *owner);
-/* Breaks its calls, tells the owner, and frees it. */
+/* Puts a new link at the head of links. A client has no hooks and no server. */
+void grpc_link_open(GrpcLinks *links, struct bufferevent *socket, const GrpcServerHooks *hooks, void *server);
+/* Breaks its calls, takes it off its list, and frees it. */
 void grpc_link_close(GrpcLink *link, const char *reason);
+void grpc_link_close_all(GrpcLinks *links, const char *reason);
 /* Sends what was submitted, on the loop's next turn. */
 void grpc_link_flush(GrpcLink *link);
 

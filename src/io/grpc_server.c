@@ -29,7 +29,7 @@ struct GrpcServer {
     SSL_CTX *tls;
     Task *acceptor;
     VEC(Service) services;
-    LIST_HEAD(, GrpcLink) links;
+    GrpcLinks links;
     LIST_HEAD(, ServedCall) calls;
 };
 
@@ -205,26 +205,18 @@ static bool timeout_parse(Str text, int64_t *ms)
     return false;
 }
 
-static void on_call_ready(void *owner, GrpcCall *call)
+static void on_call_ready(GrpcCall *call)
 {
-    (void)owner;
     int64_t timeout_ms = 0;
     if (timeout_parse(str_of(doc_key_str(call->headers, "grpc-timeout")), &timeout_ms))
         timer_start(call->reaper, timeout_ms);
     ((ServedCall *)call)->task = task_start(serve_call, call);
 }
 
-static void on_link_closed(void *owner, GrpcLink *link)
-{
-    (void)owner;
-    LIST_REMOVE(link, siblings);
-}
-
 void grpc_adopt(GrpcServer *server, int fd)
 {
-    static const GrpcLinkHooks hooks = {on_call_new, on_call_ready, on_link_closed};
-    GrpcLink *link = grpc_link_new(socket_accept(fd, server->tls), &hooks, server);
-    LIST_INSERT_HEAD(&server->links, link, siblings);
+    static const GrpcServerHooks hooks = {on_call_new, on_call_ready};
+    grpc_link_open(&server->links, socket_accept(fd, server->tls), &hooks, server);
 }
 
 static void accept_all(void *user)
@@ -285,10 +277,7 @@ void grpc_server_drop(GrpcServer **server)
     if (!self)
         return;
     stop_listening(self);
-    for (GrpcLink *link = LIST_FIRST(&self->links), *next; link; link = next) {
-        next = LIST_NEXT(link, siblings);
-        grpc_link_close(link, "the server is stopping");
-    }
+    grpc_link_close_all(&self->links, "the server is stopping");
     for (ServedCall *served = LIST_FIRST(&self->calls), *next; served; served = next) {
         next = LIST_NEXT(served, siblings);
         reap_call(served);

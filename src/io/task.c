@@ -167,12 +167,11 @@ static void waiter_unlink(Signal *signal, Waiter *waiter)
 }
 
 /* Tells whether the signal woke us, which may be so although we were then cancelled. */
-static bool wait_in_line(Signal *signal, int64_t timeout_ms, bool at_front)
+static bool wait_in_line(Signal *signal, int64_t timeout_ms)
 {
-    Waiter waiter = {
-        .task = current, .previous = at_front ? NULL : signal->last, .next = at_front ? signal->first : NULL};
-    *(waiter.previous ? &waiter.previous->next : &signal->first) = &waiter;
-    *(waiter.next ? &waiter.next->previous : &signal->last) = &waiter;
+    Waiter waiter = {.task = current, .previous = signal->last};
+    *(signal->last ? &signal->last->next : &signal->first) = &waiter;
+    signal->last = &waiter;
     task_suspend(timeout_ms);
     if (!waiter.woken)
         waiter_unlink(signal, &waiter);
@@ -181,13 +180,13 @@ static bool wait_in_line(Signal *signal, int64_t timeout_ms, bool at_front)
 
 Error *signal_wait(Signal *signal, int64_t timeout_ms)
 {
-    bool woken = wait_in_line(signal, timeout_ms, false);
+    bool woken = wait_in_line(signal, timeout_ms);
     if (task_is_cancelled())
         return cancelled();
     return woken ? NULL : error_new(ERR_TIMEOUT, "timed out after %s", duration_format(timeout_ms).text);
 }
 
-bool signal_wake_one(Signal *signal)
+static bool signal_wake_one(Signal *signal)
 {
     Waiter *waiter = signal->first;
     if (!waiter)
@@ -247,39 +246,34 @@ Error *task_each(size_t count, size_t limit, void (*each)(void *user, size_t ind
     return task_is_cancelled() ? cancelled() : NULL;
 }
 
+static bool gate_has_room(const Gate *gate)
+{
+    return gate->limit == 0 || gate->inside < gate->limit;
+}
+
 /* A place is handed to the waiter as it is woken, so that nobody can overtake it before it runs. */
 static void gate_admit(Gate *gate)
 {
-    while ((gate->limit == 0 || gate->inside < gate->limit) && signal_wake_one(&gate->queue)) {
+    while (gate_has_room(gate) && signal_wake_one(&gate->queue)) {
         gate->waiting--;
         gate->inside++;
     }
-}
-
-static Error *gate_wait(Gate *gate, bool at_front)
-{
-    if (task_is_cancelled())
-        return cancelled();
-    if (!gate->queue.first && (gate->limit == 0 || gate->inside < gate->limit)) {
-        gate->inside++;
-        return NULL;
-    }
-    gate->waiting++;
-    if (!wait_in_line(&gate->queue, NO_TIMEOUT, at_front))
-        gate->waiting--;
-    else if (task_is_cancelled())
-        gate_leave(gate);
-    return task_is_cancelled() ? cancelled() : NULL;
 }
 
 Error *gate_enter(Gate *gate)
 {
-    return gate_wait(gate, false);
-}
-
-Error *gate_enter_first(Gate *gate)
-{
-    return gate_wait(gate, true);
+    if (task_is_cancelled())
+        return cancelled();
+    if (!gate->queue.first && gate_has_room(gate)) {
+        gate->inside++;
+        return NULL;
+    }
+    gate->waiting++;
+    if (!wait_in_line(&gate->queue, NO_TIMEOUT))
+        gate->waiting--;
+    else if (task_is_cancelled())
+        gate_leave(gate);
+    return task_is_cancelled() ? cancelled() : NULL;
 }
 
 void gate_leave(Gate *gate)

@@ -50,8 +50,6 @@ typedef struct {
 /* Waits. ERR_TIMEOUT after timeout_ms, unless that is NO_TIMEOUT. */
 MUST_USE Error *signal_wait(Signal *signal, int64_t timeout_ms);
 void signal_wake_all(Signal *signal);
-/* Wakes the task that has waited longest, if there is one. */
-bool signal_wake_one(Signal *signal);
 
 /* A first-come, first-served semaphore:  Gate gate = {.limit = 4};  A limit of 0 admits all. */
 typedef struct {
@@ -60,8 +58,6 @@ typedef struct {
 } Gate;
 /* Waits. On success the caller must leave:  TRY(gate_enter(g));  AUTO(gate_release) Gate *held = g; */
 MUST_USE Error *gate_enter(Gate *gate);
-/* The same, ahead of those already waiting. */
-MUST_USE Error *gate_enter_first(Gate *gate);
 void gate_leave(Gate *gate);
 /* Leaves, if *gate is not NULL, and clears it. */
 void gate_release(Gate **gate);

@@ -188,11 +188,6 @@ void kube_informer_drop(KubeInformer **informer)
     informer_release(&self);
 }
 
-bool kube_informer_listed(const KubeInformer *informer)
-{
-    return informer->listed;
-}
-
 Error *kube_informer_wait(KubeInformer *informer)
 {
     AUTO(informer_release) KubeInformer *held = informer_hold(informer);

@@ -34,8 +34,6 @@ typedef struct KubeInformer KubeInformer;
 KubeInformer *kube_informer_start(KubeClient *client, const KubeInformerSpec *spec);
 void kube_informer_drop(KubeInformer **informer);
 
-/* Whether the first list has ended. */
-bool kube_informer_listed(const KubeInformer *informer);
 /* Until the first list has ended, or an attempt at it has failed, which is the error. Waits. */
 MUST_USE Error *kube_informer_wait(KubeInformer *informer);
 
