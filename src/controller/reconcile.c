@@ -160,9 +160,15 @@ static Error *attend(Pass *pass, unsigned wanted)
     return NULL;
 }
 
+/* A second request for a refresh, made while the annotation of the first was still there, left no trace. */
+static void look_for_unseen_request(Pass *pass)
+{
+    for (uint32_t i = 0; i < pass->entry->source_count; i++)
+        track_hint(pass->controller, pass->entry->sources[i].repo, 0);
+}
+
 static Error *run(Pass *pass, unsigned wanted)
 {
-    AppEntry *entry = pass->entry;
     TRY(pass_load(pass));
     if (!validate_app(pass))
         return NULL;
@@ -170,9 +176,8 @@ static Error *run(Pass *pass, unsigned wanted)
         return shadow_compare(pass);
     bool asked = doc_annotation(pass->app, REFRESH_ANNOTATION) != NULL;
     TRY(attend(pass, wanted));
-    /* A second request for a refresh, made while the annotation of the first was still there, left no trace. */
-    for (uint32_t i = 0; asked && i < entry->source_count; i++)
-        track_hint(pass->controller, entry->sources[i].repo, 0);
+    if (asked)
+        look_for_unseen_request(pass);
     return NULL;
 }
 
@@ -188,9 +193,12 @@ static void report_oversize(Pass *pass)
         json_array_size(doc_get(pass->app, "status.resources")));
     app_set_condition(app, "ComparisonError", message, clock_wall_s());
     doc_set_str(app, "status.sync.status", "Unknown");
+    bool asked = json_object_del(doc_get(app, "metadata.annotations"), REFRESH_ANNOTATION) == 0;
     json_auto_t *patch = doc_merge_diff(pass->stored, app);
-    if (json_object_size(patch) > 0)
-        error_discard(pass_commit_patch(pass, patch));
+    if (json_object_size(patch) == 0 || error_discard(pass_commit_patch(pass, patch)) || !asked)
+        return;
+    pass->entry->work->hard_refresh_begun = false;
+    look_for_unseen_request(pass);
 }
 
 Error *reconcile(AppEntry *entry)

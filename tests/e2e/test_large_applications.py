@@ -17,7 +17,7 @@ def test_results_that_do_not_fit_are_dropped_and_objects_that_do_not_are_refused
     lab.app("large", repo, "chart")
     revision = repo.commit(CHART | {"chart/values.yaml": "count: 2300"})
     lab.up("--app-resync", "0")
-    lab.wait_settled("large", revision, timeout=240)
+    lab.wait_settled("large", revision, timeout=120)
     assert lab.status("large", "operationState.phase") == "Succeeded"
     assert lab.status("large", "operationState.syncResult").keys() == {"revision", "source"}
     assert len(lab.api.names(lab.path("configmaps"))) >= 2300
@@ -33,5 +33,5 @@ def test_results_that_do_not_fit_are_dropped_and_objects_that_do_not_are_refused
 
     revision = repo.commit({"chart/values.yaml": "count: 2301"})
     lab.refresh("large")
-    lab.wait_settled("large", revision, timeout=240)
+    lab.wait_settled("large", revision, timeout=120)
     assert lab.conditions("large") == {}
