@@ -37,7 +37,7 @@ test: test-programs
 
 # The end-to-end tests under ThreadSanitizer.
 test-threads: test-programs
-	@$(MAKE) $(JOBS) VARIANT=tsan binary
+	@$(MAKE) $(JOBS) VARIANT=tsan binary driver-programs
 	@FLOTILLA=$(OUT_tsan)/flotilla $(RUN_PYTHON) scripts/run_tests.py
 
 demo: all
