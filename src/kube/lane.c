@@ -127,6 +127,10 @@ Error *kube_exchange(Exchange *exchange, const KubeRequest *request, HttpRespons
     Error *err = http_stream(lane->http, &http, exchange->sink ? on_chunk : NULL, &hooks, response);
     if (error_is(err, ERR_CANCELLED) || exchange->refused)
         return err;
+    /* A server that refuses before it has read the request may reset the stream, which cuts off only its explanation.
+     */
+    if (error_is(err, ERR_UNAVAILABLE) && response->status / 100 == 4)
+        error_drop(&err);
     count_exchange(exchange, http.method, response->status, started_ms);
     if (!err)
         lane->heard_ms = clock_ms();
