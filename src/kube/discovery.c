@@ -145,7 +145,18 @@ static void read_legacy_version(void *user, size_t index)
                      str_is(skim_get(resource, "namespaced"), "true"), skim_get(resource, "verbs"));
 }
 
-static Error *survey_run(Survey *survey)
+/* A server that is starting answers discovery without its custom kinds. A chart would drop what depends on them, and
+ * that would be pruned. Other kinds of unreadiness, and a refusal to tell, say nothing about discovery. */
+static Error *check_started(KubeClient *client)
+{
+    AUTO(kube_reply_drop) KubeReply reply = {0};
+    AUTO(error_drop) Error *err = fetch(client, "/readyz", NULL, &reply);
+    if (err && str_contains(buf_view(&reply.body), "[-]poststarthook/"))
+        return error_new(ERR_UNAVAILABLE, "%s is still starting", kube_client_server(client));
+    return reply.code ? NULL : MOVE(err);
+}
+
+static Error *survey_read(Survey *survey)
 {
     AUTO(kube_reply_drop) KubeReply reply = {0};
     TRY(fetch(survey->client, "/version", NULL, &reply));
@@ -158,6 +169,14 @@ static Error *survey_run(Survey *survey)
         if (survey->served.items[i].unread)
             return task_each(survey->served.len, GROUPS_AT_ONCE, read_legacy_version, survey);
     return NULL;
+}
+
+static Error *survey_run(Survey *survey)
+{
+    TRY(check_started(survey->client));
+    TRY(survey_read(survey));
+    /* It may have restarted meanwhile. */
+    return check_started(survey->client);
 }
 
 /* One allocation: the resource, then its strings. */

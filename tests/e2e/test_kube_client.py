@@ -213,6 +213,13 @@ def test_a_write_that_may_have_happened_is_not_sent_again(scripted):
     assert len(server.requests) == 4
 
 
+def test_a_refusal_stands_though_its_body_is_cut_short(scripted):
+    server, driver = scripted
+    server.replies["/x"] = [(status, "{", ("Content-Length", "100")) for status in (409, 200)]
+    assert driver.failure("send", method="POST", path="/x", body={}).code == 409
+    assert driver.failure("send", method="POST", path="/x", body={}).kind == "unavailable"
+
+
 def test_only_a_complete_list_reports_deletions(scripted):
     def page(*items, **metadata):
         objects = [{"metadata": {"name": name, "uid": uid, "resourceVersion": "1"}} for name, uid in items]
@@ -296,3 +303,39 @@ def test_a_credential_plugin_is_run_again_after_a_bad_answer(workbench, scripted
     assert "RFC 3339" in str(wait_for("the bad answer", lambda: driver.failure("send", path="/x")))
     offer("2999-01-01T00:00:00Z")
     assert wait_for("the good answer", lambda: driver.failure("send", path="/x") is None)
+
+
+STARTING = (500, "[+]ping ok\n[-]poststarthook/crd-informer-synced failed: reason withheld\nreadyz check failed")
+STARTED = (200, "ok")
+
+
+@pytest.mark.parametrize(
+    ("readiness", "kind"),
+    [
+        ([STARTING, STARTED], "unavailable"),
+        ([STARTED, STARTING], "unavailable"),
+        ([STARTED, STARTED], "not found"),
+        ([(500, "[-]etcd failed: reason withheld\n[+]poststarthook/crd-informer-synced ok")] * 2, "not found"),
+        ([(403, "forbidden")] * 2, "not found"),
+    ],
+)
+def test_only_a_server_that_has_started_can_tell_that_a_kind_is_gone(scripted, readiness, kind):
+    server, driver = scripted
+    server.replies |= {
+        "/readyz": list(readiness),
+        "/version": [(200, {"gitVersion": "v1.34.0"})],
+        "/api": [(200, {"kind": "APIVersions", "versions": []})],
+        "/apis": [(200, {"kind": "APIGroupList", "groups": []})],
+    }
+    assert driver.failure("discover", group="a.io", kind="Thing").kind == kind
+
+
+@pytest.mark.own_plane
+def test_custom_kinds_outlast_a_restart_of_the_api_server(lab, driver):
+    before = driver("discover", group="argoproj.io", kind="Application")
+    lab.plane.apiserver.kill()
+    restart = in_background(lab.plane.apiserver.start)
+    while restart.is_alive():
+        failure = driver.failure("discover", group="argoproj.io", kind="Application")
+        assert not failure or failure.kind != "not found"
+    assert driver("discover", group="argoproj.io", kind="Application") == before
