@@ -13,7 +13,12 @@
 #define REFRESH_CONDITIONS                                                                         \
     "InvalidSpecError,UnknownError,ComparisonError,SharedResourceWarning,RepeatedResourceWarning," \
     "ExcludedResourceWarning"
-enum { FIRST_RETRY_MS = 1000, LONGEST_RETRY_MS = 30000, UNREACHABLE_GRACE_MS = 30000 };
+enum {
+    FIRST_RETRY_MS = 1000,
+    LONGEST_RETRY_MS = 30000,
+    UNREACHABLE_GRACE_MS = 30000,
+    REQUEST_GRACE_MS = 7000, /* outlasts the longest pause between tries at discovery or a watch */
+};
 
 static void set_statuses(Pass *pass, const char *sync, HealthStatus health)
 {
@@ -73,10 +78,24 @@ static Error *refuse(Pass *pass)
     return answer_request(pass);
 }
 
+/* A cluster that failed its last try may be back, so a refresh request sits out the next before it spoils a status. */
+static bool request_awaits_cluster(Pass *pass, const Comparison *comparison)
+{
+    AppWork *work = pass->entry->work;
+    if (!comparison->unreachable || !doc_annotation(pass->app, REFRESH_ANNOTATION) ||
+        !app_compared_sources(pass->app) || doc_is(pass->app, "status.sync.status", "Unknown")) {
+        work->request_since_ms = 0;
+        return false;
+    }
+    work->request_since_ms = work->request_since_ms ? work->request_since_ms : clock_ms();
+    return clock_ms() - work->request_since_ms < REQUEST_GRACE_MS;
+}
+
 /* Plans another try after an outage, and tells whether to keep quiet about it for now. */
 static bool within_grace(Pass *pass, const Comparison *comparison, bool demanded)
 {
     AppWork *work = pass->entry->work;
+    bool awaited = request_awaits_cluster(pass, comparison);
     if (!comparison_met_outage(comparison)) {
         if (work->fresh_since_ms >= work->outage_since_ms)
             work->outage_since_ms = 0;
@@ -86,8 +105,9 @@ static bool within_grace(Pass *pass, const Comparison *comparison, bool demanded
     work->outage_since_ms = work->outage_since_ms ? work->outage_since_ms : now;
     int64_t lasted = now - work->outage_since_ms;
     queue_wake_in(pass->entry, comparison->transient ? WANT_POLL : WANT_COMPARE,
-                  MIN(MAX(lasted / 2, FIRST_RETRY_MS), LONGEST_RETRY_MS));
-    if (demanded || lasted >= (comparison->transient ? pass->options->repo_error_grace_ms : UNREACHABLE_GRACE_MS))
+                  awaited ? FIRST_RETRY_MS : MIN(MAX(lasted / 2, FIRST_RETRY_MS), LONGEST_RETRY_MS));
+    int64_t grace = comparison->transient ? pass->options->repo_error_grace_ms : UNREACHABLE_GRACE_MS;
+    if (!awaited && (demanded || lasted >= grace))
         return false;
     const char *cause = comparison_failure(comparison);
     log_app(lasted == 0 ? LOG_WARN : LOG_DEBUG, pass->key, "keeping the last status for now: %s", cause);

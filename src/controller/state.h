@@ -63,7 +63,7 @@ typedef struct {
 
     /* Refs must have been resolved after fresh_since_ms. They were after resolved_since_ms. */
     int64_t fresh_since_ms, resolved_since_ms;
-    int64_t outage_since_ms, timeouts_since_ms, render_since_ms, claims_since_ms;
+    int64_t outage_since_ms, request_since_ms, timeouts_since_ms, render_since_ms, claims_since_ms;
     bool holds_worker, committing, hard_refresh_begun;
     bool acting;              /* its pass is writing to the cluster */
     char *deferred;           /* a watch event that came during a commit, and may be its echo */

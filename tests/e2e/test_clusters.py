@@ -99,6 +99,37 @@ def test_a_fleet_goes_on_when_one_of_two_servers_stops(lab):
     assert (names(lab), names(remote)) == (["near-b"], ["far-b"])
 
 
+def test_a_refresh_request_sits_out_a_short_outage_and_reports_a_long_one(lab):
+    server, repo = lab.plane.apiserver, lab.repo()
+    repo.commit({"app/a.yaml": config_map("a", colour="red")})
+    complaints = []
+    with Relay(server.port) as relay:
+        url = f"https://127.0.0.1:{relay.port}"
+        config = {"tlsClientConfig": {"caData": encoded(server.ca)}, "bearerToken": lab.token}
+        lab.secret("remote", {"server": url, "namespaces": lab.dest, "config": json.dumps(config)}, "cluster")
+        lab.app("a", repo, "app", destination={"server": url, "namespace": lab.dest})
+        shard = lab.up()
+        lab.wait_settled("a")
+        lab.follow(lab.path("applications"), lambda _, app: complaints.extend(app["status"].get("conditions", [])))
+
+        def refresh_in_an_outage():
+            noticed = shard.output().count("is unreachable")
+            relay.refusing = True
+            relay.cut()
+            lab.wait("the outage noticed", lambda: shard.output().count("is unreachable") > noticed)
+            lab.refresh("a")
+
+        revision = repo.commit({"app/a.yaml": config_map("a", colour="blue")})
+        refresh_in_an_outage()
+        relay.refusing = False
+        lab.wait_settled("a", revision)
+        assert complaints == []
+
+        refresh_in_an_outage()
+        lab.wait("an unreachable cluster", lambda: url in lab.conditions("a").get("ComparisonError", ""))
+        assert "argocd.argoproj.io/refresh" not in lab.apps["a"]["metadata"].get("annotations", {})
+
+
 def test_a_cluster_secret_with_aws_credentials_and_a_proxy_is_followed_as_it_changes(lab):
     login = lab.dir / "bin/argocd-k8s-auth"
     login.parent.mkdir(exist_ok=True)
