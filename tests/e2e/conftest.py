@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,9 @@ FAILED = pytest.StashKey[bool]()
 
 
 def pytest_configure():
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Now and then xdist runs a worker off the main thread, where no handler can be set.
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):
