@@ -68,7 +68,7 @@ static void let_go(AppEntry *entry)
     AppWork *work = MOVE(entry->work);
     rendered_drop(&work->latest);
     rendered_drop(&work->pinned);
-    map_clear(&work->dry_runs, free);
+    dry_runs_drop(&work->dry_runs);
     free(work->text);
     free(work->deferred);
     free(work->orphan_ns);

@@ -28,7 +28,7 @@ static void leave_out_contested(Pass *pass, const Comparison *comparison, AutoSy
             doc_set_str(json_array_get(resources, i), "status", "Synced");
             doc_remove(json_array_get(resources, i), "requiresPruning");
         } else {
-            out_of_sync |= verdict_counts(pass, &comparison->resources[i]);
+            out_of_sync |= verdict_counts(comparison, &comparison->resources[i]);
         }
     }
     json_t *sync = arena_json_take(&pass->arena, json_copy((json_t *)in->sync));

@@ -1,7 +1,8 @@
 /* Stages the operation, or the SyncError, that the automated sync policy calls for. */
 #pragma once
 
-#include "controller/verdict.h"
+#include "compare/verdict.h"
+#include "controller/pass.h"
 
 /* Waits, if manifest-generate-paths must be consulted. */
 void autosync_stage(Pass *pass, const Comparison *comparison, const Verdict *verdict);

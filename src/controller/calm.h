@@ -2,8 +2,9 @@
  * A poll or a refresh of a calm Application, whose manifests are as they were, only moves its time and revision. */
 #pragma once
 
-#include "controller/compare.h"
+#include "compare/compare.h"
 #include "controller/manifests.h"
+#include "controller/pass.h"
 
 /* A hash, never 0, that differs after any edit of the Application but a request for a normal refresh. */
 uint64_t calm_mark(const json_t *app);

@@ -12,7 +12,6 @@
 #include "controller/queue.h"
 #include "controller/reconcile.h"
 #include "diff/diff.h"
-#include "io/pool.h"
 #include "model/app.h"
 #include "model/cluster.h"
 
@@ -159,11 +158,6 @@ static Error *make_client(const Controller *controller, const json_t *cluster, K
     return NULL;
 }
 
-static void release_schema(void *schema)
-{
-    schema_drop(&(Schema *){schema});
-}
-
 void cluster_view_drop(ClusterView **handle)
 {
     ClusterView *view = MOVE(*handle);
@@ -171,7 +165,7 @@ void cluster_view_drop(ClusterView **handle)
         return;
     live_drop(&view->live);
     map_drop(&view->waiters);
-    map_clear(&view->schemas, release_schema);
+    schemas_drop(&view->schemas);
     json_decref(view->cluster);
     free(view->failure);
     free(view);
@@ -203,7 +197,7 @@ Error *clusters_open(Controller *controller, json_t *cluster, ClusterView **out)
         TRY(make_client(controller, cluster, &client));
         view = NEW(ClusterView);
         *view = (ClusterView){
-            .controller = controller, .references = 1, .cluster = json_incref(cluster), .schema_gate = {.limit = 1}};
+            .controller = controller, .references = 1, .cluster = json_incref(cluster), .schemas = schemas_new(client)};
         view->live =
             live_new(&(LiveSpec){client, cluster, controller->config.settings, owns, on_change, on_recovered, view});
         view->task = task_start(await_live, view);
@@ -264,51 +258,4 @@ void clusters_tidy(Controller *controller)
 void clusters_drop(Controller *controller)
 {
     map_clear(&controller->clusters, close_view);
-}
-
-typedef struct {
-    Buf document;
-    Schema *schema;
-} Compilation;
-
-static Error *compile(void *user)
-{
-    Compilation *work = user;
-    return schema_compile(buf_view(&work->document), &work->schema);
-}
-
-static Error *fetch_schema(ClusterView *view, const char *api_version)
-{
-    /* One at a time: passes share the answer, and a document is megabytes. */
-    TRY(gate_enter(&view->schema_gate));
-    AUTO(gate_release) Gate *held = &view->schema_gate;
-    if (map_has(&view->schemas, api_version))
-        return NULL;
-    Compilation work = {0};
-    Error *err = kube_openapi(live_client(view->live), api_version, &work.document);
-    if (error_is(err, ERR_NOT_FOUND))
-        error_drop(&err);
-    else if (!err)
-        err = pool_run(compile, &work);
-    buf_drop(&work.document);
-    if (err)
-        schema_drop(&work.schema);
-    else
-        map_put(&view->schemas, api_version, work.schema);
-    return error_is(err, ERR_CANCELLED) ? err : error_wrap(err, "reading the OpenAPI schema of %s", api_version);
-}
-
-Error *pass_schema(Pass *pass, const char *api_version, Schema **out)
-{
-    ClusterView *view = pass->view;
-    /* Built-in types change only with the server. */
-    uint64_t server = hash_fast(str_of(kube_server_version(live_client(view->live))), 0);
-    if (view->schema_server != server)
-        map_clear(&view->schemas, release_schema);
-    view->schema_server = server;
-    if (schema_is_wanted(api_version) && !map_has(&view->schemas, api_version))
-        TRY(fetch_schema(view, api_version));
-    const Schema *schema = map_get(&view->schemas, api_version);
-    *out = schema ? schema_ref(schema) : NULL;
-    return NULL;
 }

@@ -12,9 +12,7 @@ struct ClusterView {
     bool ready, stopped;
     char *failure; /* why it is not ready yet */
     Map waiters;
-    Map schemas;            /* by apiVersion; NULL where the server has none */
-    uint64_t schema_server; /* hash of the version that they are of */
-    Gate schema_gate;
+    Schemas *schemas;
     int64_t used_ms;
 };
 

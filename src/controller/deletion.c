@@ -42,7 +42,7 @@ static void sweep_one(void *user, size_t index)
 
 static Error *delete_last_wave(const Writer *writer, json_t **doomed, size_t count)
 {
-    Pass *pass = writer->pass;
+    Pass *pass = ((Pass *)writer->guard_user);
     int last = sync_wave(doomed[0]);
     for (size_t i = 1; i < count; i++)
         last = MAX(last, sync_wave(doomed[i]));
@@ -66,7 +66,7 @@ static Error *delete_last_wave(const Writer *writer, json_t **doomed, size_t cou
 static Error *cascade(const Writer *writer, HookType type, bool *done)
 {
     (void)type;
-    Pass *pass = writer->pass;
+    Pass *pass = ((Pass *)writer->guard_user);
     Comparison *tracked = NULL;
     TRY(deletion_compare(pass, COMPARE_LIVE_ONLY, &tracked));
     int64_t deleted_s = 0;

@@ -1,8 +1,9 @@
 /* What the files that delete an Application share. The entry point, deletion_step, is in pass.h. Everything waits. */
 #pragma once
 
-#include "controller/apply.h"
-#include "controller/compare.h"
+#include "apply/writer.h"
+#include "compare/compare.h"
+#include "controller/pass.h"
 #include "sync/hook.h"
 
 /* Does what can be done now, and sets *done once nothing is left. */

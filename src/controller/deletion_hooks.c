@@ -27,7 +27,7 @@ static const json_t *named(Pass *pass, const json_t *hook, HookType type)
 
 static Error *start_hook(const Writer *writer, const json_t *hook, LiveKey key)
 {
-    Pass *pass = writer->pass;
+    Pass *pass = ((Pass *)writer->guard_user);
     const KubeResource *resource = NULL;
     TRY(kube_resource(live_client(pass->live), key.group, object_version(hook), key.kind, &resource));
     if (!project_permits_object(pass->project, &pass->cluster, key.group, key.kind, resource->namespaced ? key.ns : "",
@@ -44,7 +44,7 @@ static Error *start_hook(const Writer *writer, const json_t *hook, LiveKey key)
 
 static Error *run_hook(const Writer *writer, const json_t *hook, StrList *failed, bool *done)
 {
-    Pass *pass = writer->pass;
+    Pass *pass = ((Pass *)writer->guard_user);
     LiveKey key = writer_key(writer, hook);
     json_t *live = NULL;
     TRY(live_get(pass->live, key, object_version(hook), 0, &live));
@@ -69,13 +69,13 @@ static Error *run_hook(const Writer *writer, const json_t *hook, StrList *failed
 Error *deletion_run_hooks(const Writer *writer, HookType type, bool *done)
 {
     Comparison *rendered = NULL;
-    TRY(deletion_compare(writer->pass, COMPARE_REFRESH, &rendered));
+    TRY(deletion_compare(((Pass *)writer->guard_user), COMPARE_REFRESH, &rendered));
     AUTO(strlist_drop) StrList failed = {0};
     *done = true;
     DOC_EACH(manifest, rendered->hooks) {
         if (!(hook_types(manifest) & type))
             continue;
-        const json_t *hook = named(writer->pass, manifest, type);
+        const json_t *hook = named(((Pass *)writer->guard_user), manifest, type);
         TRY(error_wrap(run_hook(writer, hook, &failed, done), "%s hook %s", hook_type_name(type),
                        writer_label(writer, hook)));
     }
@@ -86,13 +86,13 @@ Error *deletion_run_hooks(const Writer *writer, HookType type, bool *done)
 Error *deletion_clear_hooks(const Writer *writer, HookType type, bool *done)
 {
     Comparison *tracked = NULL;
-    TRY(deletion_compare(writer->pass, COMPARE_LIVE_ONLY, &tracked));
+    TRY(deletion_compare(((Pass *)writer->guard_user), COMPARE_LIVE_ONLY, &tracked));
     HealthStatus worst = HEALTH_HEALTHY;
     *done = true;
     for (size_t i = 0; i < tracked->count; i++) {
         const json_t *live = tracked->resources[i].live;
         if (hook_types(live) & type && !doc_get(live, "metadata.deletionTimestamp"))
-            worst = health_worst(worst, health_of(writer->pass, live));
+            worst = health_worst(worst, health_of(((Pass *)writer->guard_user), live));
     }
     unsigned policy = worst == HEALTH_HEALTHY ? HOOK_DELETE_ON_SUCCESS : 0;
     if (worst == HEALTH_DEGRADED)

@@ -2,7 +2,7 @@
  * ManifestSource. Drift is thus healed with no call to a repo-server. */
 #pragma once
 
-#include "controller/compare.h"
+#include "compare/compare.h"
 #include "controller/state.h"
 
 struct Rendered {

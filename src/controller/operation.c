@@ -41,7 +41,7 @@ static bool is_blocked_by_window(Operation *op)
     return true;
 }
 
-static Error *compare(Operation *op)
+static Error *compare_pinned(Operation *op)
 {
     json_t *result = doc_get(op->state, "syncResult");
     Arena *arena = &op->pass->arena;
@@ -133,7 +133,7 @@ static Error *take_step(Operation *op)
     if (pass->invalid)
         return end_attempt(op, OPERATION_ERROR, "InvalidSpecError: %s", pass->invalid);
     TRY(pass_await_cluster(pass));
-    TRY(compare(op));
+    TRY(compare_pinned(op));
     TRY(writer_open(pass, &op->writer));
     const char *shared = condition_find(op->comparison->conditions, "SharedResourceWarning");
     if (shared && !terminating &&
@@ -157,7 +157,7 @@ static Error *tidy_result(Operation *op, const json_t *result)
 {
     Pass *pass = op->pass;
     bool is_hook = *doc_str(result, "hookType");
-    if (!op->writer.pass || !(is_hook || sync_result_is_intent(result)))
+    if (!op->writer.live || !(is_hook || sync_result_is_intent(result)))
         return NULL;
     const char *group = doc_str(result, "group"), *version = doc_str(result, "version"),
                *kind = doc_str(result, "kind");

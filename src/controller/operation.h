@@ -5,8 +5,9 @@
  * Everything else is safe to do twice, and is stored when the pass ends. */
 #pragma once
 
-#include "controller/apply.h"
-#include "controller/compare.h"
+#include "apply/writer.h"
+#include "compare/compare.h"
+#include "controller/pass.h"
 #include "sync/step.h"
 
 typedef struct {

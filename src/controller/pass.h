@@ -5,7 +5,8 @@
  * and is tried again with a backoff. ERR_CANCELLED also means "postponed": return it as it is. */
 #pragma once
 
-#include "base/arena.h"
+#include "apply/writer.h"
+#include "compare/compare.h"
 #include "controller/options.h"
 #include "diff/schema.h"
 #include "live/live.h"
@@ -63,8 +64,24 @@ MUST_USE Error *pass_may_write(void *pass);
 /* NULL once the destination's live state is ready. Postpones the pass while it is being listed, and fails with
  * ERR_UNAVAILABLE while the cluster is unreachable. pass->view must be set. */
 MUST_USE Error *pass_await_cluster(Pass *pass);
-/* A new reference to the schema of that apiVersion, or NULL if it needs or has none. Waits. */
-MUST_USE Error *pass_schema(Pass *pass, const char *api_version, Schema **out);
+
+typedef enum {
+    COMPARE_OPERATION, /* at the given sources and revisions; one that is not a commit or version is resolved anew */
+    COMPARE_REFRESH,   /* the spec's sources, at the latest revisions known */
+    COMPARE_LIVE_ONLY, /* no render and no diff: every tracked root is a resource without a target */
+} CompareMode;
+
+typedef struct {
+    CompareMode mode;
+    const json_t *sources;         /* array; NULL: the spec's */
+    const json_t *revisions;       /* array, parallel to sources; an absent or empty one is the targetRevision */
+    const json_t *local_manifests; /* array of strings; if not empty, used in place of a render */
+} CompareRequest;
+
+/* Renders and compares. Needs pass->project and pass->view. Waits. */
+MUST_USE Error *compare_app(Pass *pass, const CompareRequest *request, Comparison **out);
+/* Finds the service account to act as, if argocd-cm asks for impersonation. Does not wait. */
+MUST_USE Error *writer_open(Pass *pass, Writer *out);
 
 typedef enum {
     CLAIM_NONE,    /* free to prune */

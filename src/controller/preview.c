@@ -1,8 +1,8 @@
 #include "controller/preview.h"
 
 #include "base/yaml.h"
+#include "compare/verdict.h"
 #include "controller/queue.h"
-#include "controller/verdict.h"
 #include "diff/apply.h"
 #include "diff/mask.h"
 #include "diff/unified.h"
@@ -66,7 +66,7 @@ static json_t *describe(const Pass *pass, const Comparison *comparison)
     json_t *result = json_pack("{s:o,s:o}", "revisions", json_copy(comparison->revisions), "resources", changes);
     doc_set_nonempty(result, "error", comparison_failure(comparison));
     for (size_t i = 0; !comparison->failed && i < comparison->count; i++)
-        if (verdict_counts(pass, &comparison->resources[i]))
+        if (verdict_counts(comparison, &comparison->resources[i]))
             json_array_append_new(changes, describe_change(pass, &comparison->resources[i]));
     return result;
 }

@@ -2,7 +2,7 @@
  * that decides on a sync, and costs nothing while nobody asks. */
 #pragma once
 
-#include "controller/compare.h"
+#include "compare/compare.h"
 #include "controller/state.h"
 
 /* Queues a pass for an owned Application, and waits for its comparison. NULL if none came in time. Secrets are masked:

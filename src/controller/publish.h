@@ -1,7 +1,7 @@
 /* The resource tree and the diffs: status.summary, the orphan warning, and the Redis entries behind Argo CD's UI. */
 #pragma once
 
-#include "controller/compare.h"
+#include "compare/compare.h"
 #include "controller/state.h"
 
 /* resources is status.resources. Does nothing if the comparison is as it was. Waits. */

@@ -2,12 +2,12 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "compare/verdict.h"
 #include "controller/autosync.h"
 #include "controller/calm.h"
 #include "controller/publish.h"
 #include "controller/queue.h"
 #include "controller/reconcile.h"
-#include "controller/verdict.h"
 #include "model/app.h"
 
 #define REFRESH_CONDITIONS                                                                         \
@@ -191,7 +191,7 @@ Error *refresh_app(Pass *pass, bool poll)
     TRY(compare_app(pass, &request, &comparison));
     if (within_grace(pass, comparison, demanded))
         return NULL;
-    Verdict verdict = verdict_reach(pass, comparison);
+    Verdict verdict = verdict_reach(comparison, pass->options->persist_resource_health);
     keep_last_revision(app, comparison, &verdict);
     TRY(publish_comparison(pass, comparison, verdict.resources));
     if (poll || demanded || !app_compared_destination(app) || revision_moved(app, &verdict) || trails_operation(app)) {

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "compare/verdict.h"
 #include "controller/queue.h"
-#include "controller/verdict.h"
 #include "model/app.h"
 
 /* Argo CD takes a moment to write what it has seen, so a difference counts only once it has lasted. */
@@ -42,7 +42,7 @@ static Error *find_differences(Pass *pass, Buf *out)
     TRY(compare_app(pass, &request, &comparison));
     if (comparison_met_outage(comparison))
         queue_wake_in(pass->entry, WANT_POLL, RETRY_MS);
-    Verdict verdict = verdict_reach(pass, comparison);
+    Verdict verdict = verdict_reach(comparison, pass->options->persist_resource_health);
     AUTO_FREE char *our_prunes = prunes_of(verdict.resources);
     AUTO_FREE char *their_prunes = prunes_of(doc_get(status, "resources"));
     add_difference(out, "sync", doc_str(verdict.sync, "status"), doc_str(status, "sync.status"));

@@ -72,9 +72,9 @@ typedef struct {
     Rendered *latest, *pinned; /* manifests at the latest revision, and at that of the operation */
     uint64_t compared_content; /* of the manifests that the status is about */
     uint64_t calm;             /* the mark at which it was left calm; see calm.h */
-    Map dry_runs;              /* the server's answers as text, by what was asked */
-    uint64_t published;        /* fingerprint of what Redis and status.summary were made from */
-    char *orphan_ns;           /* where its Project has it look for orphans */
+    DryRuns dry_runs;
+    uint64_t published; /* fingerprint of what Redis and status.summary were made from */
+    char *orphan_ns;    /* where its Project has it look for orphans */
     int64_t orphans;
     char *waiting;    /* for people: what the last pass left it waiting for */
     char *difference; /* shadow mode: how our verdict differs from Argo CD's */

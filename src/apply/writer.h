@@ -5,17 +5,23 @@
  * into the live state, so the next read has it. */
 #pragma once
 
-#include "controller/pass.h"
+#include "base/arena.h"
+#include "live/live.h"
+#include "live/schemas.h"
 
 enum { WRITE_PARALLELISM = 16, WRITE_ATTEMPTS = 8 };
 
+/* Who writes, and where. Everything is borrowed. */
 typedef struct {
-    Pass *pass;
-    const char *user; /* to impersonate, or NULL */
+    Arena *arena; /* holds what the functions below return */
+    Live *live;
+    Schemas *schemas;
+    const Tracking *tracking;
+    const char *instance; /* the Application's name in tracking marks */
+    const char *user;     /* to impersonate, or NULL */
+    KubeGuard *guard;     /* may refuse a write just before it is sent */
+    void *guard_user;
 } Writer;
-
-/* Finds the service account to act as, if argocd-cm asks for impersonation. Does not wait. */
-MUST_USE Error *writer_open(Pass *pass, Writer *out);
 
 /* Whether an error says nothing about the object, so that the same step is worth trying again: the API server is out of
  * reach or busy, another writer got in the way, or this shard has to stop. */
@@ -36,7 +42,7 @@ typedef enum {
 
 typedef struct {
     ApplyEffect effect;
-    const char *message; /* as kubectl words it; lives in the pass's arena */
+    const char *message; /* as kubectl words it; lives in the writer's arena */
 } Applied;
 
 /* live is what the cluster is believed to hold, or NULL. An error's message never holds a Secret's data. */
@@ -48,7 +54,8 @@ MUST_USE Error *writer_create(const Writer *writer, const KubeResource *resource
 /* Whether the object is tracked to another Application. Does not wait. */
 bool writer_is_foreign(const Writer *writer, const json_t *live);
 
-/* The functions below replace *live with the object as it is afterwards, in the pass's arena; NULL once it is gone. */
+/* The functions below replace *live with the object as it is afterwards, in the writer's arena; NULL once it is gone.
+ */
 
 /* propagation is Foreground, Background or Orphan. Refuses what belongs to another Application. Is interrupted if the
  * object has since been replaced, or has changed its owner or its sync annotations. */

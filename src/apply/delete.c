@@ -1,7 +1,7 @@
 /* Deletes, and the small patches that go with them. */
+#include "apply/writer.h"
 #include "base/clock.h"
 #include "base/doc.h"
-#include "controller/apply.h"
 #include "diff/apply.h"
 #include "sync/plan.h"
 
@@ -21,7 +21,7 @@ static const char *const deciding_annotations[] = {
 
 static bool is_judged_alike(const Writer *writer, const json_t *old, const json_t *fresh)
 {
-    const Tracking *tracking = &writer->pass->settings->tracking;
+    const Tracking *tracking = writer->tracking;
     for (size_t i = 0; i < COUNT(deciding_annotations); i++)
         if (!text_is(doc_annotation(old, deciding_annotations[i]), doc_annotation(fresh, deciding_annotations[i])))
             return false;
@@ -33,23 +33,23 @@ static bool is_judged_alike(const Writer *writer, const json_t *old, const json_
 
 static void note_gone(const Writer *writer, json_t **live)
 {
-    live_record_gone(writer->pass->live, writer_key(writer, *live), doc_str(*live, "metadata.uid"));
+    live_record_gone(writer->live, writer_key(writer, *live), doc_str(*live, "metadata.uid"));
     *live = NULL;
 }
 
 /* The reply to a write that completes a deletion still shows the object, and must not bring it back into the index. */
 static void note_reply(const Writer *writer, const KubeReply *reply, json_t **live)
 {
-    *live = arena_json_take(&writer->pass->arena, doc_load(buf_view(&reply->body)));
+    *live = arena_json_take(writer->arena, doc_load(buf_view(&reply->body)));
     if (!doc_get(*live, "metadata.deletionTimestamp") || json_array_size(doc_get(*live, "metadata.finalizers")) > 0)
-        live_record(writer->pass->live, buf_view(&reply->body));
+        live_record(writer->live, buf_view(&reply->body));
 }
 
 static Error *change_with_retries(const Writer *writer, json_t **live, Change *change, const char *argument)
 {
     const KubeResource *resource = NULL;
     LiveKey key = writer_key(writer, *live);
-    TRY(kube_resource(live_client(writer->pass->live), key.group, object_version(*live), key.kind, &resource));
+    TRY(kube_resource(live_client(writer->live), key.group, object_version(*live), key.kind, &resource));
     for (int tries = 1; *live; tries++) {
         const json_t *old = *live;
         AUTO(error_drop) Error *err = change(writer, resource, live, argument);
@@ -88,13 +88,13 @@ static Error *delete_once(const Writer *writer, const KubeResource *resource, js
 
 bool writer_is_foreign(const Writer *writer, const json_t *live)
 {
-    Str owner = live ? tracking_object_owner(&writer->pass->settings->tracking, live) : STR("");
-    return owner.len > 0 && !str_is(owner, writer->pass->instance);
+    Str owner = live ? tracking_object_owner(writer->tracking, live) : STR("");
+    return owner.len > 0 && !str_is(owner, writer->instance);
 }
 
 Error *writer_delete(const Writer *writer, json_t **live, const char *propagation)
 {
-    Str owner = tracking_object_owner(&writer->pass->settings->tracking, *live);
+    Str owner = tracking_object_owner(writer->tracking, *live);
     if (writer_is_foreign(writer, *live))
         return error_new(ERR_DENIED, "%s is not deleted, as it belongs to Application " STR_FMT,
                          writer_label(writer, *live), STR_ARG(owner));

@@ -1,12 +1,10 @@
-#include "controller/compare.h"
+#include "compare/compare.h"
 
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "controller/claims.h"
-#include "controller/manifests.h"
-#include "controller/oracle.h"
-#include "controller/preview.h"
+#include "io/jq.h"
+#include "io/task.h"
 #include "model/app.h"
 #include "model/signature.h"
 #include "sync/hook.h"
@@ -16,9 +14,9 @@
 enum { OBJECTS_PER_TURN = 64 };
 
 typedef struct {
-    Pass *pass;
+    const CompareContext *context;
     Comparison *result;
-    CompareMode mode;
+    bool tracked_only;
     const char *ns; /* the destination's */
     VEC(Resource) resources;
     VEC(LiveKey) wanted;
@@ -45,10 +43,10 @@ static void mix(Comparer *c, const char *text)
     c->result->fingerprint = hash_fast(str_of(text), c->result->fingerprint);
 }
 
-/* Turns err into a condition. Only a cancellation or a lost race for the Application is passed on. */
+/* Turns err into a condition. Only a cancellation is passed on. */
 static Error *fail(Comparer *c, const char *what, Error *err)
 {
-    if (!err || err->kind == ERR_CANCELLED || c->pass->commit_failed)
+    if (!err || err->kind == ERR_CANCELLED)
         return err;
     condition_add(c->result->conditions, "ComparisonError", "%s: %s", what, err->message);
     c->result->failed = true;
@@ -71,7 +69,7 @@ static const char *key_text(Arena *arena, LiveKey key)
 
 static Error *place_in_namespace(Comparer *c, json_t *target, LiveKey key)
 {
-    const KubeClient *client = live_client(c->pass->live);
+    const KubeClient *client = live_client(c->context->live);
     const KubeResource *known = kube_resource_known(client, key.group, NULL, key.kind);
     /* With its scope unknown, the target could miss its own live object, which would then look unwanted. */
     if (!known && kube_group_failure(client, key.group))
@@ -79,7 +77,7 @@ static Error *place_in_namespace(Comparer *c, json_t *target, LiveKey key)
                          kube_group_failure(client, key.group));
     if (known && !known->namespaced && *key.ns) {
         doc_remove(target, "metadata.namespace");
-        return tracking_stamp(&c->pass->settings->tracking, target, c->pass->instance, c->ns);
+        return tracking_stamp(&c->context->settings->tracking, target, c->context->instance, c->ns);
     }
     if ((!known || known->namespaced) && !*key.ns)
         doc_set_nonempty(target, "metadata.namespace", c->ns);
@@ -93,7 +91,7 @@ typedef struct {
 
 static Error *add_target(Comparer *c, Str text)
 {
-    Arena *arena = &c->pass->arena;
+    Arena *arena = c->context->arena;
     json_t *object = NULL;
     TRY(doc_parse(text, &object));
     arena_json_take(arena, object);
@@ -113,7 +111,7 @@ static Error *add_target(Comparer *c, Str text)
 
 static Error *load_local(Comparer *c, const json_t *manifests)
 {
-    if (project_requires_signature(c->pass->project) && signatures_enabled())
+    if (project_requires_signature(c->context->project) && signatures_enabled())
         return error_new(ERR_DENIED, "the Project requires signed commits");
     DOC_EACH(manifest, manifests) {
         mix(c, doc_str(manifest, ""));
@@ -122,18 +120,17 @@ static Error *load_local(Comparer *c, const json_t *manifests)
     return NULL;
 }
 
-static Error *load_rendered(Comparer *c, const CompareRequest *request)
+static Error *load_rendered(Comparer *c, const Manifests *manifests)
 {
     Comparison *result = c->result;
-    const Rendered *rendered = NULL;
-    Error *err = manifests_get(c->pass, request, result->sources, result->revisions, &rendered);
-    result->transient = error_is(err, ERR_UNAVAILABLE);
-    if (err)
-        return err;
-    result->fingerprint ^= result->content = rendered->content;
-    json_array_clear(result->revisions);
-    for (size_t i = 0; i < rendered->count; i++) {
-        const RenderResult *render = rendered->results[i];
+    result->transient = error_is(manifests->failure, ERR_UNAVAILABLE);
+    if (manifests->failure) {
+        json_array_extend(result->revisions, (json_t *)manifests->revisions);
+        return error_copy(manifests->failure);
+    }
+    result->fingerprint ^= result->content = manifests->content;
+    for (size_t i = 0; i < json_array_size(manifests->sources); i++) {
+        const RenderResult *render = manifests->renders[i];
         json_array_append_new(result->revisions, doc_string(str_of(render->revision)));
         json_array_append_new(result->source_types, json_string(source_type_name(render->source_type)));
         Str manifest;
@@ -141,11 +138,11 @@ static Error *load_rendered(Comparer *c, const CompareRequest *request)
             TRY(add_target(c, manifest));
             TRY(take_turns(c));
         }
-        if (!project_requires_signature(c->pass->project) || !signatures_enabled())
+        if (!project_requires_signature(c->context->project) || !signatures_enabled())
             continue;
         AUTO(error_drop)
-        Error *unsigned_commit =
-            signature_check(render->verify_result, doc_get(c->pass->project, "spec.signatureKeys"), render->revision);
+        Error *unsigned_commit = signature_check(render->verify_result,
+                                                 doc_get(c->context->project, "spec.signatureKeys"), render->revision);
         if (unsigned_commit)
             condition_add(result->conditions, "ComparisonError", "%s", unsigned_commit->message);
     }
@@ -155,7 +152,7 @@ static Error *load_rendered(Comparer *c, const CompareRequest *request)
 static bool is_managed_namespace(const Comparer *c, LiveKey key)
 {
     return text_is(key.kind, "Namespace") && !*key.group && text_is(key.name, c->ns) &&
-           doc_get(c->pass->app, "spec.syncPolicy.managedNamespaceMetadata");
+           doc_get(c->context->app, "spec.syncPolicy.managedNamespaceMetadata");
 }
 
 /* Sets hooks aside, drops what the settings exclude, and makes a resource of every other target. */
@@ -163,12 +160,12 @@ static void sort_targets(Comparer *c)
 {
     for (MapIter it = map_iter(&c->targets); map_next(&it);) {
         const Target *target = it.value;
-        Resource resource = resource_of(&c->pass->arena, target->object);
+        Resource resource = resource_of(c->context->arena, target->object);
         LiveKey key = resource.key;
         if (target->count > 1)
             condition_add(c->result->conditions, "RepeatedResourceWarning",
                           "Resource %s appeared %zu times among application resources.", it.key, target->count);
-        if (settings_excludes(c->pass->settings, key.group, key.kind, c->pass->cluster.server)) {
+        if (settings_excludes(c->context->settings, key.group, key.kind, c->context->cluster->server)) {
             condition_add(c->result->conditions, "ExcludedResourceWarning",
                           "Resource %s/%s %s is excluded in the settings", key.group, key.kind, key.name);
             continue;
@@ -186,13 +183,14 @@ static void sort_targets(Comparer *c)
 /* *out stays NULL for an object that is absent, or that the Project does not let the Application see. */
 static Error *get_live(Comparer *c, LiveKey key, const char *version, const json_t *target, json_t **out)
 {
-    Pass *pass = c->pass;
+    const CompareContext *context = c->context;
     TRY(take_turns(c));
-    if (!*key.name || !project_permits_object(pass->project, &pass->cluster, key.group, key.kind, key.ns, key.name))
+    if (!*key.name ||
+        !project_permits_object(context->project, context->cluster, key.group, key.kind, key.ns, key.name))
         return NULL;
     unsigned flags = target && differ_needs_managed_fields(c->result->differ, target) ? LIVE_MANAGED_FIELDS : 0;
-    TRY(live_get(pass->live, key, version, flags, out));
-    if (arena_json_take(&pass->arena, *out)) {
+    TRY(live_get(context->live, key, version, flags, out));
+    if (arena_json_take(context->arena, *out)) {
         mix(c, doc_str(*out, "metadata.resourceVersion"));
         map_put(&c->paired, doc_str(*out, "metadata.uid"), NULL);
     }
@@ -202,31 +200,32 @@ static Error *get_live(Comparer *c, LiveKey key, const char *version, const json
 /* A live object that has no target. It must be the Application's, unless a hook has its name. */
 static Error *add_extra(Comparer *c, LiveKey key, bool is_hook_key)
 {
-    Pass *pass = c->pass;
-    const char *id = key_text(&pass->arena, key);
+    const CompareContext *context = c->context;
+    const char *id = key_text(context->arena, key);
     if (map_has(&c->paired, id))
         return NULL;
     map_put(&c->paired, id, NULL);
     /* A Namespace whose metadata the Application manages is not pruned once it leaves Git. */
-    bool is_implied = c->mode != COMPARE_LIVE_ONLY && is_managed_namespace(c, key);
-    json_t *target = is_implied ? implied_namespace(&pass->arena, pass->app) : NULL, *live = NULL;
+    bool is_implied = !c->tracked_only && is_managed_namespace(c, key);
+    json_t *target = is_implied ? implied_namespace(context->arena, context->app) : NULL, *live = NULL;
     TRY(get_live(c, key, NULL, target, &live));
     /* The body may be newer than the index that named it. */
-    if (!live || (!is_hook_key && !str_is(tracking_object_owner(&pass->settings->tracking, live), pass->instance)))
+    if (!live ||
+        (!is_hook_key && !str_is(tracking_object_owner(&context->settings->tracking, live), context->instance)))
         return NULL;
-    Resource resource = resource_of(&pass->arena, live);
+    Resource resource = resource_of(context->arena, live);
     resource.live = live;
     resource.target = target;
     /* An object that a hook is about to replace is never there to be pruned. */
     resource.self_referenced =
-        target || (tracking_is_self_reference(&pass->settings->tracking, live) && (!is_hook_key || hook_is(live)));
+        target || (tracking_is_self_reference(&context->settings->tracking, live) && (!is_hook_key || hook_is(live)));
     vec_push(&c->resources, resource);
     return NULL;
 }
 
 static bool is_namespaced(const Comparer *c, LiveKey key)
 {
-    const KubeResource *known = kube_resource_known(live_client(c->pass->live), key.group, NULL, key.kind);
+    const KubeResource *known = kube_resource_known(live_client(c->context->live), key.group, NULL, key.kind);
     return known && known->namespaced;
 }
 
@@ -237,14 +236,14 @@ static bool lacks_namespace(const Comparer *c, LiveKey key)
 
 static Error *load_live(Comparer *c)
 {
-    Pass *pass = c->pass;
-    if (c->mode != COMPARE_LIVE_ONLY && !c->result->failed)
-        live_want(pass->live, pass->instance, c->wanted.items, c->wanted.len);
+    const CompareContext *context = c->context;
+    if (!c->tracked_only && !c->result->failed)
+        live_want(context->live, context->instance, c->wanted.items, c->wanted.len);
     for (size_t i = 0; i < c->resources.len; i++) {
         Resource *resource = &c->resources.items[i];
         LiveKey key = resource->key;
-        map_put(&c->paired, key_text(&pass->arena, key), NULL);
-        TRY(error_wrap(live_in_scope(pass->live, key.ns), "%s %s", key.kind, key.name));
+        map_put(&c->paired, key_text(context->arena, key), NULL);
+        TRY(error_wrap(live_in_scope(context->live, key.ns), "%s %s", key.kind, key.name));
         if (lacks_namespace(c, key))
             condition_add(c->result->conditions, "InvalidSpecError", "Namespace for %s %s/%s, Kind=%s is missing.",
                           key.name, key.group, resource->version, key.kind);
@@ -254,7 +253,7 @@ static Error *load_live(Comparer *c)
     for (size_t i = 0; i < c->wanted.len; i++)
         if (!lacks_namespace(c, c->wanted.items[i]))
             TRY(add_extra(c, c->wanted.items[i], true));
-    DOC_EACH(root, arena_json_take(&pass->arena, live_roots(pass->live, pass->instance)))
+    DOC_EACH(root, arena_json_take(context->arena, live_roots(context->live, context->instance)))
         /* One object can be served under two groups. */
         if (!map_has(&c->paired, doc_str(root, "uid")))
             TRY(add_extra(c, live_key_of(root), false));
@@ -263,22 +262,23 @@ static Error *load_live(Comparer *c)
 
 static void warn_if_shared(Comparer *c, const Resource *resource)
 {
-    Pass *pass = c->pass;
-    Str owner = resource->live ? tracking_object_owner(&pass->settings->tracking, resource->live) : STR("");
+    const CompareContext *context = c->context;
+    Str owner = resource->live ? tracking_object_owner(&context->settings->tracking, resource->live) : STR("");
     if (owner.len == 0)
         return;
-    char *other = arena_copy(&pass->arena, owner);
-    if (text_is(other, pass->instance)) {
-        const AppEntry *claimant =
-            resource->target && c->mode == COMPARE_REFRESH ? claims_other(pass->entry, resource->key) : NULL;
+    char *other = arena_copy(context->arena, owner);
+    if (text_is(other, context->instance)) {
+        const char *claimant = resource->target && context->wanted_by_other
+                                   ? context->wanted_by_other(context->user, resource->key)
+                                   : NULL;
         if (!claimant)
             return;
-        other = arena_text(&pass->arena, claimant->instance);
+        other = arena_text(context->arena, claimant);
     }
     for (char *mark = other; (mark = strchr(mark, '_'));)
         *mark = '/';
     condition_add(c->result->conditions, "SharedResourceWarning", "%s/%s is part of applications %s and %s",
-                  resource->key.kind, resource->key.name, pass->key, other);
+                  resource->key.kind, resource->key.name, context->key, other);
 }
 
 static void release_diff(void *diff)
@@ -289,7 +289,7 @@ static void release_diff(void *diff)
 static Error *diff_all(Comparer *c)
 {
     for (Resource *r = c->result->resources; r < c->result->resources + c->result->count; r++) {
-        arena_defer(&c->pass->arena, release_diff, &r->diff);
+        arena_defer(c->context->arena, release_diff, &r->diff);
         TRY(take_turns(c));
         Error *err = diff_compare(c->result->differ, r->target, r->live, &r->diff);
         TRY(error_is(err, ERR_CANCELLED) ? err : error_wrap(err, "%s %s", r->key.kind, r->key.name));
@@ -310,13 +310,13 @@ static void finish_resources(Comparer *c)
     Comparison *result = c->result;
     mem_sort(c->resources.items, c->resources.len, sizeof(Resource), compare_resources);
     result->count = c->resources.len;
-    result->resources = ARENA_NEW(&c->pass->arena, Resource, result->count);
+    result->resources = ARENA_NEW(c->context->arena, Resource, result->count);
     for (size_t i = 0; i < result->count; i++) {
         Resource *resource = &result->resources[i];
         *resource = c->resources.items[i];
         LiveKey key = resource->key;
         resource->permitted =
-            project_permits_kind(c->pass->project, key.group, key.kind, key.name, is_namespaced(c, key));
+            project_permits_kind(c->context->project, key.group, key.kind, key.name, is_namespaced(c, key));
         warn_if_shared(c, resource);
     }
 }
@@ -326,50 +326,79 @@ static void release_differ(void *differ)
     differ_drop(&(Differ *){differ});
 }
 
-static Comparison *comparison_new(Pass *pass, const CompareRequest *request)
+static Error *find_schema(void *user, const char *api_version, Schema **out)
 {
-    Arena *arena = &pass->arena;
+    return schemas_get(((const CompareContext *)user)->schemas, api_version, out);
+}
+
+static Error *dry_run(void *user, const json_t *live, PatchType type, const json_t *body, json_t **out)
+{
+    const CompareContext *context = user;
+    return dry_runs_ask(context->dry_runs, live_client(context->live), live, type, body, out);
+}
+
+static Comparer comparer_new(const CompareContext *context, const json_t *sources)
+{
+    static DiffMemo memo;
+    Arena *arena = context->arena;
     Comparison *result = ARENA_NEW(arena, Comparison, 1);
-    json_auto_t *sources = request->sources ? json_incref((json_t *)request->sources) : app_sources(pass->app);
-    result->sources = arena_json_take(arena, json_deep_copy(sources));
+    result->context = *context;
+    result->sources = arena_json_take(arena, sources ? json_deep_copy(sources) : json_array());
     result->hooks = arena_json_take(arena, json_array());
     result->revisions = arena_json_take(arena, json_array());
     result->source_types = arena_json_take(arena, json_array());
     result->conditions = arena_json_take(arena, json_array());
-    DiffOracle oracle = oracle_for(pass);
-    result->differ = differ_new(pass->settings, pass->app, pass->options->server_side_diff, &oracle);
+    DiffOracle oracle = {&result->context, find_schema, dry_run, filter_run, &memo};
+    result->differ = differ_new(context->settings, context->app, context->server_side_diff, &oracle);
     arena_defer(arena, release_differ, result->differ);
     result->fingerprint = differ_hash(result->differ);
-    return result;
+    return (Comparer){.context = &result->context,
+                      .result = result,
+                      .ns = arena_text(arena, doc_str(context->app, "spec.destination.namespace"))};
 }
 
-Error *compare_app(Pass *pass, const CompareRequest *request, Comparison **out)
+static Error *pair_with_live(Comparer *c)
 {
-    AUTO(comparer_drop)
-    Comparer c = {.pass = pass,
-                  .result = comparison_new(pass, request),
-                  .mode = request->mode,
-                  .ns = arena_text(&pass->arena, doc_str(pass->app, "spec.destination.namespace"))};
-    TRY(fail(&c, "Failed to load live state", pass_await_cluster(pass)));
-    c.result->unreachable = c.result->failed;
+    Error *err = load_live(c);
+    c->result->unreachable = error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT);
+    TRY(fail(c, "Failed to load live state", err));
+    finish_resources(c);
+    return NULL;
+}
+
+Error *compare(const CompareContext *context, const Manifests *manifests, Comparison **out)
+{
+    AUTO(comparer_drop) Comparer c = comparer_new(context, manifests->sources);
+    if (json_array_size(manifests->local_manifests) > 0)
+        TRY(fail(&c, "Failed to load local manifests", load_local(&c, manifests->local_manifests)));
+    else
+        TRY(fail(&c, "Failed to load target state", load_rendered(&c, manifests)));
+    if (!c.result->failed)
+        sort_targets(&c);
+    TRY(pair_with_live(&c));
     if (!c.result->unreachable) {
-        if (json_array_size(request->local_manifests) > 0)
-            TRY(fail(&c, "Failed to load local manifests", load_local(&c, request->local_manifests)));
-        else if (request->mode != COMPARE_LIVE_ONLY)
-            TRY(fail(&c, "Failed to load target state", load_rendered(&c, request)));
-        if (!c.result->failed)
-            sort_targets(&c);
-        Error *err = load_live(&c);
-        c.result->unreachable = error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT);
-        TRY(fail(&c, "Failed to load live state", err));
-        finish_resources(&c);
-    }
-    if (request->mode != COMPARE_LIVE_ONLY && !c.result->unreachable)
+        dry_runs_trim(context->dry_runs, c.result->count);
         TRY(fail(&c, "Failed to compare desired state to live state", diff_all(&c)));
-    if (request->mode == COMPARE_REFRESH)
-        preview_offer(pass, c.result);
+    }
     *out = c.result;
     return NULL;
+}
+
+Error *compare_tracked(const CompareContext *context, Comparison **out)
+{
+    AUTO(comparer_drop) Comparer c = comparer_new(context, NULL);
+    c.tracked_only = true;
+    TRY(pair_with_live(&c));
+    *out = c.result;
+    return NULL;
+}
+
+Comparison *comparison_unreachable(const CompareContext *context, const json_t *sources, const Error *cause)
+{
+    Comparison *result = comparer_new(context, sources).result;
+    condition_add(result->conditions, "ComparisonError", "Failed to load live state: %s", cause->message);
+    result->failed = result->unreachable = true;
+    return result;
 }
 
 const char *comparison_failure(const Comparison *comparison)

@@ -1,5 +1,5 @@
 /* Creates, patches and replaces objects, to the same effect as kubectl. */
-#include "controller/apply.h"
+#include "apply/writer.h"
 
 #include "base/doc.h"
 #include "diff/apply.h"
@@ -44,7 +44,7 @@ static Error *write_body(Apply *a, const char *method, const char *content_type,
     AUTO(kube_reply_drop) KubeReply reply = {0};
     KubeRequest request = {.method = method, .content_type = content_type, .json = body};
     TRY(writer_send(a->writer, a->resource, a->target, request, query, &reply));
-    live_record(a->writer->pass->live, buf_view(&reply.body));
+    live_record(a->writer->live, buf_view(&reply.body));
     conclude(a, APPLY_WRITTEN, verb);
     return NULL;
 }
@@ -118,7 +118,7 @@ static Error *migrate_managers(Apply *a)
 {
     if (!doc_get(a->live, "metadata.managedFields")) {
         json_t *whole = NULL;
-        TRY(live_get(a->writer->pass->live, writer_key(a->writer, a->target), a->resource->version, LIVE_MANAGED_FIELDS,
+        TRY(live_get(a->writer->live, writer_key(a->writer, a->target), a->resource->version, LIVE_MANAGED_FIELDS,
                      &whole));
         a->live = arena_json_take(a->arena, whole);
     }
@@ -140,7 +140,7 @@ static Error *apply_client_side(Apply *a)
     AUTO(schema_drop) Schema *schema = NULL;
     json_auto_t *patch = NULL;
     PatchType type;
-    TRY(pass_schema(a->writer->pass, a->resource->api_version, &schema));
+    TRY(schemas_get(a->writer->schemas, a->resource->api_version, &schema));
     TRY(apply_patch(schema, a->target, a->live, &type, &patch));
     if (!patch) {
         conclude(a, APPLY_UNCHANGED, "unchanged");
@@ -180,7 +180,7 @@ static Error *attempt(Apply *a)
 static Apply prepare(const Writer *writer, const KubeResource *resource, const json_t *target, const ApplyMode *mode,
                      Applied *out)
 {
-    Arena *arena = &writer->pass->arena;
+    Arena *arena = writer->arena;
     json_t *own = object_with_own_metadata(arena, target);
     /* The scope of a kind that this sync defines was not known when the namespace was filled in. */
     if (!resource->namespaced)

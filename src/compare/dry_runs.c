@@ -1,5 +1,4 @@
-#include "controller/oracle.h"
-#include "sync/plan.h"
+#include "compare/dry_runs.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -7,19 +6,14 @@
 #include "base/doc.h"
 #include "base/hash.h"
 #include "diff/apply.h"
-#include "io/jq.h"
+#include "kube/discovery.h"
+#include "sync/plan.h"
 
-static Error *find_schema(void *user, const char *api_version, Schema **out)
+static Error *ask_server(KubeClient *client, const json_t *live, PatchType type, Str body, KubeReply *reply)
 {
-    return pass_schema(user, api_version, out);
-}
-
-static Error *ask_server(Pass *pass, const json_t *live, PatchType type, Str body, KubeReply *reply)
-{
-    KubeClient *client = live_client(pass->live);
+    AUTO_FREE char *group = str_dup(object_group(live));
     const KubeResource *resource = NULL;
-    TRY(kube_resource(client, arena_copy(&pass->arena, object_group(live)), object_version(live), doc_str(live, "kind"),
-                      &resource));
+    TRY(kube_resource(client, group, object_version(live), doc_str(live, "kind"), &resource));
     AUTO(buf_drop) Buf path = {0};
     kube_resource_path(&path, resource, doc_str(live, "metadata.namespace"), doc_str(live, "metadata.name"));
     kube_query(&path, "dryRun", "All");
@@ -29,27 +23,29 @@ static Error *ask_server(Pass *pass, const json_t *live, PatchType type, Str bod
 }
 
 /* Each object keeps its last answer, behind a line that says what the question was. */
-static Error *dry_run(void *user, const json_t *live, PatchType type, const json_t *body, json_t **out)
+Error *dry_runs_ask(DryRuns *runs, KubeClient *client, const json_t *live, PatchType type, const json_t *body,
+                    json_t **out)
 {
-    Pass *pass = user;
-    Map *answers = &pass->entry->work->dry_runs;
+    Map *answers = &runs->answers;
     AUTO_FREE char *text = doc_dump(body);
     AUTO_FREE char *key = text_printf("%s %d", doc_str(live, "metadata.uid"), type);
     AUTO_FREE char *question =
         text_printf("%s %" PRIx64 "\n", doc_str(live, "metadata.resourceVersion"), hash_fast(str_of(text), 0));
     if (!text_starts(map_get(answers, key), question)) {
         AUTO(kube_reply_drop) KubeReply reply = {0};
-        TRY(ask_server(pass, live, type, str_of(text), &reply));
-        /* Objects that have gone leave their answers behind. */
-        if (map_count(answers) > 2 * (size_t)pass->entry->claim_count + 64)
-            map_clear(answers, free);
+        TRY(ask_server(client, live, type, str_of(text), &reply));
         free(map_put(answers, key, text_printf("%s%s", question, buf_text(&reply.body))));
     }
     return doc_parse(str_of((const char *)map_get(answers, key) + strlen(question)), out);
 }
 
-DiffOracle oracle_for(Pass *pass)
+void dry_runs_trim(DryRuns *runs, size_t object_count)
 {
-    static DiffMemo memo;
-    return (DiffOracle){.user = pass, .schema = find_schema, .dry_run = dry_run, .jq = filter_run, .memo = &memo};
+    if (map_count(&runs->answers) > 2 * object_count + 64)
+        dry_runs_drop(runs);
+}
+
+void dry_runs_drop(DryRuns *runs)
+{
+    map_clear(&runs->answers, free);
 }

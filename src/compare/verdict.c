@@ -1,4 +1,4 @@
-#include "controller/verdict.h"
+#include "compare/verdict.h"
 
 #include "model/app.h"
 #include "sync/hook.h"
@@ -12,14 +12,14 @@ static int hook_wave(const Comparison *comparison, const Resource *resource)
     return 0;
 }
 
-static const char *sync_status(const Pass *pass, const Resource *resource)
+static const char *sync_status(const Comparison *comparison, const Resource *resource)
 {
     const json_t *object = resource->live ? resource->live : resource->target;
     if (hook_is(object) || hook_is_skipped(resource->target) || hook_is_skipped(object) || !resource->self_referenced)
         return "";
     bool awaited_namespace = !resource->live && text_is(resource->key.kind, "Namespace") &&
-                             doc_is(pass->app, "spec.destination.namespace", resource->key.name) &&
-                             doc_get(pass->app, "spec.syncPolicy.managedNamespaceMetadata");
+                             doc_is(comparison->context.app, "spec.destination.namespace", resource->key.name) &&
+                             doc_get(comparison->context.app, "spec.syncPolicy.managedNamespaceMetadata");
     bool differs = resource->diff.modified || !resource->target || !resource->live;
     return differs && !awaited_namespace ? "OutOfSync" : "Synced";
 }
@@ -30,7 +30,7 @@ static void set_flag(json_t *status, const char *name, bool value)
         doc_set_take(status, name, json_true());
 }
 
-static json_t *resource_status(const Pass *pass, const Comparison *comparison, const Resource *resource)
+static json_t *resource_status(const Comparison *comparison, const Resource *resource)
 {
     json_t *status = json_object();
     doc_set_nonempty(status, "group", resource->key.group);
@@ -39,13 +39,13 @@ static json_t *resource_status(const Pass *pass, const Comparison *comparison, c
     doc_set_nonempty(status, "namespace", resource->key.ns);
     doc_set_nonempty(status, "name", resource->key.name);
     doc_set_nonempty(status, "status",
-                     comparison->failed || !resource->permitted ? "Unknown" : sync_status(pass, resource));
+                     comparison->failed || !resource->permitted ? "Unknown" : sync_status(comparison, resource));
     bool hook = hook_is(resource->live ? resource->live : resource->target);
     set_flag(status, "hook", hook);
     set_flag(status, "requiresPruning", !resource->target && resource->self_referenced);
     set_flag(status, "requiresDeletionConfirmation",
-             sync_needs_deletion_confirmation(resource->target, pass->app) ||
-                 sync_needs_deletion_confirmation(resource->live, pass->app));
+             sync_needs_deletion_confirmation(resource->target, comparison->context.app) ||
+                 sync_needs_deletion_confirmation(resource->live, comparison->context.app));
     int wave = resource->target ? sync_wave(resource->target) : hook ? hook_wave(comparison, resource) : 0;
     if (wave != 0)
         doc_set_take(status, "syncWave", json_integer(wave));
@@ -58,25 +58,26 @@ static bool is_tolerated_extra(const Resource *resource)
            text_list_has(doc_annotation(resource->live, COMPARE_OPTIONS_ANNOTATION), "IgnoreExtraneous");
 }
 
-bool verdict_counts(const Pass *pass, const Resource *resource)
+bool verdict_counts(const Comparison *comparison, const Resource *resource)
 {
-    return text_is(sync_status(pass, resource), "OutOfSync") && !is_tolerated_extra(resource);
+    return text_is(sync_status(comparison, resource), "OutOfSync") && !is_tolerated_extra(resource);
 }
 
-/* What the resource adds to the Application's health. */
-static HealthStatus assess(Pass *pass, Comparison *comparison, const Resource *resource, json_t *status)
+/* What the resource adds to the Application's health. Its own goes into status, unless that is NULL. */
+static HealthStatus assess(Comparison *comparison, const Resource *resource, json_t *status)
 {
     const json_t *live = resource->live;
     if (text_is(doc_annotation(live, "argocd.argoproj.io/ignore-healthcheck"), "true") ||
-        (live && doc_is(live, "metadata.uid", doc_str(pass->app, "metadata.uid"))))
+        (live && doc_is(live, "metadata.uid", doc_str(comparison->context.app, "metadata.uid"))))
         return HEALTH_NONE;
-    AUTO(health_drop) Health health = live ? health_assess(pass->settings, live) : (Health){HEALTH_MISSING};
+    AUTO(health_drop)
+    Health health = live ? health_assess(comparison->context.settings, live) : (Health){HEALTH_MISSING};
     if (health.failed && !condition_find(comparison->conditions, "ComparisonError"))
         condition_add(comparison->conditions, "ComparisonError",
                       "error setting app health: failed to get resource health for \"%s\" with name \"%s\" in "
                       "namespace \"%s\": %s",
                       resource->key.kind, resource->key.name, resource->key.ns, health.message ? health.message : "");
-    if (pass->options->persist_resource_health && health.status != HEALTH_NONE) {
+    if (status && health.status != HEALTH_NONE) {
         doc_set_str(status, "health.status", health_name(health.status));
         doc_set_nonempty(status, "health.message", health.message);
     }
@@ -85,17 +86,17 @@ static HealthStatus assess(Pass *pass, Comparison *comparison, const Resource *r
     return !live || (child_app && undecided) ? HEALTH_NONE : health.status;
 }
 
-static json_t *sync_of(const Pass *pass, const Comparison *comparison, const char *status)
+static json_t *sync_of(const Comparison *comparison, const char *status)
 {
     json_t *sync = json_pack("{s:s}", "status", status);
     json_auto_t *revisions = json_copy(comparison->revisions);
     for (size_t i = json_array_size(revisions); i < json_array_size(comparison->sources); i++)
         json_array_append_new(revisions,
                               json_string(doc_str(json_array_get(comparison->sources, i), "targetRevision")));
-    doc_set_copy(sync, "comparedTo.destination", doc_get(pass->app, "spec.destination"));
-    if (!doc_is_empty(doc_get(pass->app, "spec.ignoreDifferences")))
-        doc_set_copy(sync, "comparedTo.ignoreDifferences", doc_get(pass->app, "spec.ignoreDifferences"));
-    if (app_has_multiple_sources(pass->app)) {
+    doc_set_copy(sync, "comparedTo.destination", doc_get(comparison->context.app, "spec.destination"));
+    if (!doc_is_empty(doc_get(comparison->context.app, "spec.ignoreDifferences")))
+        doc_set_copy(sync, "comparedTo.ignoreDifferences", doc_get(comparison->context.app, "spec.ignoreDifferences"));
+    if (app_has_multiple_sources(comparison->context.app)) {
         doc_set_str(sync, "comparedTo.source.repoURL", "");
         doc_set_copy(sync, "comparedTo.sources", comparison->sources);
         doc_set_copy(sync, "revisions", revisions);
@@ -106,25 +107,25 @@ static json_t *sync_of(const Pass *pass, const Comparison *comparison, const cha
     return sync;
 }
 
-Verdict verdict_reach(Pass *pass, Comparison *comparison)
+Verdict verdict_reach(Comparison *comparison, bool with_resource_health)
 {
-    Verdict verdict = {.resources = arena_json_take(&pass->arena, json_array()), .health = HEALTH_HEALTHY};
-    bool out_of_sync = app_namespace_metadata_changed(pass->app), any = false, any_live = false;
+    Verdict verdict = {.resources = arena_json_take(comparison->context.arena, json_array()), .health = HEALTH_HEALTHY};
+    bool out_of_sync = app_namespace_metadata_changed(comparison->context.app), any = false, any_live = false;
     for (const Resource *r = comparison->resources; r < comparison->resources + comparison->count; r++) {
-        json_t *status = resource_status(pass, comparison, r);
+        json_t *status = resource_status(comparison, r);
         json_array_append_new(verdict.resources, status);
-        out_of_sync |= verdict_counts(pass, r);
+        out_of_sync |= verdict_counts(comparison, r);
         if (hook_is_skipped(r->target) || hook_is(r->live) || hook_is_skipped(r->live))
             continue;
         any = true;
         any_live |= r->live != NULL;
-        verdict.health = health_worst(verdict.health, assess(pass, comparison, r, status));
+        verdict.health = health_worst(verdict.health, assess(comparison, r, with_resource_health ? status : NULL));
     }
     if (comparison->unreachable)
         verdict.health = HEALTH_UNKNOWN;
     else if (any && !any_live)
         verdict.health = health_worst(verdict.health, HEALTH_MISSING);
     const char *status = comparison->failed ? "Unknown" : out_of_sync ? "OutOfSync" : "Synced";
-    verdict.sync = arena_json_take(&pass->arena, sync_of(pass, comparison, status));
+    verdict.sync = arena_json_take(comparison->context.arena, sync_of(comparison, status));
     return verdict;
 }

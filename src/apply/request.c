@@ -1,24 +1,11 @@
 /* What all writes share: who sends them, and how they fail. */
 #include <ctype.h>
-#include <stdlib.h>
 
+#include "apply/writer.h"
 #include "base/doc.h"
-#include "controller/apply.h"
 #include "sync/plan.h"
 
 enum { HTTP_TOO_MANY_REQUESTS = 429, SHORTEST_MASKED_VALUE = 4 };
-
-Error *writer_open(Pass *pass, Writer *out)
-{
-    char *user = NULL;
-    if (pass->settings->impersonation_enabled) {
-        TRY(error_wrap(project_service_account(pass->project, pass->app, pass->cluster.server, &user),
-                       "failed to find a matching service account to impersonate"));
-        arena_defer(&pass->arena, free, user);
-    }
-    *out = (Writer){pass, user};
-    return NULL;
-}
 
 bool write_was_interrupted(const Error *err)
 {
@@ -29,7 +16,7 @@ bool write_was_interrupted(const Error *err)
 
 LiveKey writer_key(const Writer *writer, const json_t *object)
 {
-    return (LiveKey){arena_copy(&writer->pass->arena, object_group(object)), doc_str(object, "kind"),
+    return (LiveKey){arena_copy(writer->arena, object_group(object)), doc_str(object, "kind"),
                      doc_str(object, "metadata.namespace"), doc_str(object, "metadata.name")};
 }
 
@@ -37,7 +24,7 @@ const char *writer_label(const Writer *writer, const json_t *object)
 {
     Str group = object_group(object);
     const char *kind = doc_str(object, "kind");
-    char *label = arena_printf(&writer->pass->arena, "%s%s" STR_FMT "/%s", kind, group.len ? "." : "", STR_ARG(group),
+    char *label = arena_printf(writer->arena, "%s%s" STR_FMT "/%s", kind, group.len ? "." : "", STR_ARG(group),
                                doc_str(object, "metadata.name"));
     for (size_t i = 0; kind[i]; i++)
         label[i] = (char)tolower((unsigned char)label[i]);
@@ -47,9 +34,9 @@ const char *writer_label(const Writer *writer, const json_t *object)
 Error *writer_reread(const Writer *writer, const json_t *like, json_t **live)
 {
     json_t *fresh = NULL;
-    TRY(live_get(writer->pass->live, writer_key(writer, like), object_version(like), LIVE_FRESH | LIVE_MANAGED_FIELDS,
+    TRY(live_get(writer->live, writer_key(writer, like), object_version(like), LIVE_FRESH | LIVE_MANAGED_FIELDS,
                  &fresh));
-    *live = arena_json_take(&writer->pass->arena, fresh);
+    *live = arena_json_take(writer->arena, fresh);
     return NULL;
 }
 
@@ -80,14 +67,14 @@ static void mask_values(Error *err, json_t *values)
 }
 
 typedef struct {
-    Pass *pass;
+    const Writer *writer;
     bool refused;
 } Permit;
 
 static Error *ask_permit(void *user)
 {
     Permit *permit = user;
-    Error *err = pass_may_write(permit->pass);
+    Error *err = permit->writer->guard(permit->writer->guard_user);
     permit->refused = err != NULL;
     return err;
 }
@@ -100,12 +87,12 @@ Error *writer_send(const Writer *writer, const KubeResource *resource, const jso
                        text_is(request.method, "POST") ? NULL : doc_str(object, "metadata.name"));
     if (!text_empty(query))
         buf_printf(&path, "?%s", query);
-    Permit permit = {writer->pass};
+    Permit permit = {writer};
     request.path = buf_text(&path);
     request.impersonate = writer->user;
     request.guard = ask_permit;
     request.guard_user = &permit;
-    Error *err = kube_send(live_client(writer->pass->live), &request, reply);
+    Error *err = kube_send(live_client(writer->live), &request, reply);
     if (!err)
         return NULL;
     if (permit.refused)
