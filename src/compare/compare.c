@@ -86,10 +86,10 @@ static Error *place_in_namespace(Comparer *c, json_t *target, LiveKey key)
 
 typedef struct {
     json_t *object;
-    size_t count;
+    size_t source, count;
 } Target;
 
-static Error *add_target(Comparer *c, Str text)
+static Error *add_target(Comparer *c, Str text, size_t source)
 {
     Arena *arena = c->context->arena;
     json_t *object = NULL;
@@ -105,7 +105,7 @@ static Error *add_target(Comparer *c, Str text)
     Target *target = map_get(&c->targets, id);
     if (!target)
         map_put(&c->targets, id, target = ARENA_NEW(arena, Target, 1));
-    *target = (Target){object, target->count + 1};
+    *target = (Target){object, source, target->count + 1};
     return NULL;
 }
 
@@ -115,7 +115,7 @@ static Error *load_local(Comparer *c, const json_t *manifests)
         return error_new(ERR_DENIED, "the Project requires signed commits");
     DOC_EACH(manifest, manifests) {
         mix(c, doc_str(manifest, ""));
-        TRY(add_target(c, str_of(doc_str(manifest, ""))));
+        TRY(add_target(c, str_of(doc_str(manifest, "")), 0));
     }
     return NULL;
 }
@@ -135,7 +135,7 @@ static Error *load_rendered(Comparer *c, const Manifests *manifests)
         json_array_append_new(result->source_types, json_string(source_type_name(render->source_type)));
         Str manifest;
         for (size_t at = 0; render_result_next(render, &at, &manifest);) {
-            TRY(add_target(c, manifest));
+            TRY(add_target(c, manifest, i));
             TRY(take_turns(c));
         }
         if (!project_requires_signature(c->context->project) || !signatures_enabled())
@@ -173,6 +173,7 @@ static void sort_targets(Comparer *c)
         if (*key.name)
             vec_push(&c->wanted, key);
         resource.target = target->object;
+        resource.source = target->source;
         if (hook_is(target->object))
             json_array_append(c->result->hooks, target->object);
         else

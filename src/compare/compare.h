@@ -43,6 +43,7 @@ typedef struct {
     LiveKey key;
     const char *version;
     json_t *target, *live;
+    size_t source; /* with a rendered target, the index of its source */
     Diff diff;
     bool self_referenced; /* false for a live object whose tracking id names another: never prune it */
     bool permitted;       /* the Project allows its kind */
