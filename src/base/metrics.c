@@ -175,19 +175,31 @@ static void write_process(Buf *out)
                      (double)descriptors.len);
 }
 
-void metrics_write(Buf *out)
+static Error *write_metric(Buf *out, const Metric *metric, Error *(*pause)(void))
 {
-    for (const Metric *metric = metrics; metric; metric = metric->next) {
-        metric_write_header(out, metric);
-        for (MapIter it = map_iter(&metric->series); map_next(&it);) {
-            const Series *series = it.value;
-            if (metric->type == METRIC_HISTOGRAM)
-                write_histogram(out, metric, it.key, series);
-            else
-                write_line(out, metric->name, "", it.key, series->value);
-        }
+    AUTO(strlist_drop) StrList keys = {0};
+    for (MapIter it = map_iter(&metric->series); map_next(&it);)
+        strlist_add(&keys, it.key);
+    metric_write_header(out, metric);
+    for (size_t i = 0; i < keys.len; i++) {
+        TRY(pause ? pause() : NULL);
+        const Series *series = map_get(&metric->series, keys.items[i]);
+        if (series && metric->type == METRIC_HISTOGRAM)
+            write_histogram(out, metric, keys.items[i], series);
+        else if (series)
+            write_line(out, metric->name, "", keys.items[i], series->value);
     }
-    for (size_t i = 0; i < collectors.len; i++)
+    return NULL;
+}
+
+Error *metrics_write(Buf *out, Error *(*pause)(void))
+{
+    for (const Metric *metric = metrics; metric; metric = metric->next)
+        TRY(write_metric(out, metric, pause));
+    for (size_t i = 0; i < collectors.len; i++) {
         collectors.items[i].collect(collectors.items[i].user, out);
+        TRY(pause ? pause() : NULL);
+    }
     write_process(out);
+    return NULL;
 }

@@ -6,6 +6,7 @@
  * A metric is exported from its first use. Series that mirror other state come from a collector instead. */
 #pragma once
 
+#include "base/error.h"
 #include "base/map.h"
 
 typedef enum { METRIC_COUNTER, METRIC_GAUGE, METRIC_HISTOGRAM } MetricType;
@@ -32,7 +33,8 @@ void metric_forget(Metric *metric, const char *const *values, size_t count);
 /* The sum over every exported series of that name whose label has that value; label may be NULL for all. */
 double metrics_total(const char *name, const char *label, const char *value);
 
-/* A collector writes a header for each of its metrics, then the samples. */
+/* A collector writes a header for each of its metrics, then the samples. It runs in a task, and one that has many
+ * samples calls task_share_loop between them. */
 typedef void MetricCollector(void *user, Buf *out);
 void metrics_add_collector(MetricCollector *collect, void *user);
 void metrics_remove_collector(MetricCollector *collect, void *user);
@@ -41,5 +43,6 @@ void metric_write_sample(Buf *out, const Metric *metric, double value, const cha
 /* Appends name="value", escaped, for collectors whose labels are not fixed. */
 void metric_write_label(Buf *out, const char *name, const char *value);
 
-/* Everything, with the process's CPU, memory and descriptors, in the text format. */
-void metrics_write(Buf *out);
+/* Everything, with the process's CPU, memory and descriptors, in the text format. pause, which may be NULL, is called
+ * between series. Metrics may change while it waits, and its error ends the writing. */
+MUST_USE Error *metrics_write(Buf *out, Error *(*pause)(void));

@@ -8,7 +8,7 @@
 #include "base/metrics.h"
 #include "io/grpc_link.h"
 
-enum { MAX_STATUS_TEXT = 16 * 1024 };
+enum { MAX_STATUS_TEXT = 16 * 1024, REAP_AGAIN_MS = 20 };
 
 typedef struct {
     const GrpcRoute *routes;
@@ -159,7 +159,10 @@ static void reap_call(void *user)
 {
     ServedCall *served = user;
     GrpcCall *call = &served->call;
-    task_drop(&served->task);
+    if (!task_try_drop(&served->task)) {
+        timer_start(call->reaper, REAP_AGAIN_MS);
+        return;
+    }
     if (call->link && served->answered) {
         nghttp2_submit_rst_stream(call->link->session, NGHTTP2_FLAG_NONE, call->id, NGHTTP2_CANCEL);
         grpc_link_flush(call->link);
@@ -280,6 +283,7 @@ void grpc_server_drop(GrpcServer **server)
     grpc_link_close_all(&self->links, "the server is stopping");
     for (ServedCall *served = LIST_FIRST(&self->calls), *next; served; served = next) {
         next = LIST_NEXT(served, siblings);
+        task_drop(&served->task);
         reap_call(served);
     }
     vec_drop(&self->services);

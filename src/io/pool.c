@@ -14,10 +14,10 @@
 
 enum { MAX_THREADS = 4 };
 
-/* Lives on the waiting task's stack. */
 typedef struct Job {
     Error *(*work)(void *user);
     void *user;
+    void (*release)(void *user); /* set once the task has left it running */
     Error *result;
     enum { JOB_QUEUED, JOB_RUNNING, JOB_FINISHED, JOB_DELIVERED } state;
     Signal delivered;
@@ -64,18 +64,36 @@ static void *worker_main(void *unused)
     return unused;
 }
 
+static void job_free(Job *job)
+{
+    if (job->release)
+        job->release(job->user);
+    error_drop(&job->result);
+    free(job);
+}
+
+static Job *next_finished(void)
+{
+    pthread_mutex_lock(&pool.lock);
+    Job *job = TAILQ_FIRST(&pool.finished);
+    if (job) {
+        TAILQ_REMOVE(&pool.finished, job, link);
+        job->state = JOB_DELIVERED;
+    }
+    pthread_mutex_unlock(&pool.lock);
+    return job;
+}
+
 static void deliver_finished(evutil_socket_t fd, short what, void *user)
 {
     (void)what, (void)user;
     eventfd_t count = 0;
     eventfd_read(fd, &count);
-    pthread_mutex_lock(&pool.lock);
-    for (Job *job; (job = TAILQ_FIRST(&pool.finished));) {
-        TAILQ_REMOVE(&pool.finished, job, link);
-        job->state = JOB_DELIVERED;
-        signal_wake_all(&job->delivered);
-    }
-    pthread_mutex_unlock(&pool.lock);
+    for (Job *job; (job = next_finished());)
+        if (job->release)
+            job_free(job);
+        else
+            signal_wake_all(&job->delivered);
 }
 
 static void add_thread(void)
@@ -97,11 +115,14 @@ static void add_thread(void)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-static void withdraw(Job *job)
+/* Frees the job, or leaves that to deliver_finished if it is running and has a release. */
+static void withdraw(Job *job, void (*release)(void *user))
 {
     pthread_mutex_lock(&pool.lock);
-    while (job->state == JOB_RUNNING)
+    job->release = release;
+    while (job->state == JOB_RUNNING && !release)
         pthread_cond_wait(&pool.job_finished, &pool.lock);
+    bool running = job->state == JOB_RUNNING;
     if (job->state == JOB_QUEUED) {
         TAILQ_REMOVE(&pool.queued, job, link);
         pool.unfinished--;
@@ -109,25 +130,41 @@ static void withdraw(Job *job)
         TAILQ_REMOVE(&pool.finished, job, link);
     }
     pthread_mutex_unlock(&pool.lock);
-    error_drop(&job->result);
+    if (!running)
+        job_free(job);
+}
+
+Error *pool_run_owned(Error *(*work)(void *user), void *user, void (*release)(void *user))
+{
+    if (task_is_cancelled()) {
+        if (release)
+            release(user);
+        return task_sleep(0);
+    }
+    Job *job = NEW(Job);
+    *job = (Job){.work = work, .user = user};
+    pthread_mutex_lock(&pool.lock);
+    if (++pool.unfinished > pool.thread_count && pool.thread_count < MAX_THREADS)
+        add_thread();
+    TAILQ_INSERT_TAIL(&pool.queued, job, link);
+    pthread_cond_signal(&pool.work_arrived);
+    pthread_mutex_unlock(&pool.lock);
+
+    task_lend_stack(!release);
+    Error *err = signal_wait(&job->delivered, NO_TIMEOUT);
+    task_lend_stack(false);
+    if (err) {
+        withdraw(job, release);
+        return err;
+    }
+    err = MOVE(job->result);
+    job_free(job);
+    return err;
 }
 
 Error *pool_run(Error *(*work)(void *user), void *user)
 {
-    if (task_is_cancelled())
-        return task_sleep(0);
-    Job job = {.work = work, .user = user};
-    pthread_mutex_lock(&pool.lock);
-    if (++pool.unfinished > pool.thread_count && pool.thread_count < MAX_THREADS)
-        add_thread();
-    TAILQ_INSERT_TAIL(&pool.queued, &job, link);
-    pthread_cond_signal(&pool.work_arrived);
-    pthread_mutex_unlock(&pool.lock);
-
-    Error *err = signal_wait(&job.delivered, NO_TIMEOUT);
-    if (err)
-        withdraw(&job);
-    return err ? err : job.result; // NOLINT(clang-analyzer-core.StackAddressEscape): it is off both lists by now
+    return pool_run_owned(work, user, NULL);
 }
 
 void pool_stop(void)
@@ -141,6 +178,7 @@ void pool_stop(void)
     while (pool.thread_count > 0)
         pthread_join(pool.threads[--pool.thread_count], NULL);
     pool.stopping = false;
+    deliver_finished(pool.wake_fd, 0, NULL);
     event_free(MOVE(pool.wake_event));
     fd_drop(&pool.wake_fd);
 }

@@ -20,7 +20,9 @@ struct Task {
     TaskGroup *group;
     Task *previous, *next; /* in the group */
     bool running;          /* on the chain of resumed tasks */
-    bool finished, cancelled, unowned;
+    bool finished, cancelled, unowned, stack_is_lent;
+    uint64_t family;
+    int64_t resumed_ms;
 };
 
 typedef struct Waiter {
@@ -73,6 +75,7 @@ static void task_resume(void *user)
         task->fiber = fiber_new(task_main, task);
     current = task;
     task->running = true;
+    task->resumed_ms = clock_ms();
     fiber_resume(task->fiber);
     task->running = false;
     current = outer;
@@ -82,8 +85,9 @@ static void task_resume(void *user)
 
 Task *task_start(TaskBody *body, void *user)
 {
+    static uint64_t started;
     Task *task = NEW(Task);
-    *task = (Task){.body = body, .user = user, .wakeup = timer_new(task_resume, task)};
+    *task = (Task){.body = body, .user = user, .wakeup = timer_new(task_resume, task), .family = ++started};
     timer_start(task->wakeup, 0);
     return task;
 }
@@ -100,6 +104,16 @@ void task_drop(Task **handle)
         task_resume(task);
     else
         task_finish(task);
+}
+
+bool task_try_drop(Task **handle)
+{
+    if (*handle && (*handle)->stack_is_lent) {
+        (*handle)->cancelled = true;
+        return false;
+    }
+    task_drop(handle);
+    return true;
 }
 
 bool task_is_finished(const Task *task)
@@ -140,6 +154,21 @@ bool task_is_cancelled(void)
     return current && current->cancelled;
 }
 
+bool task_is_current(void)
+{
+    return current != NULL;
+}
+
+uint64_t task_family(void)
+{
+    return current ? current->family : 0;
+}
+
+void task_lend_stack(bool lent)
+{
+    current->stack_is_lent = lent;
+}
+
 /* Suspends the running task until its timer fires or it is cancelled. */
 static void task_suspend(int64_t timeout_ms)
 {
@@ -158,6 +187,12 @@ Error *task_sleep(int64_t ms)
 {
     task_suspend(MAX(ms, 0));
     return task_is_cancelled() ? cancelled() : NULL;
+}
+
+Error *task_share_loop(void)
+{
+    enum { TURN_MS = 10 };
+    return current && clock_ms() - current->resumed_ms >= TURN_MS ? task_sleep(0) : NULL;
 }
 
 static void waiter_unlink(Signal *signal, Waiter *waiter)
@@ -238,8 +273,10 @@ Error *task_each(size_t count, size_t limit, void (*each)(void *user, size_t ind
 {
     Each work = {.count = count, .active = 1, .each = each, .user = user};
     AUTO(task_group_drop) TaskGroup helpers = {0};
-    for (; work.active < MIN(count, limit); work.active++)
+    for (; work.active < MIN(count, limit); work.active++) {
         task_spawn(&helpers, each_worker, &work);
+        helpers.first->family = task_family();
+    }
     each_worker(&work);
     while (work.active > 0)
         TRY(signal_wait(&work.idle, NO_TIMEOUT));

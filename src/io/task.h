@@ -18,6 +18,9 @@ typedef struct Task Task;
 typedef void TaskBody(void *user);
 Task *task_start(TaskBody *body, void *user);
 void task_drop(Task **handle);
+/* As task_drop, unless that would hold the loop until a pool thread lets go of the task's stack (see pool_run). Then it
+ * returns false and keeps the handle: the task unwinds by itself when that work ends, and a later call succeeds. */
+bool task_try_drop(Task **handle);
 bool task_is_finished(const Task *task);
 /* Waits until the task has finished. The handle must not be dropped meanwhile. */
 MUST_USE Error *task_join(Task *task);
@@ -36,6 +39,14 @@ void task_group_drop(TaskGroup *group);
 MUST_USE Error *task_each(size_t count, size_t limit, void (*each)(void *user, size_t index), void *user);
 
 bool task_is_cancelled(void);
+/* False in a callback of the loop, which must not wait. */
+bool task_is_current(void);
+/* Tells the running task apart from all others but the helpers of its task_each. */
+uint64_t task_family(void);
+/* For io/pool.c: another thread uses the running task's stack, or has ceased to. */
+void task_lend_stack(bool lent);
+/* For long computations: lets everything else run first if this task has had the loop for 10 ms. Waits. */
+MUST_USE Error *task_share_loop(void);
 /* Waits. A delay of 0 lets everything else that is ready run first. */
 MUST_USE Error *task_sleep(int64_t ms);
 /* Waits until fd is readable, or writable. ERR_TIMEOUT after timeout_ms. */

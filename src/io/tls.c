@@ -1,11 +1,14 @@
 #include "io/tls.h"
 
+#include <errno.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/fs.h"
+#include "base/log.h"
 
 static const unsigned char HTTP2_PROTOCOL[] = {2, 'h', '2'};
 
@@ -90,7 +93,25 @@ static SSL_CTX *context_new(const SSL_METHOD *method)
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    /* As in Go, a certificate that is itself among the roots is trusted. */
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
     return context;
+}
+
+static Error *trust(SSL_CTX *context, const char *ca_file)
+{
+    return SSL_CTX_load_verify_file(context, ca_file) ? NULL : error_wrap(openssl_error(ca_file), "CA certificate");
+}
+
+/* Only a file that is surely absent turns the check off: one that cannot be reached is an error. */
+static Error *require_client_certificates(SSL_CTX *context, const char *ca_file)
+{
+    if (text_empty(ca_file) || (access(ca_file, F_OK) != 0 && errno == ENOENT))
+        return NULL;
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    TRY(trust(context, ca_file));
+    log_info("mutual TLS is on: callers need a certificate from the CA in %s", ca_file);
+    return NULL;
 }
 
 Error *tls_server_new(const TlsServerOptions *options, SSL_CTX **out)
@@ -106,6 +127,7 @@ Error *tls_server_new(const TlsServerOptions *options, SSL_CTX **out)
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_alpn_select_cb(context, choose_http2, NULL);
     TRY(set_ciphers(context, options->ciphers));
+    TRY(require_client_certificates(context, options->client_ca_file));
     if (!text_empty(options->cert_file) && fs_exists(options->cert_file) && fs_exists(options->key_file))
         TRY(load_identity(context, options->cert_file, options->key_file));
     else
@@ -123,13 +145,10 @@ Error *tls_client_new(const TlsClientOptions *options, SSL_CTX **out)
         TRY(load_identity(context, options->cert_file, options->key_file));
     if (options->verify) {
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-        /* As in Go, a certificate that is itself among the roots is trusted. */
-        X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
         if (!options->ca_files)
             SSL_CTX_set_default_verify_paths(context);
         for (size_t i = 0; options->ca_files && i < options->ca_files->len; i++)
-            if (!SSL_CTX_load_verify_file(context, options->ca_files->items[i]))
-                return error_wrap(openssl_error(options->ca_files->items[i]), "CA certificate");
+            TRY(trust(context, options->ca_files->items[i]));
     }
     *out = MOVE(context);
     return NULL;

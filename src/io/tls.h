@@ -10,6 +10,7 @@ typedef struct {
     const char *cert_file, *key_file;      /* unless both exist, a self-signed certificate is made in memory */
     const char *min_version, *max_version; /* "1.2" or "1.3"; empty: no bound above 1.2 */
     const char *ciphers;                   /* TLS 1.2 suites by IANA name, joined by colons; empty: OpenSSL's */
+    const char *client_ca_file;            /* if it exists, a caller must show a certificate that it vouches for */
 } TlsServerOptions;
 
 /* The context offers HTTP/2. */

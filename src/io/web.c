@@ -6,6 +6,7 @@
 
 #include "base/metrics.h"
 #include "io/loop.h"
+#include "io/loop_delay.h"
 #include "io/socket.h"
 #include "io/task.h"
 
@@ -22,6 +23,7 @@ struct Web {
     struct evhttp *server;
     VEC(Route) routes;
     TaskGroup tasks;
+    LoopDelay *loop_delay;
 };
 
 typedef struct {
@@ -115,18 +117,21 @@ static void serve_metrics(void *user, const char *query, WebReply *reply)
 {
     (void)user, (void)query;
     reply->content_type = "text/plain; version=0.0.4; charset=utf-8";
-    metrics_write(&reply->body);
+    if (error_discard(metrics_write(&reply->body, task_share_loop)))
+        reply->status = 503;
 }
 
 void web_route_metrics(Web *web)
 {
-    web_route(web, "/metrics", serve_metrics, NULL);
+    web->loop_delay = loop_delay_start();
+    web_route_task(web, "/metrics", serve_metrics, NULL);
 }
 
 void web_drop(Web **web)
 {
     if (*web) {
         task_group_drop(&(*web)->tasks);
+        loop_delay_drop(&(*web)->loop_delay);
         evhttp_free((*web)->server);
         vec_drop(&(*web)->routes);
     }

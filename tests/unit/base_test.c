@@ -139,7 +139,7 @@ static void users_text_cannot_break_out_of_a_metric_label(void **state)
     static Metric sizes = {"test_sizes", "Sizes.", METRIC_HISTOGRAM, .labels = {"name"}, .bounds = {1, 10}};
     metric_observe(&sizes, 5, LABELS("a\"} 1\n\\\xff"));
     AUTO(buf_drop) Buf out = {0};
-    metrics_write(&out);
+    assert_ok(metrics_write(&out, NULL));
     assert_non_null(strstr(buf_text(&out), "test_sizes_bucket{name=\"a\\\"} 1\\n\\\\\xEF\xBF\xBD\",le=\"10\"} 1\n"));
     assert_non_null(strstr(buf_text(&out), ",le=\"1\"} 0\n"));
 }
