@@ -22,6 +22,12 @@ const Flag peer_flags[] = {
     {"repo-server-strict-tls", FLAG_BOOL, AT(repo_server_strict_tls), "false",
      "Verify its certificate against controller/tls under the configuration root",
      .env = CONTROLLER("REPO_SERVER_STRICT_TLS")},
+    {"repo-server-ca-cert-path", FLAG_TEXT, AT(repo_server_ca), NULL,
+     "Verify its certificate against this file instead", .env = CONTROLLER("REPO_SERVER_CA_CERT_PATH")},
+    {"repo-server-client-cert-path", FLAG_TEXT, AT(repo_server_cert), "/app/config/reposerver/mtls/client.crt",
+     "Certificate to show to it, if the file exists", .env = CONTROLLER("REPO_SERVER_CLIENT_CERT_PATH")},
+    {"repo-server-client-cert-key-path", FLAG_TEXT, AT(repo_server_key), "/app/config/reposerver/mtls/client.key",
+     "That certificate's key", .env = CONTROLLER("REPO_SERVER_CLIENT_CERT_KEY_PATH")},
     {NULL, FLAG_TEXT, AT(config_root), "/app/config", "The configuration root", .env = "ARGOCD_APP_CONF_PATH"},
     {"redis", FLAG_TEXT, AT(redis), NULL, "Address of the Redis that Argo CD's UI reads, or none",
      .env = "REDIS_SERVER"},
@@ -58,7 +64,10 @@ static Error *repo_server_tls(const PeerOptions *options, SSL_CTX **out)
 {
     static const char *const names[] = {"tls.crt", "ca.crt"};
     AUTO(strlist_drop) StrList roots = {0};
-    for (size_t i = 0; i < COUNT(names); i++) {
+    bool ca_is_named = !text_empty(options->repo_server_ca);
+    if (ca_is_named)
+        strlist_add(&roots, options->repo_server_ca);
+    for (size_t i = 0; i < COUNT(names) && !ca_is_named; i++) {
         AUTO_FREE char *path = text_printf("%s/controller/tls/%s", options->config_root, names[i]);
         if (fs_exists(path))
             strlist_add(&roots, path);
@@ -66,7 +75,15 @@ static Error *repo_server_tls(const PeerOptions *options, SSL_CTX **out)
     if (options->repo_server_strict_tls && roots.len == 0)
         return error_new(ERR_INVALID, "--repo-server-strict-tls: %s/controller/tls has neither tls.crt nor ca.crt",
                          options->config_root);
-    return tls_client_new(&(TlsClientOptions){options->repo_server_strict_tls, &roots, .http2 = true}, out);
+    if (text_empty(options->repo_server_cert) != text_empty(options->repo_server_key))
+        return error_new(ERR_USAGE,
+                         "--repo-server-client-cert-path and --repo-server-client-cert-key-path go together");
+    TlsClientOptions tls = {.verify = options->repo_server_strict_tls || ca_is_named,
+                            .ca_files = &roots,
+                            .cert_file = fs_exists(options->repo_server_cert) ? options->repo_server_cert : NULL,
+                            .key_file = options->repo_server_key,
+                            .http2 = true};
+    return error_wrap(tls_client_new(&tls, out), "repo-server");
 }
 
 Error *peer_repo_client_new(const PeerOptions *options, ManifestSource **out)

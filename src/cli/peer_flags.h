@@ -11,7 +11,7 @@ typedef struct {
     const char *repo_server;
     int64_t repo_server_timeout_s;
     bool repo_server_plaintext, repo_server_strict_tls;
-    const char *config_root;
+    const char *repo_server_ca, *repo_server_cert, *repo_server_key, *config_root;
 
     const char *redis, *redis_compress, *sentinel_master;
     StrList sentinels;

@@ -2,6 +2,7 @@
 
 #include "base/doc.h"
 #include "base/glob.h"
+#include "model/integrity.h"
 #include "model/repository.h"
 
 static bool text_glob(const char *pattern, const char *text)
@@ -155,6 +156,12 @@ json_t *project_check_app(const json_t *project, const json_t *app, const Projec
 
 Error *project_service_account(const json_t *project, const json_t *app, const char *server, char **out)
 {
+    return project_impersonated_user(project, app, server, true, out);
+}
+
+Error *project_impersonated_user(const json_t *project, const json_t *app, const char *server, bool enforced,
+                                 char **out)
+{
     const char *destination_ns = doc_str(app, "spec.destination.namespace");
     const char *ns = *destination_ns ? destination_ns : doc_str(app, "metadata.namespace");
     DOC_EACH(entry, doc_get(project, "spec.destinationServiceAccounts")) {
@@ -168,6 +175,10 @@ Error *project_service_account(const json_t *project, const json_t *app, const c
             return error_new(ERR_INVALID, "default service account contains invalid chars '%s'", account);
         *out = strchr(account, ':') ? text_printf("system:serviceaccount:%s", account)
                                     : text_printf("system:serviceaccount:%s:%s", ns, account);
+        return NULL;
+    }
+    if (!enforced) {
+        *out = NULL;
         return NULL;
     }
     return error_new(ERR_INVALID, "no matching service account found for destination server %s and namespace %s",
@@ -202,5 +213,5 @@ bool project_ignores_orphan(const json_t *project, const char *group, const char
 
 bool project_requires_signature(const json_t *project)
 {
-    return json_array_size(doc_get(project, "spec.signatureKeys")) > 0;
+    return json_array_size(doc_get(project, "spec.signatureKeys")) > 0 || project_source_integrity(project);
 }

@@ -41,7 +41,10 @@ bool project_permits_app_namespace(const json_t *project, const char *app_ns, co
  * or forbidden sources, and a forbidden destination. With a NULL cluster the destination is not judged. */
 json_t *project_check_app(const json_t *project, const json_t *app, const ProjectCluster *cluster);
 
-/* The user to impersonate, "system:serviceaccount:NS:NAME", from destinationServiceAccounts. The caller frees *out. */
+/* The user to impersonate, "system:serviceaccount:NS:NAME", from destinationServiceAccounts. The caller frees *out.
+ * If no entry matches, that is an error when `enforced`; else *out is NULL, and the controller acts as itself. */
+MUST_USE Error *project_impersonated_user(const json_t *project, const json_t *app, const char *server, bool enforced,
+                                          char **out);
 MUST_USE Error *project_service_account(const json_t *project, const json_t *app, const char *server, char **out);
 
 bool project_tracks_orphans(const json_t *project);
@@ -50,4 +53,5 @@ bool project_warns_of_orphans(const json_t *project);
 bool project_ignores_orphan(const json_t *project, const char *group, const char *kind, const char *ns,
                             const char *name);
 
+/* Whether it may want a signature on some source; model/integrity.h says on which. */
 bool project_requires_signature(const json_t *project);

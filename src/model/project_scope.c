@@ -11,6 +11,7 @@ static const char *const inherited_lists[] = {
     "syncWindows",
     "sourceRepos",
     "destinations",
+    "destinationServiceAccounts",
 };
 
 /* The list is replaced, not changed, because the original project shares it. */

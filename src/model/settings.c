@@ -47,10 +47,16 @@ static void read_hashes(Settings *settings, const json_t *data)
 {
     static const char *const indexing[] = {"resource.", "application.resourceTrackingMethod",
                                            "application.instanceLabelKey", "installationID", NULL};
-    static const char *const others[] = {"application.sync.", "application.allowedNodeLabels",
-                                         "kustomize.",        "helm.",
-                                         "jsonnet.",          "globalProjects",
-                                         "cluster.",          NULL};
+    static const char *const others[] = {"application.sync.",
+                                         "application.allowedNodeLabels",
+                                         "kustomize.",
+                                         "helm.",
+                                         "jsonnet.",
+                                         "globalProjects",
+                                         "cluster.",
+                                         "repositories",
+                                         "repository.credentials",
+                                         NULL};
     settings->index_hash = hash_keys(data, indexing);
     settings->hash = settings->index_hash + hash_keys(data, others);
 }
@@ -65,6 +71,7 @@ static Error *read_plain_keys(Owner *owner, const json_t *data)
         .installation_id = keep_text(owner, doc_key_str(data, "installationID")),
     };
     settings->impersonation_enabled = text_is(doc_key_str(data, "application.sync.impersonation.enabled"), "true");
+    settings->impersonation_enforced = !text_is(doc_key_str(data, "application.sync.impersonation.enforced"), "false");
     settings->in_cluster_enabled = !text_is(doc_key_str(data, "cluster.inClusterEnabled"), "false");
     settings->custom_labels = keep(owner, comma_list(doc_key_str(data, "resource.customLabels")));
     settings->allowed_node_labels = keep(owner, comma_list(doc_key_str(data, "application.allowedNodeLabels")));
@@ -144,11 +151,19 @@ static Error *read_filters(Owner *owner, const char *text, const json_t **out)
     TRY(setting_parse_yaml(text, JSON_ARRAY, &filters));
     *out = keep(owner, filters);
     DOC_EACH(filter, filters) {
+        setting_respell_keys(filter, lists);
         TRY(error_wrap(setting_check_lists(filter, lists), "item %zu", filter_index + 1));
         TRY(check_globs(doc_get(filter, "apiGroups")));
         TRY(check_globs(doc_get(filter, "clusters")));
     }
     return NULL;
+}
+
+static void respell_global_project(json_t *project)
+{
+    setting_respell_keys(project, KEYS("projectName", "labelSelector"));
+    setting_respell_keys(doc_get(project, "labelSelector"), KEYS("matchLabels", "matchExpressions"));
+    setting_respell_keys(doc_get(project, "labelSelector.matchExpressions"), KEYS("key", "operator", "values"));
 }
 
 static Error *read_global_projects(Owner *owner, const char *text)
@@ -157,6 +172,7 @@ static Error *read_global_projects(Owner *owner, const char *text)
     TRY(setting_parse_yaml(text, JSON_ARRAY, &projects));
     owner->settings.global_projects = keep(owner, projects);
     DOC_EACH(project, projects) {
+        respell_global_project(project);
         const json_t *selector = doc_get(project, "labelSelector");
         const json_t *labels = doc_get(selector, "matchLabels"), *expressions = doc_get(selector, "matchExpressions");
         if (!*doc_str(project, "projectName"))
@@ -201,6 +217,7 @@ static Error *parse_compare_options(const char *text, json_t **out)
     static const char *const flags[] = {"ignoreAggregatedRoles", "ignoreDifferencesOnResourceUpdates"};
     json_auto_t *options = NULL;
     TRY(setting_parse_yaml(text, JSON_OBJECT, &options));
+    setting_respell_keys(options, KEYS(flags[0], flags[1], "ignoreResourceStatusField"));
     for (size_t i = 0; i < COUNT(flags); i++) {
         const json_t *flag = doc_get(options, flags[i]);
         if (flag && !json_is_boolean(flag))
@@ -249,10 +266,26 @@ static Error *read_customizations(Owner *owner, const json_t *data)
     return NULL;
 }
 
+/* Nothing in them has an effect, so nothing in them is an error. */
+static void read_old_repository_keys(Owner *owner, const json_t *data)
+{
+    static const char *const keys[] = {"repositories", "repository.credentials", "helm.repositories"};
+    json_t *found = keep(owner, json_object());
+    owner->settings.old_repository_keys = found;
+    for (size_t i = 0; i < COUNT(keys); i++) {
+        json_auto_t *list = NULL;
+        bool malformed = error_discard(setting_parse_yaml(doc_key_str(data, keys[i]), JSON_ARRAY, &list));
+        setting_respell_keys(list, KEYS("url"));
+        if (malformed || json_array_size(list) > 0)
+            json_object_set_new(found, keys[i], malformed ? json_array() : json_incref(list));
+    }
+}
+
 static Error *read_all(Owner *owner, const json_t *data)
 {
     Settings *settings = &owner->settings;
     read_hashes(settings, data);
+    read_old_repository_keys(owner, data);
     TRY(read_plain_keys(owner, data));
     TRY(read_tool_options(owner, data));
     TRY(error_wrap(read_filters(owner, doc_key_str(data, "resource.exclusions"), &settings->exclusions),

@@ -20,6 +20,7 @@ typedef struct {
     Tracking tracking;
     RespectRbac respect_rbac;
     bool impersonation_enabled;
+    bool impersonation_enforced; /* a sync without a matching service account fails */
     bool in_cluster_enabled;
     bool ignore_aggregated_roles;
     bool ignore_resource_updates;
@@ -45,6 +46,9 @@ typedef struct {
     const json_t *ignore_updates;
     const json_t *known_type_fields; /* {"group/Kind": [{"field", "type"}]} */
     const json_t *health_scripts;    /* {"group/Kind" or a glob: {"script": "...", "useOpenLibs": false}} */
+
+    /* The keys that held repositories until Argo CD 2.14, for model/leftovers.h: {key: its list, empty if malformed} */
+    const json_t *old_repository_keys;
 } Settings;
 
 /* data is the ConfigMap's "data" map; NULL gives the defaults and cannot fail. The error names the malformed key. */

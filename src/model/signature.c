@@ -84,11 +84,12 @@ static Signature signature_parse(const char *text)
     return (Signature){.message = STR("gpg reported no complete verification")};
 }
 
-static bool is_allowed(Str key_id, const json_t *signature_keys)
+bool signature_key_is_among(Str key_id, const json_t *keys)
 {
-    DOC_EACH(key, signature_keys) {
-        Str allowed = key_id_of(str_of(doc_str(key, "keyID")));
-        if (allowed.len == key_id.len && strncasecmp(allowed.ptr, key_id.ptr, key_id.len) == 0)
+    key_id = key_id_of(key_id);
+    DOC_EACH(key, keys) {
+        Str allowed = key_id_of(str_of(doc_str(key, json_is_string(key) ? "" : "keyID")));
+        if (allowed.len > 0 && allowed.len == key_id.len && strncasecmp(allowed.ptr, key_id.ptr, key_id.len) == 0)
             return true;
     }
     return false;
@@ -107,12 +108,17 @@ Error *signature_check(const char *gpg_text, const json_t *signature_keys, const
     if (signature.verdict != VERDICT_GOOD)
         return error_new(ERR_DENIED, "Could not verify commit signature on revision '%s': " STR_FMT, revision,
                          STR_ARG(signature.verdict == VERDICT_BAD ? STR("the signature is bad") : signature.message));
-    if (!is_allowed(signature.key_id, signature_keys))
+    if (!signature_key_is_among(signature.key_id, signature_keys))
         return error_new(ERR_DENIED,
                          "Found good signature made with " STR_FMT " key " STR_FMT
                          ", but this key is not allowed in AppProject",
                          STR_ARG(signature.cipher), STR_ARG(signature.key_id));
     return NULL;
+}
+
+bool signature_is_good(const char *gpg_text)
+{
+    return signature_parse(gpg_text).verdict == VERDICT_GOOD;
 }
 
 char *signature_describe(const char *gpg_text)

@@ -7,7 +7,7 @@
 #include "model/zone.h"
 
 typedef struct {
-    bool any, all_manual;
+    bool any, all_manual, all_overrun;
 } Tally;
 
 static Error *any_matches(const json_t *patterns, const char *text, const char *other_text, bool *out)
@@ -63,10 +63,12 @@ static Error *window_is_active(const json_t *window, int64_t now, bool *out)
 static void tally(Tally *windows, const json_t *window)
 {
     windows->all_manual = (windows->all_manual || !windows->any) && doc_bool(window, "manualSync");
+    windows->all_overrun = (windows->all_overrun || !windows->any) && doc_bool(window, "syncOverrun");
     windows->any = true;
 }
 
-Error *window_allows_sync(const json_t *project, const json_t *app, bool manual, int64_t now, bool *open)
+/* *overrun: whether all the windows that keep it shut let a sync under way go on. */
+static Error *judge(const json_t *project, const json_t *app, bool manual, int64_t now, bool *open, bool *overrun)
 {
     *open = false;
     Tally active_denies = {0}, active_allows = {0}, inactive_allows = {0};
@@ -89,7 +91,21 @@ Error *window_allows_sync(const json_t *project, const json_t *app, bool manual,
         *open = manual && active_denies.all_manual;
     else
         *open = active_allows.any || !inactive_allows.any || (manual && inactive_allows.all_manual);
+    *overrun = active_denies.any ? active_denies.all_overrun : inactive_allows.all_overrun;
     return NULL;
+}
+
+Error *window_allows_sync(const json_t *project, const json_t *app, bool manual, int64_t now, bool *open)
+{
+    return judge(project, app, manual, now, open, &(bool){false});
+}
+
+Error *window_allows_operation(const json_t *project, const json_t *app, bool manual, int64_t started, int64_t now,
+                               bool *open)
+{
+    bool overrun = false;
+    TRY(judge(project, app, manual, now, open, &overrun));
+    return !*open && overrun && started > 0 ? window_allows_sync(project, app, manual, started, open) : NULL;
 }
 
 int64_t window_recheck_ms(int64_t now_ms)

@@ -5,10 +5,42 @@
 #include "base/doc.h"
 #include "base/log.h"
 #include "render/planners.h"
+#include "repo/revisions.h"
+
+Error *pipeline_resolve(Renderer *renderer, const RenderRequest *request, char **revision)
+{
+    RepoQuery query = repo_query_of(request);
+    AUTO_FREE char *tag = NULL;
+    TRY(repos_apply_tag_prefix(renderer->options.repos, doc_str(request->source, "tagPrefix"), &query, &tag));
+    return repos_resolve(renderer->options.repos, &query, revision);
+}
+
+Error *pipeline_verify(Renderer *renderer, const RenderRequest *request, RenderResult *result)
+{
+    Repos *repos = renderer->options.repos;
+    RepoQuery query = repo_query_of(request);
+    if (!repo_query_is_git(&query) || (!request->verify_signature && !request->source_integrity))
+        return NULL;
+    /* A caller that has resolved the revision still means the tag that the source names. */
+    if (text_is(query.revision, result->revision))
+        query = (RepoQuery){request->repo, .revision = doc_str(request->source, "targetRevision")};
+    AUTO_FREE char *tag = NULL;
+    TRY(repos_apply_tag_prefix(repos, doc_str(request->source, "tagPrefix"), &query, &tag));
+    TRY(repos_check_integrity(repos, request->repo, request->source_integrity, query.revision, result->revision,
+                              &result->integrity));
+    if (!request->verify_signature || (request->source_integrity && !result->integrity))
+        return NULL;
+    AUTO_FREE char *said = NULL;
+    TRY(repos_verify_signature(repos, request->repo, query.revision, result->revision, &said));
+    text_set(&result->verify_result, said);
+    return NULL;
+}
 
 Error *pipeline_open(Renderer *renderer, const RenderRequest *request, Snapshot **out)
 {
     RepoQuery query = repo_query_of(request);
+    AUTO_FREE char *tag = NULL;
+    TRY(repos_apply_tag_prefix(renderer->options.repos, doc_str(request->source, "tagPrefix"), &query, &tag));
     AUTO(snapshot_drop) Snapshot *snapshot = NULL;
     TRY(repos_open(renderer->options.repos, &query, &snapshot));
     if (!renderer->options.allow_oob_symlinks)

@@ -14,7 +14,11 @@ struct Renderer {
 };
 
 RepoQuery repo_query_of(const RenderRequest *request);
+/* ManifestSource.resolve. */
+MUST_USE Error *pipeline_resolve(Renderer *renderer, const RenderRequest *request, char **revision);
 MUST_USE Error *pipeline_open(Renderer *renderer, const RenderRequest *request, Snapshot **out);
+/* Adds to a result what the request asks to know about its revision's signatures. No cache holds that. */
+MUST_USE Error *pipeline_verify(Renderer *renderer, const RenderRequest *request, RenderResult *result);
 
 /* Sets the plan's type. For a plugin, *plugin is its name, which lives as long as the plan. */
 MUST_USE Error *pipeline_choose_type(Renderer *renderer, Plan *plan, const char **plugin);

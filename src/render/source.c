@@ -5,6 +5,8 @@
 #include "base/doc.h"
 #include "base/fs.h"
 
+enum { CODE_NO_VALUE_FILES = -1 }; /* neither a status nor an errno */
+
 static const char *const type_names[] = {
     [SOURCE_NONE] = "",         [SOURCE_DIRECTORY] = "Directory",
     [SOURCE_HELM] = "Helm",     [SOURCE_KUSTOMIZE] = "Kustomize",
@@ -52,6 +54,7 @@ void render_result_drop(RenderResult **result)
     free((*result)->revision);
     free((*result)->verify_result);
     free((*result)->reason);
+    json_decref((*result)->integrity);
     json_decref((*result)->commands);
     mem_drop((void *)result);
 }
@@ -66,4 +69,17 @@ json_t *render_generate_paths(const char *annotation, const char *source_path)
         json_array_append_new(paths, doc_string(str_of(text_is(path, ".") ? "" : path)));
     }
     return paths;
+}
+
+Error *render_no_value_files(const char *glob)
+{
+    /* argocd-server looks for the last three words. */
+    Error *err = error_new(ERR_NOT_FOUND, "values file glob \"%s\" matched no files", glob);
+    err->code = CODE_NO_VALUE_FILES;
+    return err;
+}
+
+bool render_lacks_value_files(const Error *err)
+{
+    return err && err->code == CODE_NO_VALUE_FILES;
 }

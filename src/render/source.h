@@ -52,6 +52,7 @@ typedef struct {
     const json_t *enabled_source_types; /* {"Helm": false, ...}; absent means enabled */
 
     bool verify_signature;
+    const json_t *source_integrity; /* of model/integrity.h */
     bool has_multiple_sources;
     const json_t *ref_sources; /* {"$name": {repo: Repository, targetRevision, chart}} */
 
@@ -71,6 +72,7 @@ typedef struct {
     char *revision;         /* commit, chart version or digest */
     SourceType source_type; /* SOURCE_NONE for a source that is only a ref */
     char *verify_result;    /* gpg's text; empty if unsigned or not asked for */
+    json_t *integrity;      /* a result of model/integrity.h, or NULL if no policy applies */
     json_t *commands;       /* array of the command lines that were run, or NULL */
     bool cached;
     char *reason; /* for people: "inputs unchanged", "base/app.yaml changed", "hard refresh" */
@@ -109,3 +111,7 @@ struct ManifestSource {
 /* The annotation's items as a new array of clean paths or patterns from the repository's root
  * ("" is the root itself). */
 json_t *render_generate_paths(const char *annotation, const char *source_path);
+
+/* The ERR_NOT_FOUND of a glob among the value files that matches nothing, which argocd-server must tell from others. */
+ERROR_RESULT Error *render_no_value_files(const char *glob);
+bool render_lacks_value_files(const Error *err);

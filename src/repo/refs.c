@@ -2,10 +2,12 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/doc.h"
 #include "base/semver.h"
 #include "model/repository.h"
 #include "repo/access.h"
 #include "repo/git.h"
+#include "repo/revisions.h"
 
 Error *gitrepo_check_url(const Remote *remote)
 {
@@ -123,5 +125,49 @@ Error *refs_resolve(Remote *remote, const char *revision, int64_t fresh_after_ms
         return error_new(ERR_NOT_FOUND, "unable to resolve '%.300s' to a commit SHA",
                          text_empty(revision) ? "HEAD" : revision);
     *out = text_dup(ref ? ref->commit : revision);
+    return NULL;
+}
+
+bool repo_query_is_git(const RepoQuery *query)
+{
+    return text_empty(query->chart) && !text_starts(doc_str(query->repository, "repo"), "oci://");
+}
+
+/* prefix starts at "refs/". *out is left alone if no version is in range. */
+static Error *find_highest(Remote *remote, const char *prefix, const char *range, int64_t fresh_after_ms, char **out)
+{
+    const RefList *list = NULL;
+    AUTO(strlist_drop) StrList versions = {0};
+    TRY(refs_get(remote, fresh_after_ms, &list));
+    refs_names(list, prefix, NULL, &versions);
+    const char *highest = semver_highest(str_of(range), &versions);
+    if (highest)
+        *out = text_printf("%s%s", prefix, highest);
+    return NULL;
+}
+
+Error *repos_apply_tag_prefix(Repos *repos, const char *prefix, RepoQuery *query, char **tag)
+{
+    if (text_empty(prefix) || !repo_query_is_git(query) || revision_is_commit(query->revision))
+        return NULL;
+    if (semver_parse(str_of(query->revision), &(Semver){0})) {
+        query->revision = *tag = text_printf("%s%s", prefix, query->revision);
+        return NULL;
+    }
+    if (!semver_is_range(str_of(query->revision)))
+        return NULL;
+    int64_t asked_ms = clock_ms(), fresh_after_ms = query_fresh_after(query);
+    AUTO(remote_release) Remote *remote = NULL;
+    AUTO_FREE char *start = text_printf("refs/tags/%s", prefix);
+    TRY(remote_hold(repos, query->repository, false, &remote));
+    TRY(find_highest(remote, start, query->revision, fresh_after_ms, tag));
+    if (!*tag && !fresh_after_ms)
+        TRY(find_highest(remote, start, query->revision, asked_ms, tag));
+    if (!*tag)
+        return error_new(ERR_NOT_FOUND,
+                         "unable to resolve '%.300s' to a commit SHA: no tag with the tagPrefix '%.300s' "
+                         "has a version in that range",
+                         query->revision, prefix);
+    query->revision = *tag;
     return NULL;
 }

@@ -31,6 +31,7 @@ static const struct {
     {"helmOptions", MEMBER_JSON, AT(helm_options)},
     {"enabledSourceTypes", MEMBER_JSON, AT(enabled_source_types)},
     {"verifySignature", MEMBER_BOOL, AT(verify_signature)},
+    {"sourceIntegrity", MEMBER_JSON, AT(source_integrity)},
     {"hasMultipleSources", MEMBER_BOOL, AT(has_multiple_sources)},
     {"refSources", MEMBER_JSON, AT(ref_sources)},
 };
@@ -87,6 +88,7 @@ void render_result_to_wire(const RenderResult *result, json_t *message)
     doc_set_str(message, "revision", result->revision);
     doc_set_str(message, "sourceType", source_type_name(result->source_type));
     doc_set_str(message, "verifyResult", result->verify_result);
+    doc_set_take(message, "sourceIntegrityResult", json_incref(result->integrity));
     doc_set_take(message, "commands", json_incref(result->commands));
     doc_set_take(message, "cached", json_boolean(result->cached));
     doc_set_str(message, "reason", result->reason);
@@ -104,6 +106,7 @@ Error *render_result_from_wire(const json_t *message, RenderResult **out)
     result->count = json_array_size(doc_get(message, "manifests"));
     text_set(&result->verify_result, doc_str(message, "verifyResult"));
     text_set(&result->reason, doc_str(message, "reason"));
+    result->integrity = json_incref(doc_get(message, "sourceIntegrityResult"));
     result->commands = json_incref(doc_get(message, "commands"));
     result->cached = doc_bool(message, "cached");
     *out = MOVE(result);

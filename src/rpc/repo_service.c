@@ -11,6 +11,7 @@
 #include "io/pool.h"
 #include "model/repository.h"
 #include "render/details.h"
+#include "repo/revisions.h"
 #include "rpc/methods.h"
 #include "rpc/render_wire.h"
 #include "rpc/upload.h"
@@ -107,8 +108,11 @@ static Error *serve_resolve(void *user, GrpcCall *call, const json_t *request, j
         .revision = named,
         .fresh_after_ms = doc_bool(request, "cacheAllowed") ? 0 : wire_fresh_since(request),
     };
+    Repos *repos = ((RepoService *)user)->repos;
+    AUTO_FREE char *tag = NULL;
     AUTO_FREE char *revision = NULL;
-    TRY(repos_resolve(((RepoService *)user)->repos, &query, &revision));
+    TRY(repos_apply_tag_prefix(repos, doc_str(source, "tagPrefix"), &query, &tag));
+    TRY(repos_resolve(repos, &query, &revision));
     AUTO_FREE char *both = text_printf("%s (%s)", named, revision);
     doc_set_str(reply, "revision", revision);
     doc_set_str(reply, "ambiguousRevision", both);
@@ -192,10 +196,15 @@ static Error *serve_app_details(void *user, GrpcCall *call, const json_t *reques
 static Error *serve_commit_metadata(void *user, GrpcCall *call, const json_t *request, json_t *reply)
 {
     TRY(rpc_require_repo(call, request));
-    json_auto_t *metadata = NULL;
-    TRY(repos_commit_metadata(((RepoService *)user)->repos, doc_get(request, "repo"), doc_str(request, "revision"),
-                              doc_bool(request, "checkSignature"), &metadata));
+    Repos *repos = ((RepoService *)user)->repos;
+    const json_t *repo = doc_get(request, "repo"), *integrity = doc_get(request, "sourceIntegrity");
+    const char *revision = doc_str(request, "revision");
+    json_auto_t *checked = NULL, *metadata = NULL;
+    TRY(repos_check_integrity(repos, repo, integrity, NULL, revision, &checked));
+    bool describe_signature = integrity ? checked != NULL : doc_bool(request, "checkSignature");
+    TRY(repos_commit_metadata(repos, repo, revision, describe_signature, &metadata));
     json_object_update(reply, metadata);
+    doc_set_take(reply, "sourceIntegrityResult", MOVE(checked));
     return NULL;
 }
 

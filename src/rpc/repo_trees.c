@@ -5,8 +5,10 @@
 #include "base/fs.h"
 #include "base/glob.h"
 #include "io/pool.h"
+#include "model/integrity.h"
 #include "model/repository.h"
 #include "model/signature.h"
+#include "repo/revisions.h"
 #include "rpc/methods.h"
 #include "rpc/render_wire.h"
 #include "rpc/repo_service.h"
@@ -33,14 +35,22 @@ static Error *check_out(const RepoService *service, GrpcCall *call, const json_t
                           error_wrap(err, "unable to checkout git repo %s with revision %s", url, commit));
 }
 
-static Error *check_signed(const RepoService *service, const json_t *repo, const char *commit)
+static Error *check_signed(const RepoService *service, const json_t *request, const char *commit)
 {
+    const json_t *repo = doc_get(request, "repo"), *integrity = doc_get(request, "sourceIntegrity");
+    if (integrity) {
+        json_auto_t *result = NULL;
+        TRY(repos_check_integrity(service->repos, repo, integrity, doc_str(request, "revision"), commit, &result));
+        return integrity_result_error(result);
+    }
+    if (!doc_bool(request, "verifyCommit") || !signatures_enabled())
+        return NULL;
     AUTO_FREE char *gpg_text = NULL;
     TRY(repos_verify_signature(service->repos, repo, commit, commit, &gpg_text));
     if (text_empty(gpg_text))
         return error_new(ERR_DENIED, "revision %s is not signed", commit);
-    AUTO_FREE char *verdict = signature_describe(gpg_text);
-    return text_starts(verdict, "Good ") ? NULL : error_new(ERR_DENIED, "%s", verdict);
+    AUTO_FREE char *description = signature_describe(gpg_text);
+    return signature_is_good(gpg_text) ? NULL : error_new(ERR_DENIED, "%s", description);
 }
 
 static Error *open_requested(const RepoService *service, GrpcCall *call, const json_t *request, Snapshot **out)
@@ -49,8 +59,7 @@ static Error *open_requested(const RepoService *service, GrpcCall *call, const j
     RepoQuery query = {doc_get(request, "repo"), NULL, doc_str(request, "revision"), fresh_after(request)};
     AUTO_FREE char *commit = NULL;
     TRY(resolve(service, call, &query, &commit));
-    if (doc_bool(request, "verifyCommit") && signatures_enabled())
-        TRY(check_signed(service, query.repository, commit));
+    TRY(check_signed(service, request, commit));
     return check_out(service, call, query.repository, commit, out);
 }
 
@@ -276,7 +285,9 @@ static Error *serve_update_revision(void *user, GrpcCall *call, const json_t *re
     RepoQuery query = {doc_get(request, "repo"), doc_str(request, "source.chart"), doc_str(request, "revision"),
                        fresh_after(request)};
     const char *synced = doc_str(request, "syncedRevision");
-    bool is_git = text_empty(query.chart) && !text_starts(doc_str(request, "repo.repo"), "oci://");
+    AUTO_FREE char *tag = NULL;
+    TRY(repos_apply_tag_prefix(((RepoService *)user)->repos, doc_str(request, "source.tagPrefix"), &query, &tag));
+    bool is_git = repo_query_is_git(&query);
     bool changed = !doc_get(request, "paths") || (!is_git && !text_is(query.revision, synced));
     AUTO_FREE char *commit = NULL;
     if (!changed && is_git)
