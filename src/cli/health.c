@@ -1,48 +1,24 @@
 /* `flotilla health test`, and the jq worker's hidden command. */
 #include <stdio.h>
 
-#include "base/doc.h"
-#include "base/fs.h"
-#include "base/yaml.h"
 #include "cli/flags.h"
+#include "health/cases.h"
 #include "health/health.h"
 #include "io/jq.h"
 
-#define CASES_FILE "health_test.yaml"
-#define BUILT_IN_DIR "gitops-engine/pkg/health"
-
 typedef struct {
     const Settings *settings;
-    Health (*assess)(const Settings *settings, const json_t *live);
     size_t passed, failed;
 } Tally;
 
-static Error *keep_first(void *user, json_t *document, size_t line)
+static void run_case(void *user, const HealthCase *test)
 {
-    (void)line;
-    json_t **first = user;
-    if (!*first)
-        *first = json_incref(document);
-    return NULL;
-}
-
-static Error *read_document(const char *path, json_t **out)
-{
-    AUTO(buf_drop) Buf text = {0};
-    TRY(fs_read(path, 16 * MIB, &text));
-    TRY(error_wrap(yamldoc_each(buf_view(&text), keep_first, out), "%s", path));
-    return json_is_object(*out) ? NULL : error_new(ERR_INVALID, "%s: does not hold a map", path);
-}
-
-/* message NULL: any. */
-static void run_case(Tally *tally, const char *dir, const char *input, const char *status, const char *message)
-{
-    AUTO_FREE char *path = path_join(dir, input);
+    Tally *tally = user;
     json_auto_t *object = NULL;
-    AUTO(error_drop) Error *err = read_document(path, &object);
-    AUTO(health_drop) Health health = err ? (Health){0} : tally->assess(tally->settings, object);
-    if (!err && !health.failed && text_is(health_name(health.status), status) &&
-        (!message || text_is(health.message, message))) {
+    AUTO(error_drop) Error *err = health_case_read(test->path, &object);
+    AUTO(health_drop) Health health = err ? (Health){0} : health_run_check(tally->settings, object);
+    if (!err && !health.failed && text_is(health_name(health.status), test->status) &&
+        text_is(health.message, test->message)) {
         tally->passed++;
         return;
     }
@@ -50,75 +26,8 @@ static void run_case(Tally *tally, const char *dir, const char *input, const cha
     if (err)
         printf("FAIL %s\n", err->message);
     else
-        printf("FAIL %s\n  expected %s: %s\n  got      %s: %s\n", path, status, message ? message : "(any message)",
+        printf("FAIL %s\n  expected %s: %s\n  got      %s: %s\n", test->path, test->status, test->message,
                health_name(health.status), health.message ? health.message : "");
-}
-
-/* Go matches field names in any case, and some of Argo CD's files rely on it. */
-static const json_t *field(const json_t *map, const char *name)
-{
-    const char *key;
-    json_t *value;
-    json_object_foreach((json_t *)map, key, value)
-        if (strcasecmp(key, name) == 0)
-            return value;
-    return NULL;
-}
-
-static Error *run_cases_file(Tally *tally, const char *dir)
-{
-    AUTO_FREE char *path = path_join(dir, CASES_FILE);
-    json_auto_t *file = NULL;
-    TRY(read_document(path, &file));
-    if (!json_is_array(doc_get(file, "tests")))
-        return error_new(ERR_INVALID, "%s: tests must be a list", path);
-    DOC_EACH(test, doc_get(file, "tests")) {
-        const char *input = doc_str(field(test, "inputPath"), "");
-        const json_t *expected = field(test, "healthStatus");
-        if (!*input)
-            return error_new(ERR_INVALID, "%s: test %zu has no inputPath", path, test_index + 1);
-        run_case(tally, dir, input, doc_str(field(expected, "status"), ""), doc_str(field(expected, "message"), ""));
-    }
-    return NULL;
-}
-
-static Error *run_script_cases(Tally *tally, const char *dir, int levels)
-{
-    AUTO(strlist_drop) StrList names = {0};
-    TRY(fs_list(dir, &names));
-    if (strlist_has(&names, CASES_FILE))
-        TRY(run_cases_file(tally, dir));
-    for (size_t i = 0; levels > 0 && i < names.len; i++) {
-        AUTO_FREE char *inner = path_join(dir, names.items[i]);
-        if (names.items[i][0] != '.' && fs_is_dir(inner))
-            TRY(run_script_cases(tally, inner, levels - 1));
-    }
-    return NULL;
-}
-
-/* The expected values of the built-in checks exist only as one-line assertions in Go. */
-static Error *run_built_in_cases(Tally *tally, const char *dir)
-{
-    AUTO_FREE char *path = path_join(dir, "health_test.go");
-    AUTO(buf_drop) Buf source = {0};
-    TRY(fs_read(path, MIB, &source));
-    Str lines = buf_view(&source);
-    for (Str line; str_next(&lines, '\n', &line);) {
-        Str call, input, rest, status;
-        if (!str_cut(str_trim(line), '"', &call, &rest) || !str_cut(rest, '"', &input, &rest))
-            continue;
-        if (str_starts(call, "assert.Nil(t, getHealthStatus("))
-            status = STR("");
-        else if (str_starts(call, "assertAppHealth(") && str_starts(rest, ", HealthStatus"))
-            str_cut((Str){rest.ptr + strlen(", HealthStatus"), rest.len - strlen(", HealthStatus")}, ')', &status,
-                    &rest);
-        else
-            continue;
-        AUTO_FREE char *input_path = str_dup(input);
-        AUTO_FREE char *expected = str_dup(status);
-        run_case(tally, dir, input_path, expected, NULL);
-    }
-    return NULL;
 }
 
 static Error *run_health_test(void *options, const StrList *operands)
@@ -126,20 +35,13 @@ static Error *run_health_test(void *options, const StrList *operands)
     (void)options;
     const char *dir = operands->items[0];
     AUTO(settings_drop) Settings *settings = settings_default();
-    Tally built_in = {settings, health_assess}, scripts = {settings, health_run_check};
-    AUTO_FREE char *built_in_dir = path_join(dir, BUILT_IN_DIR);
-    AUTO_FREE char *nested = path_join(dir, "resource_customizations");
-    if (fs_is_dir(built_in_dir)) {
-        TRY(run_built_in_cases(&built_in, built_in_dir));
-        printf("built-in checks: %zu passed, %zu failed\n", built_in.passed, built_in.failed);
-    }
+    Tally tally = {settings};
     TRY(health_scripts_use(dir));
-    TRY(run_script_cases(&scripts, fs_is_dir(nested) ? nested : dir, 2));
-    printf("%zu Lua scripts: %zu passed, %zu failed\n", health_scripts_count(), scripts.passed, scripts.failed);
-    size_t failed = built_in.failed + scripts.failed;
-    if (failed + built_in.passed + scripts.passed == 0)
-        return error_new(ERR_NOT_FOUND, "%s: no <group>/<Kind>/" CASES_FILE " with a test in it", dir);
-    return failed ? error_new(ERR_FAILED, "%zu health cases failed", failed) : NULL;
+    TRY(health_cases_each(dir, run_case, &tally));
+    printf("%zu Lua scripts: %zu passed, %zu failed\n", health_scripts_count(), tally.passed, tally.failed);
+    if (tally.failed + tally.passed == 0)
+        return error_new(ERR_NOT_FOUND, "%s: no <group>/<Kind>/" HEALTH_CASES_FILE " with a test in it", dir);
+    return tally.failed ? error_new(ERR_FAILED, "%zu health cases failed", tally.failed) : NULL;
 }
 
 const Command health_test_command = {

@@ -3,17 +3,11 @@
 #include <inttypes.h>
 
 #include "base/doc.h"
+#include "health/conventions.h"
+#include "health/result.h"
 
 #define ROLLOUT "Waiting for rollout to finish: "
 #define V1_CONDITIONS_ANNOTATION "autoscaling.alpha.kubernetes.io/conditions"
-
-static const json_t *find_condition(const json_t *live, const char *type)
-{
-    DOC_EACH(condition, doc_get(live, "status.conditions"))
-        if (doc_is(condition, "type", type))
-            return condition;
-    return NULL;
-}
 
 static bool is_unobserved(const json_t *live)
 {
@@ -34,7 +28,7 @@ static Health deployment_health(const json_t *live)
         return health_of(HEALTH_SUSPENDED, "Deployment is paused");
     if (is_unobserved(live))
         return health_of(HEALTH_PROGRESSING, ROLLOUT "observed deployment generation less than desired generation");
-    if (doc_is(find_condition(live, "Progressing"), "reason", "ProgressDeadlineExceeded"))
+    if (doc_is(health_condition(live, "Progressing"), "reason", "ProgressDeadlineExceeded"))
         return health_of(HEALTH_DEGRADED, "Deployment \"%s\" exceeded its progress deadline",
                          doc_str(live, "metadata.name"));
     if (updated < wanted)
@@ -106,7 +100,7 @@ static Health daemon_set_health(const json_t *live)
 static Health replica_set_health(const json_t *live)
 {
     int64_t wanted = count_at(live, "spec.replicas"), available = count_at(live, "status.availableReplicas");
-    const json_t *failure = find_condition(live, "ReplicaFailure");
+    const json_t *failure = health_condition(live, "ReplicaFailure");
     if (is_unobserved(live))
         return health_of(HEALTH_PROGRESSING, ROLLOUT "observed replica set generation less than desired generation");
     if (doc_is(failure, "status", "True"))
@@ -153,7 +147,7 @@ static HealthStatus running_pod_status(const json_t *pod)
     const char *policy = doc_str(pod, "spec.restartPolicy");
     if (!text_is(policy, "Always")) /* such a Pod is meant to finish, as a hook is */
         return text_is(policy, "OnFailure") || text_is(policy, "Never") ? HEALTH_PROGRESSING : HEALTH_UNKNOWN;
-    if (doc_is(find_condition(pod, "Ready"), "status", "True"))
+    if (doc_is(health_condition(pod, "Ready"), "status", "True"))
         return HEALTH_HEALTHY;
     DOC_EACH(container, doc_get(pod, "status.containerStatuses"))
         if (doc_get(container, "lastState.terminated"))
@@ -226,19 +220,18 @@ static Health claim_health(const json_t *live)
     return (Health){status_by_phase(live, phases)};
 }
 
+/* An autoscaler is also inactive, on purpose, for a target that was scaled to zero. */
+static bool autoscaler_fails(const json_t *condition)
+{
+    const char *reason = doc_str(condition, "reason");
+    bool failure = text_starts(reason, "Failed") || text_starts(reason, "Invalid");
+    if (doc_is(condition, "type", "ScalingActive"))
+        return failure || (doc_is(condition, "status", "False") && !text_is(reason, "ScalingDisabled"));
+    return failure && doc_is(condition, "type", "AbleToScale");
+}
+
 static Health autoscaler_health(const json_t *live)
 {
-    static const struct {
-        const char *type, *field, *value;
-        HealthStatus status;
-    } deciding[] = {
-        {"AbleToScale", "reason", "FailedGetScale", HEALTH_DEGRADED},
-        {"AbleToScale", "reason", "FailedUpdateScale", HEALTH_DEGRADED},
-        {"ScalingActive", "reason", "FailedGetResourceMetric", HEALTH_DEGRADED},
-        {"ScalingActive", "reason", "InvalidSelector", HEALTH_DEGRADED},
-        {"AbleToScale", "status", "True", HEALTH_HEALTHY},
-        {"ScalingLimited", "status", "True", HEALTH_HEALTHY},
-    };
     const json_t *conditions = doc_get(live, "status.conditions");
     const char *annotation = doc_annotation(live, V1_CONDITIONS_ANNOTATION);
     json_auto_t *annotated = NULL;
@@ -249,19 +242,73 @@ static Health autoscaler_health(const json_t *live)
         conditions = annotated;
     }
     DOC_EACH(condition, conditions)
-        for (size_t i = 0; i < COUNT(deciding); i++)
-            if (doc_is(condition, "type", deciding[i].type) && doc_is(condition, deciding[i].field, deciding[i].value))
-                return health_of(deciding[i].status, "%s", doc_str(condition, "message"));
+        if (autoscaler_fails(condition))
+            return health_of(HEALTH_DEGRADED, "%s", doc_str(condition, "message"));
+    DOC_EACH(condition, conditions)
+        if (text_list_has("AbleToScale,ScalingLimited", doc_str(condition, "type")) &&
+            doc_is(condition, "status", "True"))
+            return health_of(HEALTH_HEALTHY, "%s", doc_str(condition, "message"));
     return health_of(HEALTH_PROGRESSING, "Waiting to Autoscale");
 }
 
 static Health api_service_health(const json_t *live)
 {
-    const json_t *available = find_condition(live, "Available");
+    const json_t *available = health_condition(live, "Available");
     if (!available)
         return health_of(HEALTH_PROGRESSING, "Waiting to be processed");
     return health_of(doc_is(available, "status", "True") ? HEALTH_HEALTHY : HEALTH_PROGRESSING, "%s: %s",
                      doc_str(available, "reason"), doc_str(available, "message"));
+}
+
+static Health definition_health(const json_t *live)
+{
+    static const struct {
+        const char *type, *truth;
+        HealthStatus status;
+        const char *words;
+    } faults[] = {
+        {"Terminating", "True", HEALTH_PROGRESSING, "CRD is terminating"},
+        {"NamesAccepted", "False", HEALTH_DEGRADED, "CRD names have not been accepted"},
+        {"NonStructuralSchema", "True", HEALTH_DEGRADED, "Schema violations found"},
+    };
+    for (size_t i = 0; i < COUNT(faults); i++) {
+        const json_t *condition = health_condition(live, faults[i].type);
+        if (doc_is(condition, "status", faults[i].truth))
+            return health_of(faults[i].status, "%s: %s", faults[i].words, doc_str(condition, "message"));
+    }
+    const json_t *established = health_condition(live, "Established");
+    if (doc_is(established, "status", "True"))
+        return health_of(HEALTH_HEALTHY, "CRD is healthy");
+    if (!established || doc_is(established, "reason", "Installing"))
+        return health_of(HEALTH_PROGRESSING, "CRD is being installed");
+    return health_of(HEALTH_DEGRADED, "CRD is not established");
+}
+
+/* Neither a suspension nor a run is Suspended or Progressing, as either would hold a sync wave for as long as it lasts.
+ * The API writes times in one form, so their text orders them. */
+static Health cron_job_health(const json_t *live)
+{
+    const char *scheduled = doc_str(live, "status.lastScheduleTime");
+    if (doc_bool(live, "spec.suspend"))
+        return health_of(HEALTH_HEALTHY, "CronJob is Suspended");
+    if (!*scheduled)
+        return health_of(HEALTH_HEALTHY, "CronJob has not been scheduled yet");
+    if (json_array_size(doc_get(live, "status.active")) > 0)
+        return health_of(HEALTH_HEALTHY, "CronJob is running");
+    if (strcmp(doc_str(live, "status.lastSuccessfulTime"), scheduled) < 0)
+        return health_of(HEALTH_DEGRADED, "CronJob has not completed its last execution successfully");
+    return health_of(HEALTH_HEALTHY, "CronJob has completed its last execution successfully");
+}
+
+/* A budget that allows no disruption just now, for want of Pods, is doing its job. */
+static Health disruption_budget_health(const json_t *live)
+{
+    const json_t *allowed = health_condition(live, "DisruptionAllowed");
+    bool broken = doc_is(allowed, "status", "False") && !doc_is(allowed, "reason", "InsufficientPods");
+    if (!allowed || (!broken && is_unobserved(live)))
+        return health_of(HEALTH_PROGRESSING, "Waiting for status");
+    return health_of(broken ? HEALTH_DEGRADED : HEALTH_HEALTHY, "PodDisruptionBudget has %s",
+                     doc_str(allowed, "reason"));
 }
 
 static Health workflow_health(const json_t *live)
@@ -293,6 +340,9 @@ static const Check checks[] = {
     {"", "Service", "v1", service_health},
     {"", "PersistentVolumeClaim", "v1", claim_health},
     {"batch", "Job", "v1", job_health},
+    {"batch", "CronJob", NULL, cron_job_health},
+    {"policy", "PodDisruptionBudget", NULL, disruption_budget_health},
+    {"apiextensions.k8s.io", "CustomResourceDefinition", NULL, definition_health},
     {"networking.k8s.io", "Ingress", NULL, ingress_health},
     {"extensions", "Ingress", NULL, ingress_health},
     {"autoscaling", "HorizontalPodAutoscaler", "v1,v2,v2beta1,v2beta2", autoscaler_health},
@@ -312,7 +362,7 @@ Health builtin_health(const json_t *live)
 {
     const Check *check = find_check(object_api_group(live), doc_str(live, "kind"));
     if (!check)
-        return (Health){HEALTH_NONE};
+        return conventions_apply(live) ? conventions_health(live) : (Health){HEALTH_NONE};
     const char *api_version = doc_str(live, "apiVersion"), *slash = strchr(api_version, '/');
     if (check->versions && !text_list_has(check->versions, slash ? slash + 1 : api_version))
         return health_failure(

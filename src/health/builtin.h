@@ -3,10 +3,5 @@
 
 #include "health/health.h"
 
-/* HEALTH_NONE for a kind without a check. */
+/* A custom resource without a check is judged by the conventions. HEALTH_NONE for any other kind without one. */
 Health builtin_health(const json_t *live);
-
-/* An empty message becomes NULL. */
-Health health_of(HealthStatus status, const char *format, ...) PRINTF_LIKE(2, 3);
-/* The result of a check that failed. Consumes err. */
-Health health_failure(Error *err);

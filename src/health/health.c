@@ -1,9 +1,13 @@
 #include "health/health.h"
 
+#include "base/clock.h"
 #include "base/doc.h"
 #include "base/glob.h"
 #include "health/builtin.h"
+#include "health/conventions.h"
+#include "health/result.h"
 #include "health/script.h"
+#include "io/task.h"
 #include "model/app.h"
 
 static const char *const names[] = {
@@ -37,25 +41,6 @@ HealthStatus health_worst(HealthStatus a, HealthStatus b)
 void health_drop(Health *health)
 {
     mem_drop(&health->message);
-}
-
-Health health_of(HealthStatus status, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    AUTO_FREE char *text = text_vprintf(format, args);
-    va_end(args);
-    AUTO(buf_drop) Buf message = {0};
-    buf_add_utf8(&message, str_of(text)); /* a script may cut a character in two */
-    return (Health){.status = status, .message = message.len > 0 ? buf_take(&message) : NULL};
-}
-
-Health health_failure(Error *err)
-{
-    Health health = health_of(HEALTH_UNKNOWN, "%s", err->message);
-    health.failed = true;
-    error_drop(&err);
-    return health;
 }
 
 /* Of several patterns that match, the longest is likely the most specific. */
@@ -92,20 +77,59 @@ bool health_has_script(const Settings *settings, const char *group, const char *
     return error_discard(find_script(settings, str_of(group), kind, &script, &open_libs)) || script;
 }
 
-Health health_run_check(const Settings *settings, const json_t *live)
+static Health run_check(const Settings *settings, const json_t *live, bool may_wait)
 {
-    const char *script = NULL;
-    bool open_libs;
-    Error *err = find_script(settings, object_api_group(live), doc_str(live, "kind"), &script, &open_libs);
+    Script script = {0};
+    Error *err = find_script(settings, object_api_group(live), doc_str(live, "kind"), &script.text, &script.open_libs);
     if (err)
         return health_failure(err);
-    return script ? script_assess(script, open_libs, live) : builtin_health(live);
+    if (!script.text)
+        return builtin_health(live);
+    /* An object below a root carries no mark, and its namespace is the best guess. */
+    Str owner = tracking_object_owner(&settings->tracking, live);
+    if (owner.len == 0)
+        owner = str_of(doc_str(live, "metadata.namespace"));
+    return may_wait ? script_assess(script, owner, live) : script_glance(script, owner, live);
 }
 
-Health health_assess(const Settings *settings, const json_t *live)
+static Health judge(const Settings *settings, const json_t *live, bool may_wait)
 {
     if (doc_get(live, "metadata.deletionTimestamp") &&
         !doc_array_has(doc_get(live, "metadata.finalizers"), HOOK_FINALIZER))
         return health_of(HEALTH_PROGRESSING, "Pending deletion");
-    return health_run_check(settings, live);
+    return run_check(settings, live, may_wait);
+}
+
+Health health_run_check(const Settings *settings, const json_t *live)
+{
+    return run_check(settings, live, true);
+}
+
+Health health_assess(const Settings *settings, const json_t *live)
+{
+    return judge(settings, live, task_is_current());
+}
+
+Health health_glance(const Settings *settings, const json_t *live)
+{
+    return judge(settings, live, false);
+}
+
+bool health_may_differ(const Settings *settings, const json_t *before, const json_t *after)
+{
+    AUTO(health_drop) Health was = health_glance(settings, before);
+    AUTO(health_drop) Health is = health_glance(settings, after);
+    return was.postponed || is.postponed || was.status != is.status;
+}
+
+int64_t health_first_status_wait_ms(const Settings *settings, const json_t *live, int64_t now_unix_ms)
+{
+    const int64_t patience_ms = 10 * SECOND_MS;
+    AUTO_FREE char *group = str_dup(object_api_group(live));
+    int64_t created_s = 0;
+    if (!conventions_apply(live) || !doc_is_empty(doc_get(live, "status")) ||
+        health_has_script(settings, group, doc_str(live, "kind")) ||
+        !time_parse(doc_str(live, "metadata.creationTimestamp"), &created_s))
+        return 0;
+    return MIN(MAX(created_s * SECOND_MS + patience_ms - now_unix_ms, 0), patience_ms);
 }

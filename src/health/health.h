@@ -1,4 +1,5 @@
-/* The health of live objects: Lua from the settings, Lua from a directory, or a built-in check, in that order. */
+/* The health of live objects: Lua from the settings, Lua from a directory, a built-in check, or the conventions that
+ * custom resources follow, in that order. Loop thread only. */
 #pragma once
 
 #include <jansson.h>
@@ -20,8 +21,9 @@ typedef enum {
 
 typedef struct {
     HealthStatus status;
-    bool failed;   /* the check itself failed: status is HEALTH_UNKNOWN and message says why */
-    char *message; /* owned; NULL when empty */
+    bool failed;    /* the check itself failed: status is HEALTH_UNKNOWN and message says why */
+    bool postponed; /* from health_glance alone: it failed only for lack of time, so ask health_assess */
+    char *message;  /* owned; NULL when empty */
 } Health;
 void health_drop(Health *health);
 
@@ -37,7 +39,15 @@ size_t health_scripts_count(void);
 
 bool health_has_script(const Settings *settings, const char *group, const char *kind);
 
-/* live needs its apiVersion and kind. Loop thread only; never waits. */
+/* live needs its apiVersion and kind. Waits, if a script is slow; in a cancelled task that check fails. */
 Health health_assess(const Settings *settings, const json_t *live);
 /* The same, but an object that is being deleted goes to its check like any other. Scripts' test cases expect that. */
 Health health_run_check(const Settings *settings, const json_t *live);
+/* As health_assess, for callbacks: it never waits, and gives scripts a small share of the loop. */
+Health health_glance(const Settings *settings, const json_t *live);
+/* False only if two versions of an object surely have the same status. Never waits. */
+bool health_may_differ(const Settings *settings, const json_t *before, const json_t *after);
+
+/* A new custom resource has no health until its operator first writes a status, and some kinds never get one. This is
+ * how much longer a sync wave should wait for that, or 0. Ask only about kinds that have a status subresource. */
+int64_t health_first_status_wait_ms(const Settings *settings, const json_t *live, int64_t now_unix_ms);

@@ -18,7 +18,7 @@ typedef struct Block {
 
 typedef struct {
     Block ring;
-    size_t bytes;
+    size_t bytes, memory_mib;
     int64_t cpu_deadline_ms, next_look_ms;
     uintptr_t stack_top;
     Breach breach;
@@ -42,7 +42,7 @@ static _Noreturn void abandon(Sandbox *sandbox, Breach breach)
 static void *allocate(void *user, void *memory, size_t old_size, size_t new_size)
 {
     Sandbox *sandbox = user;
-    if (new_size > old_size && new_size - old_size > SANDBOX_MEMORY_MIB * MIB - sandbox->bytes)
+    if (new_size > old_size && new_size - old_size > sandbox->memory_mib * MIB - sandbox->bytes)
         abandon(sandbox, OUT_OF_MEMORY);
     sandbox->bytes += new_size - old_size;
     Block *block = memory ? (Block *)memory - 1 : NULL;
@@ -105,7 +105,7 @@ static Error *run_state(Sandbox *sandbox)
         if (sandbox->breach == OUT_OF_TIME)
             return error_new(ERR_TIMEOUT, "the Lua script ran for more than %" PRId64 " ms", sandbox->spec->cpu_ms);
         if (sandbox->breach == OUT_OF_MEMORY)
-            return error_new(ERR_TOO_LARGE, "the Lua script used more than %d MiB of memory", SANDBOX_MEMORY_MIB);
+            return error_new(ERR_TOO_LARGE, "the Lua script used more than %zu MiB of memory", sandbox->memory_mib);
         return error_new(ERR_TOO_LARGE, "the Lua script's calls are nested too deeply");
     }
     lua_State *lua = lua_newstate(allocate, sandbox);
@@ -119,6 +119,7 @@ Error *sandbox_run(const SandboxSpec *spec)
 {
     Sandbox sandbox = {
         .ring = {&sandbox.ring, &sandbox.ring},
+        .memory_mib = spec->memory_mib ? spec->memory_mib : SANDBOX_MEMORY_MIB,
         .cpu_deadline_ms = thread_cpu_ms() + spec->cpu_ms,
         .stack_top = (uintptr_t)__builtin_frame_address(0),
         .spec = spec,

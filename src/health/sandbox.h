@@ -16,6 +16,7 @@ typedef struct {
      * Lua, so it must own nothing then. */
     lua_CFunction body;
     void *user;
+    size_t memory_mib; /* 0: SANDBOX_MEMORY_MIB */
 } SandboxSpec;
 
 /* ERR_TIMEOUT or ERR_TOO_LARGE at a limit, ERR_INVALID for a Lua error. */

@@ -3,8 +3,7 @@
 #include <lauxlib.h>
 
 #include "base/doc.h"
-#include "base/hash.h"
-#include "health/builtin.h"
+#include "health/result.h"
 #include "health/sandbox.h"
 
 enum { MAX_MESSAGE_LENGTH = 16384 };
@@ -85,23 +84,14 @@ static int run_script(lua_State *lua)
     return 0;
 }
 
-Health script_assess(const char *script, bool open_libs, const json_t *live)
+Error *script_run(Script script, const json_t *live, int64_t cpu_ms, size_t memory_mib, Health *out)
 {
-    static uint64_t offenders[64];
-    static size_t offences;
-    uint64_t identity = hash_fast(str_of(script), 0);
-    bool has_offended = false;
-    for (size_t i = 0; i < MIN(offences, COUNT(offenders)); i++)
-        has_offended = has_offended || offenders[i] == identity;
-
     AUTO(buf_drop) Buf source = {0};
-    sandbox_rewrite_goto(&source, str_of(script + (text_starts(script, "\xef\xbb\xbf") ? 3 : 0)));
+    sandbox_rewrite_goto(&source, str_of(script.text + (text_starts(script.text, "\xef\xbb\xbf") ? 3 : 0)));
     Run run = {.script = buf_view(&source), .live = live};
-    SandboxSpec spec = {open_libs, has_offended ? SCRIPT_CPU_MS_AFTER_BREACH : SCRIPT_CPU_MS, run_script, &run};
-    Error *err = sandbox_run(&spec);
-    if (!err)
-        return run.health;
-    if (err->kind != ERR_INVALID && !has_offended)
-        offenders[offences++ % COUNT(offenders)] = identity;
-    return health_failure(err);
+    Error *err = sandbox_run(&(SandboxSpec){script.open_libs, cpu_ms, run_script, &run, memory_mib});
+    if (err && err->kind != ERR_INVALID)
+        return err;
+    *out = err ? health_failure(err) : run.health;
+    return NULL;
 }

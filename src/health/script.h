@@ -1,13 +1,22 @@
-/* Health scripts: running one, and finding one in the scripts directory. Loop thread only. */
+/* Health scripts: running one, and finding one in the scripts directory. Loop thread only, unless noted. */
 #pragma once
 
 #include "health/health.h"
 
-/* A script that has once passed a limit gets the shorter time from then on: it runs on the loop, and many objects may
- * share it. That is still ample for the objects on which it behaves. */
-enum { SCRIPT_CPU_MS = 1000, SCRIPT_CPU_MS_AFTER_BREACH = 25, SCRIPT_MAX_MIB = 1 };
+enum { SCRIPT_MAX_MIB = 1 };
 
-Health script_assess(const char *script, bool open_libs, const json_t *live);
+typedef struct {
+    const char *text;
+    bool open_libs;
+} Script;
+
+/* One run, within these limits. *out is set unless it passed one, which is ERR_TIMEOUT or ERR_TOO_LARGE. Any thread. */
+MUST_USE Error *script_run(Script script, const json_t *live, int64_t cpu_ms, size_t memory_mib, Health *out);
+
+/* Runs a script so that it holds up only its owner, the Application that the object belongs to. Waits. */
+Health script_assess(Script script, Str owner, const json_t *live);
+/* The same without waiting: the result may be postponed. */
+Health script_glance(Script script, Str owner, const json_t *live);
 
 /* key is "group/Kind", or "Kind" in the core group. *script is borrowed until health_scripts_use, and is NULL if the
  * directory has none for that kind. */

@@ -47,12 +47,13 @@ static GroupVersion *add_version(Survey *survey, const char *group, const char *
     return &survey->served.items[survey->served.len - 1];
 }
 
-static void add_resource(GroupVersion *served, const char *kind, const char *plural, bool namespaced, Str verbs)
+static void add_resource(GroupVersion *served, const char *kind, const char *plural, bool namespaced, Str verbs,
+                         bool has_status)
 {
     bool watchable = str_contains(verbs, "\"list\"") && str_contains(verbs, "\"watch\"");
     if (*kind && *plural && !strchr(plural, '/'))
         vec_push(&served->resources, (KubeResource){served->group, served->version, served->api_version, kind, plural,
-                                                    namespaced, watchable});
+                                                    namespaced, watchable, .has_status = has_status});
 }
 
 static void read_aggregated_group(Survey *survey, Str item)
@@ -69,7 +70,7 @@ static void read_aggregated_group(Survey *survey, Str item)
         for (Str resource; skim_next(&resources, NULL, &resource);)
             add_resource(served, text_at(survey, skim_get(resource, "responseKind"), "kind"),
                          text_at(survey, resource, "resource"), str_is(skim_get(resource, "scope"), "\"Namespaced\""),
-                         skim_get(resource, "verbs"));
+                         skim_get(resource, "verbs"), str_contains(skim_get(resource, "subresources"), "\"status\""));
     }
 }
 
@@ -140,9 +141,12 @@ static void read_legacy_version(void *user, size_t index)
     if (list.len == 0)
         served->failure = "the reply is not a list of resources";
     Skim resources = skim_open(list);
-    for (Str resource; skim_next(&resources, NULL, &resource);)
-        add_resource(served, text_at(survey, resource, "kind"), text_at(survey, resource, "name"),
-                     str_is(skim_get(resource, "namespaced"), "true"), skim_get(resource, "verbs"));
+    for (Str resource; skim_next(&resources, NULL, &resource);) {
+        const char *plural = text_at(survey, resource, "name");
+        add_resource(served, text_at(survey, resource, "kind"), plural,
+                     str_is(skim_get(resource, "namespaced"), "true"), skim_get(resource, "verbs"),
+                     str_contains(list, arena_printf(&survey->arena, "\"%s/status\"", plural)));
+    }
 }
 
 /* A server that is starting answers discovery without its custom kinds. A chart would drop what depends on them, and
@@ -204,8 +208,8 @@ static void adopt_resource(Discovery *discovery, KubeResource found, Arena *aren
     if (map_has(&discovery->by_name, exact))
         return;
     found.preferred = !map_has(&discovery->by_name, best);
-    const char *identity =
-        arena_printf(arena, "%s/%s/%d%d%d", exact, found.plural, found.namespaced, found.watchable, found.preferred);
+    const char *identity = arena_printf(arena, "%s/%s/%d%d%d%d", exact, found.plural, found.namespaced, found.watchable,
+                                        found.preferred, found.has_status);
     KubeResource *resource = map_get(&discovery->interned, identity);
     if (!resource)
         map_put(&discovery->interned, identity, resource = resource_copy(&found));

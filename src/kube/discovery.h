@@ -7,8 +7,9 @@
 typedef struct {
     const char *group, *version, *api_version, *kind, *plural;
     bool namespaced;
-    bool watchable; /* has both list and watch */
-    bool preferred; /* the best version of this group and kind */
+    bool watchable;  /* has both list and watch */
+    bool preferred;  /* the best version of this group and kind */
+    bool has_status; /* as a subresource, which something other than its author is meant to write */
 } KubeResource;
 
 /* Asks the server now. A group that cannot be read is not an error: see kube_group_failure. Waits. */

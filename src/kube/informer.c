@@ -113,6 +113,13 @@ static void on_object(KubeInformer *informer, const WatchEvent *raw)
     deliver(informer, &event);
 }
 
+static void on_listing(KubeInformer *informer)
+{
+    informer->list++;
+    if (informer->spec.on_listing)
+        informer->spec.on_listing(informer->spec.user);
+}
+
 static void on_listed(KubeInformer *informer)
 {
     for (MapIter it = map_iter(&informer->known); map_next(&it);)
@@ -143,7 +150,7 @@ static void handle(void *user, const WatchEvent *event)
 {
     AUTO(informer_release) KubeInformer *informer = informer_hold(user);
     if (event->step == WATCH_LISTING)
-        informer->list++;
+        on_listing(informer);
     else if (event->step == WATCH_LISTED)
         on_listed(informer);
     else if (event->step == WATCH_OPEN || event->step == WATCH_FAILED)

@@ -28,6 +28,9 @@ typedef struct {
     /* Optional. An attempt failed; or, with NULL, the watch works again. Without it, failures are logged. */
     void (*on_error)(void *user, const Error *err);
     void *user;
+    /* Optional. A list begins. What it delivers is the truth, though after etcd was restored from a backup its
+     * resourceVersions are lower than those seen before. */
+    void (*on_listing)(void *user);
 } KubeInformerSpec;
 
 typedef struct KubeInformer KubeInformer;

@@ -137,22 +137,13 @@ static void keep_converted(Live *live, const KubeResource *resource, LiveKey key
     entry->extra->converted = str_dup(object);
 }
 
-static Error *parse_body(Str text, unsigned flags, json_t **out)
-{
-    TRY(doc_parse(text, out));
-    if (!(flags & LIVE_MANAGED_FIELDS))
-        doc_remove(*out, "metadata.managedFields");
-    return NULL;
-}
-
-Error *live_get(Live *live, LiveKey key, const char *version, unsigned flags, json_t **out)
+Error *live_get_text(Live *live, LiveKey key, const char *version, unsigned flags, Buf *out)
 {
     AUTO(live_drop) Live *held = live_ref(live);
     if (live->stopped)
         return completeness_failure(live);
     const KubeResource *resource = NULL;
     TRY(find_resource(live, key, version, &resource));
-    *out = NULL;
     if (!resource || text_empty(key.name) || (resource->namespaced && text_empty(key.ns)))
         return NULL;
     if (!resource->namespaced)
@@ -164,13 +155,29 @@ Error *live_get(Live *live, LiveKey key, const char *version, unsigned flags, js
         TRY(fetch_text(live, key));
         answered = answer_from_index(live, resource, key, flags, &kept);
     }
-    if (answered)
-        return kept ? parse_body(str_of(kept), flags, out) : NULL;
+    if (answered) {
+        buf_append(out, str_of(kept));
+        return NULL;
+    }
 
     AUTO(kube_reply_drop) KubeReply reply = {0};
     TRY(read_object(live, resource, key, &reply));
     if (reply.code == 0)
         return NULL;
     keep_converted(live, resource, key, buf_view(&reply.body));
-    return parse_body(buf_view(&reply.body), flags, out);
+    buf_append(out, buf_view(&reply.body));
+    return NULL;
+}
+
+Error *live_get(Live *live, LiveKey key, const char *version, unsigned flags, json_t **out)
+{
+    AUTO(buf_drop) Buf text = {0};
+    TRY(live_get_text(live, key, version, flags, &text));
+    *out = NULL;
+    if (text.len == 0)
+        return NULL;
+    TRY(doc_parse(buf_view(&text), out));
+    if (!(flags & LIVE_MANAGED_FIELDS))
+        doc_remove(*out, "metadata.managedFields");
+    return NULL;
 }

@@ -81,6 +81,13 @@ static char *body_text(const Entry *entry, Str object)
     return str_dup(buf_view(&text));
 }
 
+/* Without this annotation, managedFields are the only record of what Git once set. */
+static bool has_last_applied(Str object)
+{
+    Str annotations = skim_get(skim_get(object, "metadata"), "annotations");
+    return skim_get(annotations, "kubectl.kubernetes.io/last-applied-configuration").len > 0;
+}
+
 static void keep_text(Live *live, Entry *entry, const Audience *audience, Str object)
 {
     const KubeResource *watched = live->index.kinds.items[entry->kind]->resource;
@@ -89,6 +96,8 @@ static void keep_text(Live *live, Entry *entry, const Audience *audience, Str ob
     /* A reply may be in another version than the watch. */
     if (!str_is(skim_plain(skim_get(object, "apiVersion")), watched->api_version))
         return;
+    if (lacks_body(entry, audience) && !has_last_applied(object))
+        entry->flags |= ENTRY_MANAGED_FIELDS;
     AUTO_FREE char *body = body_text(entry, object);
     if (lacks_body(entry, audience)) {
         index_keep_body_take(&live->index, entry, MOVE(body));

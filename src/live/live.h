@@ -97,6 +97,9 @@ typedef enum {
 /* The object in that version (NULL: the watched one), or *out = NULL if it does not exist or its kind is not served.
  * Asks the server if the body is not kept or the kind is not complete. The caller owns *out. Waits. */
 MUST_USE Error *live_get(Live *live, LiveKey key, const char *version, unsigned flags, json_t **out);
+/* As live_get, but appends the object's text to out, and nothing if there is none. It may hold managedFields whatever
+ * the flags. Waits. */
+MUST_USE Error *live_get_text(Live *live, LiveKey key, const char *version, unsigned flags, Buf *out);
 
 /* Records the object that the server returned for a write (not a dry run), so that the next read has it and older watch
  * events cannot undo it. For a DELETE, pass the reply only if it has a deletionTimestamp and finalizers. */

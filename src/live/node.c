@@ -6,6 +6,8 @@
 #include "base/doc.h"
 #include "health/health.h"
 
+#define GATEWAY_GROUP "gateway.networking.k8s.io"
+
 static void append(json_t *node, const char *path, json_t *item)
 {
     if (!doc_get(node, path))
@@ -80,6 +82,13 @@ static void add_backend(json_t *node, const json_t *ingress, const json_t *backe
     add_service_target(node, doc_str(ingress, "metadata.namespace"), name);
 }
 
+static bool hides_default_links(const json_t *object)
+{
+    bool hidden = false;
+    str_to_bool(str_of(doc_annotation(object, "argocd.argoproj.io/ignore-default-links")), &hidden);
+    return hidden;
+}
+
 static void add_ingress(json_t *node, const json_t *ingress)
 {
     add_balancers(node, ingress);
@@ -88,8 +97,7 @@ static void add_ingress(json_t *node, const json_t *ingress)
     const char *fallback = doc_str(balancer, doc_get(balancer, "hostname") ? "hostname" : "ip"), *scheme = "http";
     DOC_EACH(tls, doc_get(ingress, "spec.tls"))
         scheme = doc_get(tls, "secretName") ? "https" : scheme;
-    bool hidden = false;
-    str_to_bool(str_of(doc_annotation(ingress, "argocd.argoproj.io/ignore-default-links")), &hidden);
+    bool hidden = hides_default_links(ingress);
     DOC_EACH(rule, doc_get(ingress, "spec.rules")) {
         const char *host = *doc_str(rule, "host") ? doc_str(rule, "host") : fallback;
         DOC_EACH(route, doc_get(rule, "http.paths")) {
@@ -123,19 +131,75 @@ static void add_virtual_service(json_t *node, const json_t *service)
     }
 }
 
+static const char *text_or(const json_t *object, const char *path, const char *fallback)
+{
+    return *doc_str(object, path) ? doc_str(object, path) : fallback;
+}
+
+static void add_route_target(json_t *node, const json_t *route, const json_t *ref, const char *group, const char *kind)
+{
+    if (!*doc_str(ref, "name"))
+        return;
+    json_t *target = json_object();
+    doc_set_nonempty(target, "group", text_or(ref, "group", group));
+    doc_set_str(target, "kind", text_or(ref, "kind", kind));
+    doc_set_nonempty(target, "namespace", text_or(ref, "namespace", doc_str(route, "metadata.namespace")));
+    doc_set_str(target, "name", doc_str(ref, "name"));
+    append_once(node, "networkingInfo.targetRefs", target);
+}
+
+static void add_route(json_t *node, const json_t *route)
+{
+    DOC_EACH(parent, doc_get(route, "spec.parentRefs"))
+        add_route_target(node, route, parent, GATEWAY_GROUP, "Gateway");
+    DOC_EACH(rule, doc_get(route, "spec.rules"))
+        DOC_EACH(backend, doc_get(rule, "backendRefs"))
+            add_route_target(node, route, backend, "", "Service");
+}
+
+static void add_listener_link(json_t *node, const json_t *listener, const char *host)
+{
+    bool secure = text_list_has("HTTPS,TLS", doc_str(listener, "protocol"));
+    AUTO(buf_drop) Buf url = {0};
+    buf_printf(&url, strchr(host, ':') ? "%s://[%s]" : "%s://%s", secure ? "https" : "http", host);
+    if (doc_int(listener, "port") != (secure ? 443 : 80))
+        buf_printf(&url, ":%" PRId64, doc_int(listener, "port"));
+    append_once(node, "networkingInfo.externalURLs", doc_string(buf_view(&url)));
+}
+
+static void add_gateway(json_t *node, const json_t *gateway)
+{
+    DOC_EACH(address, doc_get(gateway, "status.addresses")) {
+        const char *type = text_or(address, "type", "IPAddress");
+        if (*doc_str(address, "value") && text_list_has("IPAddress,Hostname", type))
+            append(node, "networkingInfo.ingress",
+                   json_pack("{sO}", text_is(type, "Hostname") ? "hostname" : "ip", doc_get(address, "value")));
+    }
+    DOC_EACH(listener, hides_default_links(gateway) ? NULL : doc_get(gateway, "spec.listeners")) {
+        const char *host = text_or(listener, "hostname", "*");
+        if (!text_is(host, "*"))
+            add_listener_link(node, listener, host);
+        else
+            DOC_EACH(address, doc_get(node, "networkingInfo.ingress"))
+                add_listener_link(node, listener, text_or(address, "hostname", doc_str(address, "ip")));
+    }
+}
+
 static void add_networking(json_t *node, const char *group, const json_t *object)
 {
     static const struct {
-        const char *group, *kind;
+        const char *group, *kinds;
         void (*add)(json_t *node, const json_t *object);
     } kinds[] = {
         {"", "Service", add_service},
         {"networking.k8s.io", "Ingress", add_ingress},
         {"extensions", "Ingress", add_ingress},
         {"networking.istio.io", "VirtualService", add_virtual_service},
+        {GATEWAY_GROUP, "Gateway", add_gateway},
+        {GATEWAY_GROUP, "HTTPRoute,GRPCRoute,TCPRoute,TLSRoute,UDPRoute", add_route},
     };
     for (size_t i = 0; i < COUNT(kinds); i++) {
-        if (text_is(group, kinds[i].group) && doc_is(object, "kind", kinds[i].kind)) {
+        if (text_is(group, kinds[i].group) && text_list_has(kinds[i].kinds, doc_str(object, "kind"))) {
             doc_ensure(node, "networkingInfo");
             kinds[i].add(node, object);
         }
@@ -157,13 +221,34 @@ static void add_host(json_t *node, const Settings *settings, const json_t *objec
     }
 }
 
-static void add_health(json_t *node, const Settings *settings, const json_t *object)
+/* In place of the health, until node_finish. */
+#define UNJUDGED_TEXT "unjudged"
+
+static void set_health(json_t *node, const Health *health)
 {
-    AUTO(health_drop) Health health = health_assess(settings, object);
-    if (health.status == HEALTH_NONE)
+    if (health->status == HEALTH_NONE)
         return;
-    doc_set_str(node, "health.status", health_name(health.status));
-    doc_set_nonempty(node, "health.message", health.message);
+    doc_set_str(node, "health.status", health_name(health->status));
+    doc_set_nonempty(node, "health.message", health->message);
+}
+
+static void add_health(json_t *node, const Settings *settings, const json_t *object, Str text)
+{
+    AUTO(health_drop) Health health = health_glance(settings, object);
+    if (health.postponed)
+        doc_set_take(node, UNJUDGED_TEXT, doc_string(text));
+    else
+        set_health(node, &health);
+}
+
+void node_finish(json_t *node, const Settings *settings)
+{
+    if (!doc_get(node, UNJUDGED_TEXT))
+        return;
+    json_auto_t *object = doc_load(str_of(doc_str(node, UNJUDGED_TEXT)));
+    AUTO(health_drop) Health health = health_assess(settings, object);
+    doc_remove(node, UNJUDGED_TEXT);
+    set_health(node, &health);
 }
 
 json_t *node_describe(const Settings *settings, Str text)
@@ -177,7 +262,7 @@ json_t *node_describe(const Settings *settings, Str text)
     AUTO_FREE char *group = str_dup(grouped ? before_slash : STR(""));
 
     doc_set_nonempty(node, "createdAt", doc_str(object, "metadata.creationTimestamp"));
-    add_health(node, settings, object);
+    add_health(node, settings, object, text);
     add_revision(node, object);
     DOC_EACH(name, settings->custom_labels) {
         const char *value = doc_label(object, json_string_value(name));

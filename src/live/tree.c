@@ -247,9 +247,18 @@ Error *live_tree(Live *live, const LiveTreeSpec *spec, json_t **out)
     add_missing(live, spec, nodes);
     for (size_t i = 0; i < members.hosts.len; i++)
         json_array_append_new(hosts, make_host(live, members.hosts.items[i], &members.managed));
-    *out = json_object();
-    add_sorted_take(*out, "nodes", nodes);
-    add_sorted_take(*out, "orphanedNodes", make_nodes(live, &members.orphaned));
-    add_sorted_take(*out, "hosts", hosts);
+    json_auto_t *tree = json_object();
+    add_sorted_take(tree, "nodes", nodes);
+    add_sorted_take(tree, "orphanedNodes", make_nodes(live, &members.orphaned));
+    add_sorted_take(tree, "hosts", hosts);
+
+    AUTO(settings_drop) Settings *settings = settings_ref(live->settings);
+    DOC_EACH(node, doc_get(tree, "nodes"))
+        node_finish(node, settings);
+    DOC_EACH(node, doc_get(tree, "orphanedNodes"))
+        node_finish(node, settings);
+    if (task_is_cancelled())
+        return error_new(ERR_CANCELLED, "cancelled");
+    *out = MOVE(tree);
     return NULL;
 }

@@ -9,6 +9,7 @@ from kube_client import connected_driver  # noqa: F401 (the `driver` fixture)
 from lab import deployment, dig
 
 TRACKING_ID = "argocd.argoproj.io/tracking-id"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 MANAGED_FIELDS = 1
 
 
@@ -35,6 +36,7 @@ def body(lab, driver, name, kind="ConfigMap", **options):
 def test_bodies_follow_ownership_and_are_fetched_in_bulk(lab, driver):
     for n in range(30):
         lab.create("configmaps", tracked(lab, f"c{n}", f"app{n}", data={"n": str(n)}))
+    lab.patch("configmaps", "c1", {"metadata": {"annotations": {LAST_APPLIED: "{}"}}})
     driver("own", instances=["app0"])
     watch(lab, driver, namespaces=[lab.dest])
     assert driver("stats")["bodies"] == 1
@@ -46,6 +48,8 @@ def test_bodies_follow_ownership_and_are_fetched_in_bulk(lab, driver):
     assert body(lab, driver, "absent") is None
     assert "managedFields" not in body(lab, driver, "c1")["metadata"]
     assert body(lab, driver, "c1", flags=MANAGED_FIELDS) == lab.get("configmaps", "c1")
+    # Without the last-applied annotation they were kept from the start.
+    assert body(lab, driver, "c2", flags=MANAGED_FIELDS) == lab.get("configmaps", "c2")
 
     def reads():
         return [e.verb for e in lab.requests(gained) if e.resource == "configmaps" and e.verb != "watch"]

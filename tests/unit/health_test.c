@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "health/sandbox.h"
 #include "health/script.h"
+#include "io/task.h"
 
 static void expect_health(Health health, const char *status, const char *fragment, const char *subject)
 {
@@ -14,9 +15,19 @@ static void expect_health(Health health, const char *status, const char *fragmen
     health_drop(&health);
 }
 
+#define IS(type, status, reason) "{'type':'" type "','status':'" status "','reason':'" reason "'}"
+#define STATUS(conditions) "'status':{'conditions':[" conditions "]}"
+#define SCALER(status, reason)                                                                              \
+    STATUS(IS("AbleToScale", "True", "") ",{'type':'ScalingActive','status':'" status "','reason':'" reason \
+                                         "','message':'why'}")
+#define SECOND "'metadata':{'generation':2},"
+#define CRD "apiextensions.k8s.io/v1", "CustomResourceDefinition"
+#define CUSTOM "example.com/v1", "Widget"
+
 static void built_in_checks(void **state)
 {
     (void)state;
+    // NOLINTBEGIN(bugprone-suspicious-missing-comma): macros join the texts
     static const char *const cases[][5] = {
         {"apps/v1", "Deployment", "'spec':{'paused':true}", "Suspended", "Deployment is paused"},
         {"apps/v1", "Deployment", "'metadata':{'generation':2},'status':{'observedGeneration':1}", "Progressing",
@@ -58,11 +69,54 @@ static void built_in_checks(void **state)
          "'status':{'conditions':[{'type':'ScalingActive','reason':'InvalidSelector'}]}", "Degraded", ""},
         {"apiregistration.k8s.io/v1", "APIService", "'status':{}", "Progressing", "Waiting to be processed"},
         {"argoproj.io/v1alpha1", "Workflow", "'status':{'phase':'Error'}", "Degraded", ""},
+        {"autoscaling/v2", "HorizontalPodAutoscaler", SCALER("False", "FailedGetObjectMetric"), "Degraded", "why"},
+        {"autoscaling/v2", "HorizontalPodAutoscaler", SCALER("False", "FailedGetContainerResourceMetric"), "Degraded",
+         ""},
+        {"autoscaling/v2", "HorizontalPodAutoscaler", SCALER("False", "AmbiguousSelector"), "Degraded", ""},
+        {"autoscaling/v2", "HorizontalPodAutoscaler", SCALER("False", "ScalingDisabled"), "Healthy", ""},
+        {"autoscaling/v2", "HorizontalPodAutoscaler", SCALER("True", "ValidMetricFound"), "Healthy", ""},
+        {"batch/v1", "CronJob", "'status':{}", "Healthy", "not been scheduled"},
+        {"batch/v1", "CronJob", "'status':{'lastScheduleTime':'2','lastSuccessfulTime':'3'}", "Healthy",
+         "has completed"},
+        {"batch/v1", "CronJob", "'status':{'lastScheduleTime':'2','lastSuccessfulTime':'1'}", "Degraded", ""},
+        {"batch/v1", "CronJob", "'status':{'lastScheduleTime':'2'}", "Degraded", ""},
+        {"batch/v1", "CronJob", "'status':{'lastScheduleTime':'2','active':[{}]}", "Healthy", "running"},
+        {"batch/v1", "CronJob", "'spec':{'suspend':true},'status':{'lastScheduleTime':'2'}", "Healthy", "Suspended"},
+        {"policy/v1", "PodDisruptionBudget", "'status':{}", "Progressing", ""},
+        {"policy/v1", "PodDisruptionBudget", STATUS(IS("DisruptionAllowed", "False", "InsufficientPods")), "Healthy",
+         ""},
+        {"policy/v1", "PodDisruptionBudget", STATUS(IS("DisruptionAllowed", "False", "SyncFailed")), "Degraded",
+         "SyncFailed"},
+        {CRD, "'status':{}", "Progressing", ""},
+        {CRD, STATUS(IS("Established", "False", "Installing")), "Progressing", ""},
+        {CRD, STATUS(IS("Established", "True", "")), "Healthy", ""},
+        {CRD, STATUS(IS("Established", "True", "") "," IS("NamesAccepted", "False", "")), "Degraded", "names"},
+        {CUSTOM, "'spec':{}", "", ""},
+        {CUSTOM, STATUS(IS("Synced", "False", "")), "", ""},
+        {CUSTOM, "'status':{'conditions':'Ready'}", "", ""},
+        {CUSTOM, STATUS(IS("Ready", "True", "")), "Healthy", ""},
+        {CUSTOM, STATUS(IS("Available", "True", "") "," IS("Stalled", "False", "")), "Healthy", ""},
+        {CUSTOM, STATUS("{'type':'Ready','status':true}"), "Healthy", ""},
+        {CUSTOM, STATUS(IS("Ready", "False", "Failed")), "Progressing", "Failed"},
+        {CUSTOM, STATUS(IS("Ready", "Unknown", "")), "Progressing", "Ready is not True"},
+        {CUSTOM, STATUS(IS("Ready", "True", "") "," IS("Available", "False", "")), "Progressing", "Available"},
+        {CUSTOM, STATUS(IS("Ready", "True", "") "," IS("Reconciling", "True", "")), "Progressing", "Reconciling"},
+        {CUSTOM, STATUS(IS("Ready", "False", "") "," IS("Stalled", "True", "NoChart")), "Degraded", "NoChart"},
+        {CUSTOM, SECOND "'status':{'observedGeneration':1,'conditions':[" IS("Ready", "True", "") "]}", "Progressing",
+         "generation"},
+        {CUSTOM, SECOND "'status':{'observedGeneration':'1'}", "Progressing", "generation"},
+        {CUSTOM, SECOND "'status':{'observedGeneration':-1}", "Progressing", "generation"},
+        {CUSTOM, SECOND "'status':{'observedGeneration':0,'conditions':[" IS("Ready", "True", "") "]}", "Healthy", ""},
+        {CUSTOM, SECOND STATUS("{'type':'Stalled','status':'True','observedGeneration':1}"), "Progressing",
+         "generation"},
+        {CUSTOM, SECOND STATUS("{'type':'Ready','status':'True','observedGeneration':2}"), "Healthy", ""},
+        {"v1", "Node", STATUS(IS("Ready", "False", "")), "", ""},
         {"example.com/v1", "Service", "'spec':{}", "", ""},
         {"v1", "ConfigMap", "'metadata':{'deletionTimestamp':'now'}", "Progressing", "Pending deletion"},
         {"v1", "Service", "'metadata':{'deletionTimestamp':'now','finalizers':['argocd.argoproj.io/hook-finalizer']}",
          "Healthy", ""},
     };
+    // NOLINTEND(bugprone-suspicious-missing-comma)
     AUTO(settings_drop) Settings *settings = settings_default();
     for (size_t i = 0; i < COUNT(cases); i++) {
         AUTO_FREE char *text = text_printf("{'apiVersion':'%s','kind':'%s',%s}", cases[i][0], cases[i][1], cases[i][2]);
@@ -73,9 +127,13 @@ static void built_in_checks(void **state)
 
 #define SAY(expression) "return {status = 'Healthy', message = tostring(" expression ")}"
 
-static void script_results(void **state)
+static Health assess(const char *script, bool open_libs, const char *owner, const json_t *live)
 {
-    (void)state;
+    return script_assess((Script){script, open_libs}, str_of(owner), live);
+}
+
+TASK_TEST(script_results)
+{
     static const char *const cases[][3] = {
         {SAY("obj.l[2] .. #obj.l .. tostring(obj.n)"), "Healthy", "22nil"},
         {"return {status = 'Fine'}", "Unknown", "Lua returned an invalid health status"},
@@ -99,8 +157,8 @@ static void script_results(void **state)
     };
     json_auto_t *live = test_json("{'l':[1,2],'n':null}");
     for (size_t i = 0; i < COUNT(cases); i++)
-        expect_health(script_assess(cases[i][0], true, live), cases[i][1], cases[i][2], cases[i][0]);
-    expect_health(script_assess(SAY("string or math"), false, live), "Healthy", "nil", "without open libraries");
+        expect_health(assess(cases[i][0], true, "a", live), cases[i][1], cases[i][2], cases[i][0]);
+    expect_health(assess(SAY("string or math"), false, "a", live), "Healthy", "nil", "without open libraries");
 }
 
 static int run_text(lua_State *lua)
@@ -135,14 +193,73 @@ static void runaway_scripts_are_stopped(void **state)
     }
 }
 
-static void a_runaway_script_gets_less_time_but_still_works(void **state)
+static void count_turns(void *turns)
+{
+    while (!error_discard(task_sleep(1)))
+        ++*(int *)turns;
+}
+
+TASK_TEST(a_runaway_script_leaves_the_loop_and_other_applications_alone)
+{
+    static const char script[] = "while obj.loops do end " SAY("1");
+    json_auto_t *bad = test_json("{'kind':'Widget','metadata':{'name':'w'},'loops':true}"), *good = test_json("{}");
+    int turns = 0;
+    AUTO(task_drop) Task *other = task_start(count_turns, &turns);
+    expect_health(assess(script, false, "guilty", bad), "Unknown", "more than 1000 ms on Widget w", "first");
+    assert_true(turns > 10);
+    expect_health(assess(script, false, "guilty", good), "Unknown", "on Widget w", "not run again");
+    expect_health(assess(script, false, "innocent", good), "Healthy", "1", "another Application");
+    expect_health(assess(SAY("2"), false, "guilty", good), "Healthy", "2", "another script");
+}
+
+TASK_TEST(a_slow_or_greedy_script_is_postponed_by_a_glance_and_then_judged)
+{
+    static const char *const scripts[] = {"local t = os.clock() while os.clock() < t + 0.05 do end " SAY("1"),
+                                          "local s = ('x'):rep(3e6) " SAY("1")};
+    json_auto_t *live = test_json("{}");
+    for (size_t i = 0; i < COUNT(scripts); i++) {
+        AUTO(health_drop) Health glance = script_glance((Script){scripts[i], true}, STR("a"), live);
+        assert_true(glance.postponed);
+        expect_health(assess(scripts[i], true, "a", live), "Healthy", "1", scripts[i]);
+    }
+}
+
+static void assess_for_ever(void *user)
+{
+    json_auto_t *live = test_json("{}");
+    *(Health *)user = assess("while true do end", false, "cancelled", live);
+}
+
+TASK_TEST(a_cancelled_check_gives_its_turn_back)
+{
+    Health health = {0};
+    Task *task = task_start(assess_for_ever, &health);
+    assert_ok(task_sleep(100));
+    task_drop(&task);
+    expect_health(health, "Unknown", "cancelled", "the dropped task");
+    json_auto_t *live = test_json("{}");
+    expect_health(assess("local s = ('y'):rep(3e6) " SAY("1"), true, "next", live), "Healthy", "1", "the next");
+}
+
+static void a_wave_waits_briefly_for_a_first_status(void **state)
 {
     (void)state;
-    static const char script[] = "while obj.loops do end " SAY("1");
-    json_auto_t *bad = test_json("{'loops':true}"), *good = test_json("{}");
-    expect_health(script_assess(script, false, bad), "Unknown", "more than 1000 ms", "first");
-    expect_health(script_assess(script, false, bad), "Unknown", "more than 25 ms", "second");
-    expect_health(script_assess(script, false, good), "Healthy", "1", "another object");
+    static const struct {
+        const char *api_version, *rest;
+        int64_t now_ms, wait_ms;
+    } cases[] = {
+        {"example.com/v1", "", 103000, 7000}, {"example.com/v1", "", 120000, 0},
+        {"example.com/v1", "", 0, 10000},     {"example.com/v1", ",'status':{'phase':'x'}", 103000, 0},
+        {"apps/v1", "", 103000, 0},
+    };
+    AUTO(settings_drop) Settings *settings = settings_default();
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO_FREE char *text = text_printf("{'apiVersion':'%s','kind':'Widget','metadata':{'creationTimestamp':"
+                                           "'1970-01-01T00:01:40Z'}%s}",
+                                           cases[i].api_version, cases[i].rest);
+        json_auto_t *live = test_json(text);
+        assert_int_equal(health_first_status_wait_ms(settings, live, cases[i].now_ms), cases[i].wait_ms);
+    }
 }
 
 static void random_patterns_match_or_fail_cleanly(void **state)
@@ -174,9 +291,8 @@ static void write_script(const char *root, const char *key, const char *message)
     assert_ok(fs_write(path, str_of(script), 0600));
 }
 
-static void scripts_are_looked_up_in_order(void **state)
+TASK_TEST(scripts_are_looked_up_in_order)
 {
-    (void)state;
     AUTO(temp_dir_drop) char *root = NULL;
     assert_ok(temp_dir_new(NULL, "health", &root));
     write_script(root, "_.example/_", "directory pattern");
@@ -209,7 +325,10 @@ int main(void)
         cmocka_unit_test(built_in_checks),
         cmocka_unit_test(script_results),
         cmocka_unit_test(runaway_scripts_are_stopped),
-        cmocka_unit_test(a_runaway_script_gets_less_time_but_still_works),
+        cmocka_unit_test(a_runaway_script_leaves_the_loop_and_other_applications_alone),
+        cmocka_unit_test(a_slow_or_greedy_script_is_postponed_by_a_glance_and_then_judged),
+        cmocka_unit_test(a_cancelled_check_gives_its_turn_back),
+        cmocka_unit_test(a_wave_waits_briefly_for_a_first_status),
         cmocka_unit_test(random_patterns_match_or_fail_cleanly),
         cmocka_unit_test(scripts_are_looked_up_in_order),
     };
