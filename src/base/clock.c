@@ -110,6 +110,16 @@ bool duration_parse(Str text, int64_t *ms)
     return true;
 }
 
+bool duration_parse_setting(Str text, int64_t *ms)
+{
+    enum { MAX_DAYS = 106751 }; /* what Go's 64 bits of nanoseconds hold */
+    int64_t days = 0;
+    if (!str_ends(text, "d") || !str_to_int((Str){text.ptr, text.len - 1}, &days) || days < 0 || days > MAX_DAYS)
+        return duration_parse(text, ms);
+    *ms = days * 24 * HOUR_MS;
+    return true;
+}
+
 TimeText duration_format(int64_t ms)
 {
     AUTO(buf_drop) Buf out = {0};

@@ -26,6 +26,8 @@ bool time_parse(const char *text, int64_t *unix_s);
 
 /* Go's syntax ("1h30m", "250ms", "0"), rounded down to milliseconds. */
 bool duration_parse(Str text, int64_t *ms);
+/* The same, or whole days ("7d"), as Argo CD reads its environment. */
+bool duration_parse_setting(Str text, int64_t *ms);
 TimeText duration_format(int64_t ms);
 
 /* first_ms doubled for each earlier failure, capped at max_ms, less a random part of up to half. */

@@ -301,3 +301,22 @@ void doc_merge_apply(json_t *object, const json_t *patch)
         }
     }
 }
+
+void doc_fold_keys(json_t *value, const char *names)
+{
+    DOC_EACH(item, value)
+        doc_fold_keys(item, names);
+    if (!json_is_object(value))
+        return;
+    AUTO(strlist_drop) StrList known = strlist_split(str_of(names), ',');
+    json_auto_t *written = json_copy(value);
+    json_object_clear(value);
+    const char *key = NULL;
+    json_t *member = NULL;
+    json_object_foreach(written, key, member) {
+        const char *name = key;
+        for (size_t i = 0; i < known.len; i++)
+            name = strcasecmp(key, known.items[i]) == 0 ? known.items[i] : name;
+        json_object_set_nocheck(value, name, member);
+    }
+}

@@ -60,6 +60,9 @@ void doc_set_str(json_t *root, const char *path, const char *text);
 /* As omitempty: empty text removes the member. */
 void doc_set_nonempty(json_t *root, const char *path, const char *text);
 void doc_remove(json_t *root, const char *path);
+/* Go's encoding/json matches keys to fields in any case, and the last match wins. This respells the keys of an object,
+ * or of each object in an array, that match one of the comma-separated names. */
+void doc_fold_keys(json_t *value, const char *names);
 void doc_array_sort(json_t *array, int (*compare)(const json_t *, const json_t *));
 
 /* The RFC 7386 merge patch that turns one object into another; {} if they are equal. */

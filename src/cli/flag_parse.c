@@ -144,7 +144,7 @@ static bool parse_duration(const char *text, int64_t *ms)
 {
     int64_t seconds = 0;
     AUTO_FREE char *with_unit = text_printf("%s%s", text, str_to_int(str_of(text), &seconds) ? "s" : "");
-    return duration_parse(str_of(with_unit), ms) && *ms >= 0;
+    return duration_parse_setting(str_of(with_unit), ms) && *ms >= 0;
 }
 
 static bool parse_size(const char *text, int64_t *bytes)

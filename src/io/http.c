@@ -15,12 +15,13 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fs.h"
 #include "io/http_options.h"
 #include "io/loop.h"
 #include "io/task.h"
 
-enum { MAX_HEADER_BYTES = 256 << 10, MAX_ERROR_BODY_BYTES = 4 << 20, UNACKNOWLEDGED_MS = 45000 };
+enum { MAX_HEADER_BYTES = 256 << 10, MAX_ERROR_BODY_BYTES = 4 << 20, UNACKNOWLEDGED_MS = 45000, MAX_REDIRECTS = 10 };
 
 typedef struct Transfer {
     LIST_ENTRY(Transfer) link;
@@ -79,7 +80,6 @@ static Error *failure_of(const Transfer *transfer, CURLcode code)
         return error_new(ERR_TIMEOUT, "%s", text);
     case CURLE_UNSUPPORTED_PROTOCOL:
     case CURLE_URL_MALFORMAT:
-    case CURLE_TOO_MANY_REDIRECTS:
     case CURLE_SSL_CERTPROBLEM:
     case CURLE_SSL_CACERT_BADFILE:
         return error_new(ERR_INVALID, "%s", text);
@@ -320,7 +320,8 @@ static void transfer_drop(Transfer **slot)
         transfer_end(transfer, NULL);
 }
 
-Error *http_stream(HttpClient *client, const HttpRequest *request, HttpSink *sink, void *user, HttpResponse *out)
+static Error *exchange(HttpClient *client, const HttpRequest *request, HttpSink *sink, void *user, HttpResponse *out,
+                       char **redirect)
 {
     static HttpClient *shared;
     if (task_is_cancelled())
@@ -337,7 +338,51 @@ Error *http_stream(HttpClient *client, const HttpRequest *request, HttpSink *sin
     TRY(transfer_begin(transfer, client, request));
     while (transfer->client)
         TRY(signal_wait(&transfer->finished, NO_TIMEOUT));
+    if (!transfer->error && request->follow_redirects)
+        *redirect = http_handle_redirect(&transfer->handle);
     return MOVE(transfer->error);
+}
+
+static void leave_out_login(HttpRequest *request, StrList *headers)
+{
+    StrList kept = {0};
+    for (const char *const *line = request->headers; line && *line; line++)
+        if (strncasecmp(*line, "Authorization:", strlen("Authorization:")) != 0)
+            strlist_add(&kept, *line);
+    strlist_drop(headers);
+    *headers = kept;
+    request->headers = (const char *const *)kept.items;
+    request->username = request->password = NULL;
+}
+
+/* Redirects are followed here and not by curl, which would keep the first URL's choice of proxy. */
+Error *http_stream(HttpClient *client, const HttpRequest *request, HttpSink *sink, void *user, HttpResponse *out)
+{
+    int64_t deadline_ms = clock_ms() + (request->timeout_ms > 0 ? request->timeout_ms : HTTP_DEFAULT_TIMEOUT_MS);
+    HttpRequest next = *request;
+    AUTO(strlist_drop) StrList headers = {0};
+    AUTO(strlist_drop) StrList visited = {0};
+    for (;;) {
+        char *target = NULL;
+        TRY(exchange(client, &next, sink, user, out, &target));
+        if (!target)
+            return NULL;
+        strlist_add_take(&visited, target);
+        if (visited.len > MAX_REDIRECTS)
+            return error_new(ERR_INVALID, "more than %d redirects", MAX_REDIRECTS);
+        if (strncasecmp(next.url, "https:", strlen("https:")) == 0 &&
+            strncasecmp(target, "https:", strlen("https:")) != 0)
+            return error_new(ERR_INVALID, "redirected from HTTPS to a URL that is not HTTPS");
+        if (!http_redirect_keeps_login(next.url, target))
+            leave_out_login(&next, &headers);
+        if (out->status != 307 && out->status != 308) {
+            next.method = NULL;
+            next.body = STR("");
+        }
+        next.url = target;
+        next.timeout_ms = MAX(deadline_ms - clock_ms(), 1);
+        http_response_drop(out);
+    }
 }
 
 Error *http_send(HttpClient *client, const HttpRequest *request, HttpResponse *out)

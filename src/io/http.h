@@ -41,7 +41,7 @@ Str http_header(const HttpResponse *response, const char *name);
 typedef Error *HttpSink(void *user, Str chunk);
 typedef Error *HttpGuard(void *user);
 
-/* Zero is a valid value for all but url. Everything is copied before the first wait. */
+/* Zero is a valid value for all but url. Unless redirects are followed, everything is copied before the first wait. */
 typedef struct {
     const char *method;         /* default GET */
     const char *url;            /* http or https */
@@ -49,7 +49,7 @@ typedef struct {
     Str body;
     const char *username, *password; /* basic authentication */
     HttpTls tls;
-    const char *proxy;     /* NULL: the usual environment variables; "": none */
+    const char *proxy;     /* NULL: the environment, as io/proxy.h reads it; "": none */
     const char *no_proxy;  /* comma list of hosts; NULL: the environment */
     bool follow_redirects; /* at most 10, never from https to http; Authorization stays with the first host */
     bool compress;         /* accept and undo a Content-Encoding */

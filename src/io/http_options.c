@@ -1,10 +1,13 @@
 #include "io/http_options.h"
 
+#include <openssl/ssl.h>
 #include <strings.h>
 
 #include "base/version.h"
+#include "io/proxy.h"
+#include "io/roots.h"
 
-enum { CONNECT_TIMEOUT_MS = 15000, KEEPALIVE_IDLE_S = 15, KEEPALIVE_INTERVAL_S = 10, MAX_REDIRECTS = 10 };
+enum { CONNECT_TIMEOUT_MS = 15000, KEEPALIVE_IDLE_S = 15, KEEPALIVE_INTERVAL_S = 10 };
 
 static void url_drop(CURLU **url)
 {
@@ -52,16 +55,23 @@ static void set_blob(CURL *curl, CURLoption option, Str pem)
         curl_easy_setopt(curl, option, &blob);
 }
 
+static CURLcode use_system_roots(CURL *curl, void *context, void *user)
+{
+    (void)curl, (void)user;
+    SSL_CTX_set1_cert_store(context, roots_store());
+    return CURLE_OK;
+}
+
 static void set_tls(CURL *curl, const HttpTls *tls)
 {
     curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     set_blob(curl, CURLOPT_CAINFO_BLOB, tls->ca);
     set_blob(curl, CURLOPT_SSLCERT_BLOB, tls->cert);
     set_blob(curl, CURLOPT_SSLKEY_BLOB, tls->key);
-    if (tls->ca.len > 0 || tls->insecure) {
-        curl_easy_setopt(curl, CURLOPT_CAINFO, NULL);
-        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-    }
+    curl_easy_setopt(curl, CURLOPT_CAINFO, NULL);
+    curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    if (tls->ca.len == 0 && !tls->insecure)
+        curl_easy_setopt(curl, CURLOPT_SSL_CTX_FUNCTION, use_system_roots);
     if (tls->insecure) {
         curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, 0L);
         curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, 0L);
@@ -98,15 +108,11 @@ static void set_transport(CURL *curl, const HttpRequest *request, bool secure)
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS,
                      (long)(request->timeout_ms > 0 ? request->timeout_ms : HTTP_DEFAULT_TIMEOUT_MS));
     curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-    curl_easy_setopt(curl, CURLOPT_PROXY, request->proxy);
-    curl_easy_setopt(curl, CURLOPT_NOPROXY, request->no_proxy);
+    AUTO_FREE char *proxy = proxy_for_url(request->url, request->proxy, request->no_proxy);
+    curl_easy_setopt(curl, CURLOPT_PROXY, proxy);
+    curl_easy_setopt(curl, CURLOPT_NOPROXY, "");
     if (request->compress)
         curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "gzip");
-    if (request->follow_redirects) {
-        curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-        curl_easy_setopt(curl, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
-        curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, secure ? "https" : "http,https");
-    }
 }
 
 Error *http_handle_init(HttpHandle *handle, const HttpRequest *request)
@@ -143,4 +149,29 @@ void http_handle_drop(HttpHandle *handle)
     curl_easy_cleanup(MOVE(handle->curl));
     curl_slist_free_all(MOVE(handle->headers));
     curl_slist_free_all(MOVE(handle->connect_to));
+}
+
+char *http_handle_redirect(const HttpHandle *handle)
+{
+    char *target = NULL;
+    curl_easy_getinfo(handle->curl, CURLINFO_REDIRECT_URL, &target);
+    return target ? text_dup(target) : NULL;
+}
+
+static char *origin_of(const char *text)
+{
+    AUTO(url_drop) CURLU *url = curl_url();
+    curl_url_set(url, CURLUPART_URL, text, 0);
+    AUTO_FREE char *scheme = url_part(url, CURLUPART_SCHEME, 0);
+    AUTO_FREE char *host = url_part(url, CURLUPART_HOST, 0);
+    AUTO_FREE char *port = url_part(url, CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
+    return text_printf("%s://%s:%s", scheme, host, port);
+}
+
+bool http_redirect_keeps_login(const char *from, const char *to)
+{
+    AUTO_FREE char *before = origin_of(from);
+    AUTO_FREE char *after = origin_of(to);
+    AUTO_FREE char *secured = text_printf("https%s", strchr(before, ':'));
+    return strcasecmp(before, after) == 0 || strcasecmp(secured, after) == 0;
 }

@@ -14,3 +14,7 @@ typedef struct {
 /* Drop the handle whatever the result. */
 MUST_USE Error *http_handle_init(HttpHandle *handle, const HttpRequest *request);
 void http_handle_drop(HttpHandle *handle);
+/* Where the finished request was redirected to, or NULL. Released with free(). */
+char *http_handle_redirect(const HttpHandle *handle);
+/* Whether the URLs have one origin, or differ only in that the second is HTTPS. */
+bool http_redirect_keeps_login(const char *from, const char *to);

@@ -9,6 +9,7 @@
 
 #include "base/fs.h"
 #include "base/log.h"
+#include "io/roots.h"
 
 static const unsigned char HTTP2_PROTOCOL[] = {2, 'h', '2'};
 
@@ -146,7 +147,7 @@ Error *tls_client_new(const TlsClientOptions *options, SSL_CTX **out)
     if (options->verify) {
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
         if (!options->ca_files)
-            SSL_CTX_set_default_verify_paths(context);
+            SSL_CTX_set1_cert_store(context, roots_store());
         for (size_t i = 0; options->ca_files && i < options->ca_files->len; i++)
             TRY(trust(context, options->ca_files->items[i]));
     }

@@ -75,6 +75,7 @@ static char *exec_info(const Credentials *credentials, const KubeConfig *config)
     AUTO(buf_drop) Buf ca = {0};
     base64_encode(&ca, buf_view(&credentials->ca));
     doc_set_nonempty(cluster, "certificate-authority-data", buf_text(&ca));
+    doc_set_copy(cluster, "config", doc_get(exec, "config"));
     DOC_EACH(extension, doc_get(config->cluster, "extensions"))
         if (doc_is(extension, "name", "client.authentication.k8s.io/exec"))
             doc_set_copy(cluster, "config", doc_get(extension, "extension"));

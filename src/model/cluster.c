@@ -74,6 +74,12 @@ static Error *parse_config(Str text, json_t *cluster)
         return error_new(ERR_INVALID, "config is not JSON (line %d, column %d)", where.line, where.column);
     if (!json_is_object(config))
         return error_new(ERR_INVALID, "config must be a JSON object");
+    doc_fold_keys(config, "username,password,bearerToken,tlsClientConfig,awsAuthConfig,execProviderConfig,"
+                          "disableCompression,proxyUrl");
+    doc_fold_keys(doc_get(config, "tlsClientConfig"), "insecure,serverName,caData,certData,keyData");
+    doc_fold_keys(doc_get(config, "awsAuthConfig"), "clusterName,roleARN,profile");
+    doc_fold_keys(doc_get(config, "execProviderConfig"),
+                  "command,args,env,apiVersion,installHint,provideClusterInfo,config");
     TRY(check_config(config));
     json_object_set(cluster, "config", config);
     return NULL;

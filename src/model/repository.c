@@ -16,6 +16,7 @@ static const struct {
     const char *name;
     FieldType type;
     unsigned traits;
+    const char *other_key; /* Argo CD spells it so in a repo-creds Secret */
 } fields[] = {
     {"type", FIELD_TEXT, SHARED},
     {"username", FIELD_TEXT, SHARED | ACCESS | IDENTITY},
@@ -30,6 +31,10 @@ static const struct {
     {"githubAppInstallationID", FIELD_NUMBER, SHARED | ACCESS},
     {"gcpServiceAccountKey", FIELD_TEXT, SHARED | ACCESS},
     {"useAzureWorkloadIdentity", FIELD_FLAG, SHARED | ACCESS | IDENTITY},
+    {"azureServicePrincipalClientId", FIELD_TEXT, SHARED | ACCESS, "azureServicePrincipalClientID"},
+    {"azureServicePrincipalClientSecret", FIELD_TEXT, SHARED | ACCESS | IDENTITY},
+    {"azureServicePrincipalTenantId", FIELD_TEXT, SHARED | ACCESS, "azureServicePrincipalTenantID"},
+    {"azureActiveDirectoryEndpoint", FIELD_TEXT, SHARED | ACCESS},
     {"proxy", FIELD_TEXT, SHARED | ACCESS},
     {"noProxy", FIELD_TEXT, SHARED | ACCESS},
     {"enableOCI", FIELD_FLAG, SHARED | ACCESS},
@@ -64,6 +69,8 @@ static Error *secret_parse(const json_t *secret, bool is_template, json_t **out)
     for (size_t i = 0; i < COUNT(fields); i++) {
         const char *name = fields[i].name;
         AUTO_FREE char *text = secret_value(secret, name);
+        if (!text && fields[i].other_key)
+            text = secret_value(secret, fields[i].other_key);
         if (!text || (is_template && !(fields[i].traits & SHARED)))
             continue;
         bool flag = false;

@@ -2,9 +2,10 @@
  *
  * A Repository is a JSON object with the names of Argo CD's type: repo (the URL), type, name, project, username,
  * password, bearerToken, sshPrivateKey, tlsClientCertData, tlsClientCertKey, githubAppPrivateKey, githubAppID,
- * githubAppInstallationID, githubAppEnterpriseBaseUrl, gcpServiceAccountKey, useAzureWorkloadIdentity, proxy, noProxy,
- * insecure, insecureIgnoreHostKey, insecureOCIForceHttp, forceHttpBasicAuth, enableLfs, enableOCI, inheritedCreds and
- * depth. Absent equals empty. A RepoCreds (a template for a URL prefix) is the same with url in place of repo.
+ * githubAppInstallationID, githubAppEnterpriseBaseUrl, gcpServiceAccountKey, useAzureWorkloadIdentity,
+ * azureServicePrincipal{ClientId,ClientSecret,TenantId}, azureActiveDirectoryEndpoint, proxy, noProxy, insecure,
+ * insecureIgnoreHostKey, insecureOCIForceHttp, forceHttpBasicAuth, enableLfs, enableOCI, inheritedCreds and depth.
+ * Absent equals empty. A RepoCreds (a template for a URL prefix) is the same with url in place of repo.
  *
  * `secrets` is always an array of Secret objects as the API server returns them, or NULL. Those without the label
  * argocd.argoproj.io/secret-type = repository or repo-creds are passed over. */

@@ -1,5 +1,8 @@
 #include "render/helm.h"
 
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "base/doc.h"
 #include "base/fs.h"
 #include "base/yaml.h"
@@ -76,21 +79,23 @@ static bool lacks_dependencies(const Error *err)
     return error_is(err, ERR_FAILED) && strstr(err->message, ", but missing in charts");
 }
 
+void helm_inherit_environment(ToolRun *run)
+{
+    StrList env = strlist_from((const char *const *)environ);
+    strlist_extend(&env, &run->env);
+    if (getenv("HOME"))
+        strlist_addf(&env, "HOME=%s", getenv("HOME"));
+    strlist_drop(&run->env);
+    run->env = env;
+}
+
 static Error *run_helm(Plan *plan, Manifests *out, json_t *commands)
 {
-    static const char *const private_paths[][2] = {
-        {"XDG_CACHE_HOME", "cache"},
-        {"XDG_CONFIG_HOME", "config"},
-        {"XDG_DATA_HOME", "data"},
-        {"HELM_CONFIG_HOME", "config"},
-        {"HELM_CACHE_HOME", "cache"},
-        {"HELM_REPOSITORY_CONFIG", HELM_REPOSITORIES_FILE},
-        {"HELM_REGISTRY_CONFIG", HELM_REGISTRIES_FILE},
-    };
     AUTO(tool_end) ToolRun run = {0};
     TRY(tool_begin(&run, plan, commands));
-    for (size_t i = 0; i < COUNT(private_paths); i++)
-        strlist_addf(&run.env, "%s=%s/%s", private_paths[i][0], run.scratch, private_paths[i][1]);
+    repos_helm_home(run.scratch, &run.env);
+    if (doc_bool(plan->recipe, "usesPlugin"))
+        helm_inherit_environment(&run);
 
     AUTO(strlist_drop) StrList argv = doc_to_strlist(doc_get(plan->recipe, "argv"));
     TRY(add_file_arguments(&run, &argv));
@@ -173,8 +178,9 @@ static Error *plan_values(Plan *plan)
 Error *helm_plan(Plan *plan)
 {
     const char *version = doc_str(plan->source, "helm.version");
-    if (*version && !text_is(version, "v3"))
-        return error_new(ERR_INVALID, "helm.version: helm chart version '%s' is not supported", version);
+    if (*version && !text_list_has("v3,v4", version))
+        return error_new(ERR_INVALID,
+                         "helm.version: helm version '%s' is not supported: leave it out, or give v3 or v4", version);
     plan->lane = LANE_TOOL;
     plan->run = run_helm;
     /* A template can read any file of its chart. */

@@ -3,10 +3,6 @@
 
 #include "render/tool.h"
 
-/* Helm's configuration, in the scratch directory. */
-#define HELM_REPOSITORIES_FILE "repositories.yaml"
-#define HELM_REGISTRIES_FILE "registries.json"
-
 /* A location is a URL, or "/TREE/PATH": a file in one of the plan's trees. */
 
 /* Appends the locations of the source's value files, in Helm's order, and makes them inputs. Waits. */
@@ -18,5 +14,7 @@ MUST_USE Error *helm_read_location(const Plan *plan, const char *location, Buf *
 
 /* Makes the chart's local dependencies inputs, and puts the repositories of the others in the recipe. */
 MUST_USE Error *helm_plan_dependencies(Plan *plan);
+/* Gives the run all of this process's environment, where downloader plugins and credential helpers find their keys. */
+void helm_inherit_environment(ToolRun *run);
 /* Waits. */
 MUST_USE Error *helm_build_dependencies(ToolRun *run);

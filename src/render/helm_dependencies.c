@@ -1,7 +1,8 @@
-/* A chart's dependencies. Credentials reach Helm in its own configuration files, never in an argument. */
+/* A chart's dependencies: which repositories they come from, with which credentials, and their download by Helm. */
 #include "base/doc.h"
 #include "base/fs.h"
 #include "base/glob.h"
+#include "model/project.h"
 #include "model/repository.h"
 #include "render/helm.h"
 
@@ -47,10 +48,10 @@ static const json_t *find_credentials(const RenderRequest *request, const char *
 
 static bool is_permitted(const RenderRequest *request, const char *url)
 {
-    DOC_EACH(pattern, request->project_source_repos)
-        if (glob_match(GLOB_TEXT, str_of(json_string_value(pattern)), str_of(without_oci(url))))
-            return true;
-    return !request->project_source_repos;
+    json_auto_t *project = json_object();
+    doc_set_copy(project, "spec.sourceRepos", request->project_source_repos);
+    return !request->project_source_repos || project_permits_source(project, url) ||
+           project_permits_source(project, without_oci(url));
 }
 
 static void add_remote(Plan *plan, const char *written)
@@ -67,9 +68,13 @@ static void add_remote(Plan *plan, const char *written)
         return;
     json_t *remote = known ? json_copy((json_t *)known) : json_object();
     doc_remove(remote, "connectionState");
-    doc_set_str(remote, "url", alias ? doc_str(known, "repo") : written);
+    const char *url = alias ? doc_str(known, "repo") : written;
+    doc_set_str(remote, "repo", strstr(url, "://") ? url : arena_printf(&plan->arena, "oci://%s", url));
+    doc_remove(remote, "url");
+    if (doc_bool(plan->source, "helm.passCredentials"))
+        doc_set_take(remote, "passCredentials", json_true());
     doc_set_str(remote, "name", alias ? alias : sha256_of(str_of(written)).hex);
-    if (!is_permitted(plan->request, doc_str(remote, "url")))
+    if (!is_permitted(plan->request, doc_str(remote, "repo")))
         doc_set_str(remote, "deniedBy", plan->request->project_name ? plan->request->project_name : "");
     json_object_set_new(doc_ensure(plan->recipe, "remotes"), written, remote);
 }
@@ -111,100 +116,72 @@ Error *helm_plan_dependencies(Plan *plan)
         AUTO_FREE char *path = path_join(plan->dir, files[i]);
         json_auto_t *chart = NULL;
         TRY(plan_read_yaml(plan, path, &chart));
+        doc_fold_keys(chart, "dependencies");
+        doc_fold_keys(doc_get(chart, "dependencies"), "name,version,repository");
         DOC_EACH(dependency, doc_get(chart, "dependencies"))
             TRY(error_wrap(add_dependency(plan, dependency, locked), "%s: dependency %s", path,
                            doc_str(dependency, "name")));
     }
-    if (doc_get(plan->recipe, "remotes") && doc_bool(plan->source, "helm.passCredentials"))
-        doc_set_take(plan->recipe, "passCredentials", json_true());
     return NULL;
 }
 
-static Error *write_private(const ToolRun *run, const char *name, Str contents, json_t *entry, const char *field)
+/* A repository that the Project does not permit gets no credentials, which is then the likely cause. */
+static Error *explain_failure(const json_t *remotes, Error *err)
 {
-    AUTO_FREE char *path = text_printf("%s/%s", run->scratch, name);
-    if (entry)
-        doc_set_str(entry, field, path);
-    return fs_write(path, contents, 0600);
-}
-
-static char *find_ca(const ToolRun *run, const char *url)
-{
-    AUTO_FREE char *https = text_starts(url, "oci://") ? text_printf("https://%s", without_oci(url)) : text_dup(url);
-    return run->plan->options->repos ? repos_ca_file(run->plan->options->repos, https) : NULL;
-}
-
-/* An entry of Helm's repositories.yaml. */
-static Error *describe_remote(const ToolRun *run, const json_t *remote, json_t *entry)
-{
-    static const char *const copied[] = {"name", "url", "username", "password"};
-    static const char *const files[][2] = {{"tlsClientCertData", "certFile"}, {"tlsClientCertKey", "keyFile"}};
-    for (size_t i = 0; i < COUNT(copied); i++)
-        doc_set_nonempty(entry, copied[i], doc_str(remote, copied[i]));
-    for (size_t i = 0; i < COUNT(files); i++) {
-        AUTO_FREE char *name = random_hex(8);
-        if (!text_empty(doc_str(remote, files[i][0])))
-            TRY(write_private(run, name, str_of(doc_str(remote, files[i][0])), entry, files[i][1]));
+    AUTO(strlist_drop) StrList forbidden = {0};
+    const char *project = "";
+    bool keeps_password = false;
+    DOC_EACH(remote, remotes) {
+        keeps_password |= *doc_str(remote, "password") && !doc_bool(remote, "passCredentials") &&
+                          !text_starts(doc_str(remote, "repo"), "oci://");
+        if (!doc_get(remote, "deniedBy"))
+            continue;
+        AUTO_FREE char *url = repository_display_url(doc_str(remote, "repo"));
+        strlist_add(&forbidden, without_oci(url));
+        project = doc_str(remote, "deniedBy");
     }
-    AUTO_FREE char *ca = find_ca(run, doc_str(remote, "url"));
-    doc_set_nonempty(entry, "caFile", ca);
-    doc_set_take(entry, "insecure_skip_tls_verify", json_boolean(doc_bool(remote, "insecure")));
-    doc_set_take(entry, "pass_credentials_all", json_boolean(doc_bool(run->plan->recipe, "passCredentials")));
-    return NULL;
-}
-
-/* Helm has one client for all registries, so their TLS settings are flags. */
-static void add_registry(const json_t *remote, const json_t *entry, json_t *auths, StrList *argv)
-{
-    static const char *const files[][2] = {{"caFile", "ca-file"}, {"certFile", "cert-file"}, {"keyFile", "key-file"}};
-    for (size_t i = 0; i < COUNT(files); i++)
-        if (doc_get(entry, files[i][0]))
-            strlist_addf(argv, "--%s=%s", files[i][1], doc_str(entry, files[i][0]));
-    if (doc_bool(remote, "insecure"))
-        strlist_add(argv, "--insecure-skip-tls-verify");
-    if (doc_bool(remote, "insecureOCIForceHttp"))
-        strlist_add(argv, "--plain-http");
-    if (!doc_get(entry, "password"))
-        return;
-    const char *address = without_oci(doc_str(remote, "url"));
-    AUTO_FREE char *pair = text_printf("%s:%s", doc_str(remote, "username"), doc_str(remote, "password"));
-    AUTO(buf_drop) Buf encoded = {0};
-    base64_encode(&encoded, str_of(pair));
-    json_object_setn_new(auths, address, strcspn(address, "/"), json_pack("{s:s}", "auth", buf_text(&encoded)));
-}
-
-static Error *write_configuration(const ToolRun *run, StrList *argv)
-{
-    json_auto_t *repositories = json_pack("{s:[]}", "repositories");
-    json_auto_t *registries = json_pack("{s:{}}", "auths");
-    const char *written = NULL;
-    json_t *remote = NULL;
-    json_object_foreach(doc_get(run->plan->recipe, "remotes"), written, remote) {
-        json_auto_t *entry = json_object();
-        TRY(describe_remote(run, remote, entry));
-        if (text_starts(written, "oci://"))
-            add_registry(remote, entry, doc_get(registries, "auths"), argv);
-        else
-            json_array_append(doc_get(repositories, "repositories"), entry);
+    if (forbidden.len > 0) {
+        AUTO_FREE char *urls = strlist_join(&forbidden, ", ");
+        err->kind = ERR_DENIED;
+        return error_wrap(err, "helm repos %s are not permitted in project '%s'", urls, project);
     }
-    AUTO_FREE char *repositories_text = doc_dump(repositories);
-    AUTO_FREE char *registries_text = doc_dump(registries);
-    TRY(write_private(run, HELM_REPOSITORIES_FILE, str_of(repositories_text), NULL, NULL));
-    return write_private(run, HELM_REGISTRIES_FILE, str_of(registries_text), NULL, NULL);
+    if (keeps_password && strstr(err->message, "could not download") && strstr(err->message, " : 40"))
+        err =
+            error_wrap(err, "a chart on another host than its index gets the password only with helm.passCredentials");
+    return error_wrap(err, "error building helm chart dependencies");
+}
+
+static Error *download(ToolRun *run, const json_t *remotes, const StrList *argv)
+{
+    Repos *repos = run->plan->options->repos;
+    AUTO(repos_connection_drop) Connection *connection = NULL;
+    if (repos && json_array_size(remotes) > 0)
+        TRY(repos_helm_connection(repos, remotes, &connection));
+    return tool_run(run, run->dir, argv, NULL);
 }
 
 Error *helm_build_dependencies(ToolRun *run)
 {
-    AUTO(strlist_drop) StrList argv = strlist_of("helm", "dependency", "build");
-    TRY(write_configuration(run, &argv));
-    Error *err = tool_run(run, run->dir, &argv, NULL);
+    json_auto_t *remotes = json_array();
     const char *written = NULL;
     json_t *remote = NULL;
-    /* A repository that the Project does not permit gets no credentials, which is the likely cause. */
     json_object_foreach(doc_get(run->plan->recipe, "remotes"), written, remote)
-        if (error_is(err, ERR_FAILED) && doc_get(remote, "deniedBy")) {
-            AUTO_FREE char *url = repository_display_url(written);
-            return error_wrap(err, "helm repos %s are not permitted in project '%s'", url, doc_str(remote, "deniedBy"));
-        }
-    return error_wrap(err, "error building helm chart dependencies");
+        json_array_append(remotes, remote);
+    AUTO(repos_helm_access_drop) HelmAccess access = {0};
+    TRY(error_wrap(repos_helm_access(run->plan->options->repos, remotes, &access),
+                   "error building helm chart dependencies"));
+    AUTO(strlist_drop) StrList argv = strlist_of("helm", "dependency", "build");
+    strlist_extend(&argv, &access.flags);
+
+    AUTO(strlist_drop) StrList for_templates = {0};
+    strlist_extend(&for_templates, &run->env);
+    helm_inherit_environment(run);
+    strlist_extend(&run->env, &access.env);
+    Error *err = download(run, remotes, &argv);
+    strlist_drop(&run->env);
+    strlist_extend(&run->env, &for_templates);
+    if (err)
+        repos_helm_redact(&access, err->message);
+    return error_is(err, ERR_FAILED) ? explain_failure(remotes, err)
+                                     : error_wrap(err, "error building helm chart dependencies");
 }

@@ -4,7 +4,6 @@
 #include "base/doc.h"
 #include "base/fs.h"
 #include "base/map.h"
-#include "model/repository.h"
 #include "render/helm.h"
 
 /* Where a written path leads. */
@@ -15,23 +14,6 @@ typedef struct {
     const char *relative;
     const char *path;
 } Place;
-
-static Error *check_same_revision(const Plan *plan, const char *name, const json_t *repository, const Snapshot *opened)
-{
-    for (size_t i = 0; i < plan->trees.len; i++) {
-        const PlanTree *tree = &plan->trees.items[i];
-        const json_t *other =
-            i == 0 ? plan->repo : doc_get(json_object_get(plan->request->ref_sources, tree->name), "repo");
-        if (repository_same_url(doc_str(other, "repo"), doc_str(repository, "repo")) &&
-            !text_is(snapshot_revision(tree->snapshot), snapshot_revision(opened)))
-            return error_new(ERR_INVALID,
-                             "cannot reference a different revision of the same repository (%s resolves to "
-                             "%s while %s resolves to %s)",
-                             name, snapshot_revision(opened), i == 0 ? "the application" : tree->name,
-                             snapshot_revision(tree->snapshot));
-    }
-    return NULL;
-}
 
 static Error *open_reference(Plan *plan, const char *name, const json_t *target, size_t *index)
 {
@@ -50,8 +32,6 @@ static Error *open_reference(Plan *plan, const char *name, const json_t *target,
         return error_new(ERR_INVALID, "%s is a repository, and only a local directory is at hand", name);
     AUTO(snapshot_drop) Snapshot *snapshot = NULL;
     TRY(error_wrap(repos_open(plan->options->repos, &query, &snapshot), "opening %s", name));
-    if (!plan_is_local(plan))
-        TRY(check_same_revision(plan, name, query.repository, snapshot));
     if (!plan->options->allow_oob_symlinks)
         TRY(snapshot_check_links(snapshot));
     vec_push(&plan->trees, (PlanTree){name, MOVE(snapshot)});
@@ -95,6 +75,12 @@ static Error *find_place(Plan *plan, const char *written, Place *place)
     place->is_url = scheme_length(place->path) > 0;
     if (place->is_url) {
         plan->reads_outside = plan->unpinned = true;
+        /* A downloader plugin may take the rest for a path, as helm-secrets does. */
+        if (strncasecmp(place->path, "http:", strlen("http:")) != 0 &&
+            strncasecmp(place->path, "https:", strlen("https:")) != 0) {
+            plan->reads_anything = true;
+            doc_set_take(plan->recipe, "usesPlugin", json_true());
+        }
         return check_scheme(plan, place->path);
     }
     if (place->relative[0] == '/' || place->tree > 0)
@@ -163,7 +149,7 @@ static Error *add_value_file(Plan *plan, const Place *place, const char *written
         TRY(plan_expand_glob(plan->trees.items[place->tree].snapshot, place->base, place->relative, true, &paths));
         mem_sort((void *)paths.items, paths.len, sizeof(char *), in_glob_order);
         if (paths.len == 0)
-            return error_new(ERR_NOT_FOUND, "values file glob \"%s\" matched no files", written);
+            return render_no_value_files(written);
     } else {
         strlist_add(&paths, place->path);
     }

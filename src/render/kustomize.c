@@ -67,7 +67,7 @@ static Error *edit_components(Plan *plan, const json_t *options, json_t *additio
         if (doc_bool(options, "ignoreMissingComponents")) {
             if (!path_escapes(path))
                 TRY(snapshot_stat(plan->snapshot, path, &kind));
-            if (kind == ENTRY_ABSENT)
+            if (kind == ENTRY_ABSENT || (kind == ENTRY_DIRECTORY && !kustomize_find_file(plan->snapshot, path)))
                 continue;
         }
         /* The command expands wildcards. */

@@ -6,7 +6,11 @@
 
 #include "base/doc.h"
 #include "base/fs.h"
+#include "io/proxy.h"
+#include "io/roots.h"
+#include "repo/connections.h"
 #include "repo/git.h"
+#include "repo/tokens.h"
 
 enum { MAX_CA_SIZE = 4 << 20, MAX_GIT_OUTPUT = 128 << 20, MAX_MESSAGE = 2000 };
 
@@ -89,6 +93,12 @@ static Error *find_password(Arena *arena, Remote *remote, const char **user, con
         TRY(github_app_token(remote, &token));
         *user = "";
         *password = first_line(arena, token);
+    } else if (*doc_str(repository, "gcpServiceAccountKey")) {
+        AUTO_FREE char *account = NULL;
+        AUTO_FREE char *token = NULL;
+        TRY(google_login(remote, &account, &token));
+        *user = first_line(arena, account);
+        *password = first_line(arena, token);
     } else if (*remote->url.user || *remote->url.password) {
         *user = first_line(arena, remote->url.user);
         *password = first_line(arena, remote->url.password);
@@ -101,6 +111,13 @@ static Error *add_http_credentials(Builder *builder)
     Arena *arena = &builder->arena;
     const json_t *repository = builder->remote->repository;
     const char *token = first_line(arena, doc_str(repository, "bearerToken")), *user = "", *password = "";
+    bool has_other = *token || *doc_str(repository, "password") || *doc_str(repository, "githubAppPrivateKey") ||
+                     *doc_str(repository, "gcpServiceAccountKey");
+    if (!has_other && azure_is_configured(repository)) {
+        AUTO_FREE char *issued = NULL;
+        TRY(azure_devops_token(builder->remote, &issued));
+        token = first_line(arena, issued);
+    }
     if (*token) {
         add_http_config(builder, "extraHeader", arena_printf(arena, "Authorization: Bearer %s", token));
         return NULL;
@@ -191,16 +208,44 @@ static Error *add_ssh(Builder *builder)
     return NULL;
 }
 
-static void add_proxy(Builder *builder)
+void repos_proxy_variables(const json_t *repository, StrList *env)
 {
     static const char *const names[] = {"http_proxy",  "https_proxy", "HTTP_PROXY",
                                         "HTTPS_PROXY", "no_proxy",    "NO_PROXY"};
-    const char *proxy = doc_str(builder->remote->repository, "proxy");
+    const char *proxy = doc_str(repository, "proxy");
     for (size_t i = 0; *proxy && i < COUNT(names); i++) {
         bool is_exception = strcasecmp(names[i], "no_proxy") == 0;
-        strlist_addf(&builder->access->env, "%s=%s", names[i],
-                     is_exception ? doc_str(builder->remote->repository, "noProxy") : proxy);
+        strlist_addf(env, "%s=%s", names[i], is_exception ? doc_str(repository, "noProxy") : proxy);
     }
+}
+
+/* git would choose by libcurl's rules. */
+static void add_http_proxy(Builder *builder)
+{
+    const Remote *remote = builder->remote;
+    const char *own = *doc_str(remote->repository, "proxy") ? doc_str(remote->repository, "proxy") : NULL;
+    AUTO_FREE char *chosen =
+        proxy_for_url(remote->url.origin, own, own ? doc_str(remote->repository, "noProxy") : NULL);
+    /* Where nothing speaks of a proxy, /etc/gitconfig may. */
+    if (*chosen || own || getenv("https_proxy") || getenv("HTTPS_PROXY") || getenv("http_proxy"))
+        add_http_config(builder, "proxy", chosen);
+}
+
+/* git reads neither variable, and Argo CD lists refs through Go, which reads both. */
+static Error *add_roots(Builder *builder)
+{
+    Repos *repos = builder->remote->repos;
+    if (text_empty(getenv("SSL_CERT_FILE")) && text_empty(getenv("SSL_CERT_DIR")))
+        return NULL;
+    if (!repos->roots_file) {
+        AUTO(buf_drop) Buf pem = {0};
+        AUTO_FREE char *path = path_join(repos->scratch_dir, "roots.pem");
+        roots_write(&pem);
+        TRY(fs_write(path, buf_view(&pem), 0644));
+        repos->roots_file = MOVE(path);
+    }
+    add_config(builder, "http.sslCAInfo", repos->roots_file);
+    return NULL;
 }
 
 Error *access_for_git(Remote *remote, const char *const *config, GitAccess *out)
@@ -210,12 +255,14 @@ Error *access_for_git(Remote *remote, const char *const *config, GitAccess *out)
     add_config(&builder, "credential.helper", "");
     for (; config && *config; config += 2)
         add_config(&builder, config[0], config[1]);
+    TRY(add_roots(&builder));
     if (url_is_http(&remote->url)) {
         TRY(add_http_credentials(&builder));
         TRY(add_tls(&builder));
+        add_http_proxy(&builder);
     }
     TRY(add_ssh(&builder));
-    add_proxy(&builder);
+    repos_proxy_variables(remote->repository, &out->env);
     strlist_addf(&out->env, "GIT_CONFIG_COUNT=%zu", builder.config_count);
     strlist_add(&out->env, "GIT_TERMINAL_PROMPT=0");
     return NULL;
@@ -238,7 +285,7 @@ static StrList base_environment(const char *git_dir)
     return env;
 }
 
-static void redact(char *text, const char *secret)
+void access_redact(char *text, const char *secret)
 {
     enum { SHORTEST = 4 }; /* blotting out every "a" would hide the message, and show the secret */
     size_t length = strcspn(secret, "\r\n");
@@ -261,19 +308,19 @@ static Error *explain_failure(const Remote *remote, const GitAccess *access, con
     };
     AUTO(strlist_drop) StrList lines = strlist_split(buf_view(&result->errors), '\n');
     AUTO_FREE char *text = strlist_join(&lines, " ");
-    redact(text, doc_str(remote->repository, "bearerToken"));
+    access_redact(text, doc_str(remote->repository, "bearerToken"));
     for (size_t i = 0; i < access->env.len; i++) {
         const char *entry = access->env.items[i];
         if (text_starts(entry, "FLOTILLA_GIT_PASSWORD=") || strstr(entry, "=Authorization: "))
-            redact(text, text_starts(entry, "GIT_CONFIG") ? strrchr(entry, ' ') + 1 : strchr(entry, '=') + 1);
+            access_redact(text, text_starts(entry, "GIT_CONFIG") ? strrchr(entry, ' ') + 1 : strchr(entry, '=') + 1);
     }
     AUTO(url_drop) Url proxy = {0};
     if (!error_discard(url_parse(doc_str(remote->repository, "proxy"), &proxy)))
-        redact(text, proxy.password);
+        access_redact(text, proxy.password);
     else
-        redact(text, doc_str(remote->repository, "proxy"));
+        access_redact(text, doc_str(remote->repository, "proxy"));
     if (!*remote->url.password && url_is_http(&remote->url))
-        redact(text, remote->url.user);
+        access_redact(text, remote->url.user);
 
     ErrorKind kind = ERR_UNAVAILABLE;
     for (size_t i = 0; i < COUNT(causes) && kind == ERR_UNAVAILABLE; i++)
@@ -312,7 +359,9 @@ static Error *run_remote_once(Remote *remote, const char *git_dir, const StrList
     strlist_extend(&env, &access.env);
     strlist_add(&env, "GIT_ALLOW_PROTOCOL=https:http:ssh:git:file");
     AUTO(child_result_drop) ChildResult result = {0};
-    TRY(run(args, &env, timeout_ms, &result));
+    AUTO(repos_connection_drop) Connection *connection = NULL;
+    TRY(connection_begin(remote, &remote->url, CONNECTION_OWN, &connection));
+    TRY(connection_result(connection, run(args, &env, timeout_ms, &result)));
     if (result.status != 0)
         return explain_failure(remote, &access, &result);
     if (output) {
@@ -346,7 +395,7 @@ Error *access_run_local_git(const Remote *remote, const char *git_dir, const Str
     return run(args, &env, remote->repos->options.exec_timeout_ms, result);
 }
 
-Error *access_http_request(Arena *arena, const Remote *remote, const char *url, bool with_credentials, HttpRequest *out)
+Error *access_http_request(Arena *arena, const Remote *remote, const char *url, bool with_certificate, HttpRequest *out)
 {
     const json_t *repository = remote->repository;
     *out = (HttpRequest){.url = arena_text(arena, url), .follow_redirects = true};
@@ -362,16 +411,37 @@ Error *access_http_request(Arena *arena, const Remote *remote, const char *url, 
         TRY(fs_read(ca_path, MAX_CA_SIZE, &ca));
         out->tls.ca = str_of(arena_copy(arena, buf_view(&ca)));
     }
-    if (!with_credentials)
+    if (!with_certificate)
         return NULL;
     out->tls.cert = str_of(doc_str(repository, "tlsClientCertData"));
     out->tls.key = str_of(doc_str(repository, "tlsClientCertKey"));
-    bool is_configured = *doc_str(repository, "username") || *doc_str(repository, "password");
-    if (is_configured || *remote->url.user) {
-        out->username = first_line(arena, is_configured ? doc_str(repository, "username") : remote->url.user);
-        out->password = first_line(arena, is_configured ? doc_str(repository, "password") : remote->url.password);
-    }
     return NULL;
+}
+
+Error *access_login(Arena *arena, Remote *remote, const char **user, const char **password)
+{
+    const json_t *repository = remote->repository;
+    bool is_configured = *doc_str(repository, "username") || *doc_str(repository, "password");
+    if (doc_bool(repository, "useAzureWorkloadIdentity") || (!is_configured && azure_is_configured(repository))) {
+        AUTO_FREE char *token = NULL;
+        TRY(azure_registry_token(remote, &token));
+        *user = AZURE_REGISTRY_USER;
+        *password = first_line(arena, token);
+        return NULL;
+    }
+    *user = first_line(arena, is_configured ? doc_str(repository, "username") : remote->url.user);
+    *password = first_line(arena, is_configured ? doc_str(repository, "password") : remote->url.password);
+    return NULL;
+}
+
+Error *access_http_send(const Remote *remote, const HttpRequest *request, const char *file, HttpResponse *out)
+{
+    AUTO(url_drop) Url url = {0};
+    AUTO(repos_connection_drop) Connection *connection = NULL;
+    TRY(url_parse(request->url, &url));
+    TRY(connection_begin(remote, &url, CONNECTION_OWN, &connection));
+    return connection_result(connection,
+                             file ? http_download(NULL, request, file, out) : http_send(NULL, request, out));
 }
 
 Error *access_http_status(const HttpResponse *response, const char *what)

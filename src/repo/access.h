@@ -18,11 +18,15 @@ MUST_USE Error *access_run_git(Remote *remote, const char *git_dir, const StrLis
 MUST_USE Error *access_run_local_git(const Remote *remote, const char *git_dir, const StrList *args,
                                      const char *extra_env, ChildResult *result);
 
-/* A request to url with the remote's proxy and trust. Its client certificate and password are added on request. */
-MUST_USE Error *access_http_request(Arena *arena, const Remote *remote, const char *url, bool with_credentials,
+/* A request to url with the remote's proxy and trust. Its client certificate is added on request. */
+MUST_USE Error *access_http_request(Arena *arena, const Remote *remote, const char *url, bool with_certificate,
                                     HttpRequest *out);
+/* Sends it when its host has room. The body goes to file, if that is set. Waits. */
+MUST_USE Error *access_http_send(const Remote *remote, const HttpRequest *request, const char *file, HttpResponse *out);
 /* NULL for 2xx, else an error of the matching kind that names `what`. */
 MUST_USE Error *access_http_status(const HttpResponse *response, const char *what);
 
-/* An installation token of the remote's GitHub App, released with free(). Waits. */
-MUST_USE Error *github_app_token(Remote *remote, char **out);
+/* The login for a Helm repository or a registry; "" where there is none. Waits. */
+MUST_USE Error *access_login(Arena *arena, Remote *remote, const char **user, const char **password);
+/* Blots out the secret wherever the text has it. */
+void access_redact(char *text, const char *secret);

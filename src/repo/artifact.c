@@ -1,4 +1,4 @@
-/* Tags, manifests and layers of OCI artifacts, Helm charts among them. */
+/* Tags, manifests and layers of oci:// sources, and the tags of charts in a registry. */
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -117,7 +117,7 @@ Error *artifact_tags(Remote *remote, const char *chart, int64_t fresh_after_ms, 
     return NULL;
 }
 
-static Error *get_manifest(Remote *remote, const char *chart, const char *reference, json_t **out, Digest *digest)
+static Error *get_manifest(Remote *remote, const char *reference, json_t **out, Digest *digest)
 {
     AUTO_FREE char *tag = text_dup(reference);
     replace_char(tag, '+', '_');
@@ -126,7 +126,7 @@ static Error *get_manifest(Remote *remote, const char *chart, const char *refere
     AUTO_FREE char *tail = text_printf("manifests/%s", tag);
     AUTO_FREE char *path = NULL;
     AUTO(http_response_drop) HttpResponse response = {0};
-    TRY(api_path(remote, chart, tail, &path));
+    TRY(api_path(remote, "", tail, &path));
     TRY(registry_get(remote, &(RegistryRequest){path, MANIFEST_TYPES, .max_size = MAX_MANIFEST_SIZE}, &response));
     *digest = sha256_of(buf_view(&response.body));
     if (is_digest(tag) && !text_ends(tag, digest->hex))
@@ -155,12 +155,13 @@ static Error *find_content_layer(const Remote *remote, const json_t *manifest, c
     return count == 1 ? NULL : error_new(ERR_INVALID, "expected only a single oci content layer, got %zu", count);
 }
 
-static Error *pull(Remote *remote, const char *chart, const char *reference, uint64_t max_size, Snapshot **out)
+static Error *pull(Remote *remote, const char *reference, Snapshot **out)
 {
+    uint64_t max_size = remote->repos->options.max_artifact_size;
     json_auto_t *manifest = NULL;
     const json_t *layer = NULL;
     Digest manifest_digest;
-    TRY(get_manifest(remote, chart, reference, &manifest, &manifest_digest));
+    TRY(get_manifest(remote, reference, &manifest, &manifest_digest));
     TRY(find_content_layer(remote, manifest, &layer));
     const char *digest = doc_str(layer, "digest");
     if (!is_digest(digest))
@@ -168,21 +169,13 @@ static Error *pull(Remote *remote, const char *chart, const char *reference, uin
 
     AUTO(download_drop) Download download = {.checksum = digest + strlen("sha256:"), .max_size = max_size};
     download.is_chart = doc_is(layer, "mediaType", CHART_LAYER);
-    if (*chart && !download.is_chart)
-        return error_new(ERR_INVALID, "the artifact is not a Helm chart");
     AUTO_FREE char *tail = text_printf("blobs/%s", digest);
     AUTO_FREE char *path = NULL;
     AUTO(http_response_drop) HttpResponse response = {0};
-    TRY(api_path(remote, chart, tail, &path));
+    TRY(api_path(remote, "", tail, &path));
     TRY(download_begin(remote, &download));
     TRY(registry_get(remote, &(RegistryRequest){path, .file = download.file, .max_size = max_size}, &response));
     return download_unpack(&download, reference, out);
-}
-
-Error *artifact_pull(Remote *remote, const char *chart, const char *reference, uint64_t max_size, Snapshot **out)
-{
-    int64_t started_ms = clock_ms();
-    return remote_record(remote, REQUEST_OCI_EXTRACT, started_ms, pull(remote, chart, reference, max_size, out));
 }
 
 static Error *fetch_digest(Remote *remote, const char *tag, void **out)
@@ -190,7 +183,7 @@ static Error *fetch_digest(Remote *remote, const char *tag, void **out)
     json_auto_t *manifest = NULL;
     Digest digest = {0};
     int64_t started_ms = clock_ms();
-    TRY(remote_record(remote, REQUEST_OCI_RESOLVE, started_ms, get_manifest(remote, "", tag, &manifest, &digest)));
+    TRY(remote_record(remote, REQUEST_OCI_RESOLVE, started_ms, get_manifest(remote, tag, &manifest, &digest)));
     *out = text_printf("sha256:%s", digest.hex);
     return NULL;
 }
@@ -232,7 +225,8 @@ Error *artifact_resolve(Remote *remote, const RepoQuery *query, char **out)
 static Error *fetch_artifact(Remote *remote, const char *digest, void **out)
 {
     Snapshot *snapshot = NULL;
-    TRY(artifact_pull(remote, "", digest, remote->repos->options.max_artifact_size, &snapshot));
+    int64_t started_ms = clock_ms();
+    TRY(remote_record(remote, REQUEST_OCI_EXTRACT, started_ms, pull(remote, digest, &snapshot)));
     *out = snapshot;
     return NULL;
 }
@@ -269,8 +263,7 @@ Error *repos_oci_metadata(Repos *repos, const RepoQuery *query, json_t **out)
     TRY(remote_hold(repos, query->repository, true, &remote));
     TRY(artifact_resolve(remote, query, &reference));
     int64_t started_ms = clock_ms();
-    TRY(remote_record(remote, REQUEST_OCI_METADATA, started_ms,
-                      get_manifest(remote, "", reference, &manifest, &digest)));
+    TRY(remote_record(remote, REQUEST_OCI_METADATA, started_ms, get_manifest(remote, reference, &manifest, &digest)));
     *out = json_object();
     for (size_t i = 0; i < COUNT(fields); i++) {
         AUTO_FREE char *key = text_printf("org.opencontainers.image.%s", fields[i][1]);

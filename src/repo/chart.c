@@ -6,28 +6,56 @@
 #include "base/semver.h"
 #include "base/yaml.h"
 #include "io/pool.h"
+#include "model/repository.h"
 #include "repo/charts.h"
+#include "repo/tokens.h"
 
 static bool is_registry(const Remote *remote)
 {
     return text_is(remote->url.scheme, "oci") || doc_bool(remote->repository, "enableOCI");
 }
 
-static Error *download_to(const Remote *remote, const char *url, bool pass_credentials, const Download *download)
+static bool has_password(const Remote *remote)
 {
-    AUTO(url_drop) Url target = {0};
-    TRY(url_parse(url, &target));
-    if (!url_is_http(&target))
-        return error_new(ERR_INVALID, "%s:// needs a Helm downloader plugin, which is not supported", target.scheme);
+    return *doc_str(remote->repository, "password") || *remote->url.user || azure_is_configured(remote->repository);
+}
+
+/* Not left to Helm, which would hold all of it in memory, however large. */
+static Error *download_over_http(Remote *remote, const char *url, bool with_credentials, const Download *download)
+{
     AUTO(arena_drop) Arena arena = {0};
+    AUTO_FREE char *escaped = url_escape(url);
     HttpRequest request;
-    TRY(access_http_request(&arena, remote, url, pass_credentials || url_same_origin(&target, &remote->url), &request));
+    TRY(access_http_request(&arena, remote, escaped, with_credentials, &request));
+    if (with_credentials)
+        TRY(access_login(&arena, remote, &request.username, &request.password));
+    /* GitHub's API gives a release's file only to those who ask for it so. */
+    const char *const headers[] = {download->is_chart ? "Accept: application/gzip,application/octet-stream" : NULL,
+                                   NULL};
+    request.headers = headers;
     request.max_bytes = download_limit(download->max_size);
     request.compress = !download->is_chart;
     AUTO(http_response_drop) HttpResponse response = {0};
-    const char *shown = arena_copy(&arena, (Str){target.bare, strcspn(target.bare, "?")});
-    TRY(error_wrap(http_download(NULL, &request, download->file, &response), "%s", shown));
+    AUTO_FREE char *shown = repository_display_url(arena_copy(&arena, (Str){url, strcspn(url, "?")}));
+    TRY(error_wrap(access_http_send(remote, &request, download->file, &response), "%s", shown));
     return access_http_status(&response, shown);
+}
+
+static Error *download_chart(Remote *remote, const char *url, const char *version, bool pass_credentials,
+                             const Download *download)
+{
+    AUTO(url_drop) Url target = {0};
+    TRY(url_parse(url, &target));
+    bool is_home = text_is(target.scheme, "oci") ? is_registry(remote) || url_same_host(&target, &remote->url)
+                                                 : url_same_origin(&target, &remote->url);
+    bool with_credentials = is_home || pass_credentials;
+    Error *err = url_is_http(&target) ? download_over_http(remote, url, with_credentials, download)
+                                      : helm_pull(remote, url, version, with_credentials, download);
+    if (!with_credentials && has_password(remote) && (error_is(err, ERR_DENIED) || error_is(err, ERR_NOT_FOUND)))
+        return error_wrap(err,
+                          "the chart is at %s, which gets the repository's password only with helm.passCredentials",
+                          target.origin);
+    return err ? err : download_check_size(download);
 }
 
 static void release_index(void *index)
@@ -53,7 +81,8 @@ static Error *fetch_index(Remote *remote, const char *key, void **out)
     AUTO(download_drop) Download download = {.max_size = remote->repos->options.max_index_size};
     AUTO_FREE char *url = url_resolve(&remote->url, "index.yaml");
     TRY(download_begin(remote, &download));
-    TRY(download_to(remote, url, false, &download));
+    TRY(url_is_http(&remote->url) ? download_over_http(remote, url, true, &download)
+                                  : helm_download_index(remote, &download));
     IndexJob job = {download.file, NEW(ChartIndex)};
     Error *err = pool_run(read_index, &job);
     if (err)
@@ -86,17 +115,51 @@ static Error *choose(const StrList *versions, const char *chart, const char *wan
                      versions->len);
 }
 
+static char *registry_url(const Remote *remote, const char *chart)
+{
+    return text_printf("oci%s%s%s%s", strchr(remote->url.origin, ':'), remote->url.path,
+                       text_ends(remote->url.path, "/") ? "" : "/", chart);
+}
+
+/* The key is the JSON of {chart, range}. */
+static Error *fetch_version_by_helm(Remote *remote, const char *key, void **out)
+{
+    json_auto_t *wanted = doc_load(str_of(key));
+    AUTO_FREE char *url = registry_url(remote, doc_str(wanted, "chart"));
+    char *version = NULL;
+    TRY(helm_find_version(remote, url, doc_str(wanted, "range"), &version));
+    *out = version;
+    return NULL;
+}
+
+static Error *choose_tag(Remote *remote, const char *chart, const char *range, int64_t fresh_after_ms, char **out)
+{
+    static const Question question = {"version", fetch_version_by_helm, free, .expires = true,
+                                      .keep_ms = 4 * MINUTE_MS};
+    AUTO(strlist_drop) StrList tags = {0};
+    AUTO(error_drop) Error *err = artifact_tags(remote, chart, fresh_after_ms, &tags);
+    /* Helm may have a login that we lack, from its configuration or from a credential helper. */
+    if (error_is(err, ERR_DENIED) && !has_password(remote)) {
+        json_auto_t *wanted =
+            json_pack("{s:o,s:o}", "chart", doc_string(str_of(chart)), "range", doc_string(str_of(range)));
+        AUTO_FREE char *key = doc_dump(wanted);
+        void *version = NULL;
+        TRY(remote_ask(remote, &question, key, FRESH_AFTER(fresh_after_ms), &version));
+        *out = text_dup(version);
+        return NULL;
+    }
+    size_t chosen = 0;
+    TRY(err ? MOVE(err) : choose(&tags, chart, range, &chosen));
+    *out = text_dup(tags.items[chosen]);
+    return NULL;
+}
+
 static Error *look_up_once(Remote *remote, const char *chart, const char *wanted, int64_t fresh_after_ms,
                            char **version, char **url)
 {
+    if (is_registry(remote))
+        return choose_tag(remote, chart, wanted, fresh_after_ms, version);
     size_t chosen = 0;
-    if (is_registry(remote)) {
-        AUTO(strlist_drop) StrList tags = {0};
-        TRY(artifact_tags(remote, chart, fresh_after_ms, &tags));
-        TRY(choose(&tags, chart, wanted, &chosen));
-        *version = text_dup(tags.items[chosen]);
-        return NULL;
-    }
     const ChartIndex *index = NULL;
     TRY(get_index(remote, fresh_after_ms, &index));
     const ChartEntry *entry = map_get(&index->charts, chart);
@@ -138,19 +201,18 @@ static Error *fetch_chart(Remote *remote, const char *key, void **out)
 {
     json_auto_t *wanted = doc_load(str_of(key));
     const char *chart = doc_str(wanted, "chart"), *version = doc_str(wanted, "version");
-    uint64_t max_size = remote->repos->options.max_chart_size;
-    Snapshot *snapshot = NULL;
-    if (is_registry(remote)) {
-        TRY(artifact_pull(remote, chart, version, max_size, &snapshot));
-    } else {
-        AUTO_FREE char *listed = NULL;
-        AUTO_FREE char *url = NULL;
-        AUTO(download_drop) Download download = {.max_size = max_size, .is_chart = true};
+    AUTO(download_drop)
+    Download download = {.max_size = remote->repos->options.max_chart_size, .is_chart = true, .chart = chart};
+    AUTO_FREE char *listed = NULL;
+    AUTO_FREE char *url = is_registry(remote) ? registry_url(remote, chart) : NULL;
+    if (!url)
         TRY(look_up(remote, chart, version, 0, &listed, &url));
-        TRY(download_begin(remote, &download));
-        TRY(download_to(remote, url, doc_bool(wanted, "passCredentials"), &download));
-        TRY(download_unpack(&download, version, &snapshot));
-    }
+    TRY(download_begin(remote, &download));
+    int64_t started_ms = clock_ms();
+    Error *err = download_chart(remote, url, listed ? listed : version, doc_bool(wanted, "passCredentials"), &download);
+    TRY(is_registry(remote) ? remote_record(remote, REQUEST_OCI_EXTRACT, started_ms, err) : err);
+    Snapshot *snapshot = NULL;
+    TRY(download_unpack(&download, version, &snapshot));
     *out = snapshot;
     return NULL;
 }
@@ -176,7 +238,10 @@ Error *chart_open(Remote *remote, const RepoQuery *query, Snapshot **out)
 Error *chart_test(Remote *remote)
 {
     const ChartIndex *index = NULL;
-    return is_registry(remote) ? registry_test(remote) : get_index(remote, clock_ms(), &index);
+    int64_t started_ms = clock_ms();
+    if (is_registry(remote))
+        return remote_record(remote, REQUEST_OCI_TEST, started_ms, helm_test_login(remote));
+    return get_index(remote, started_ms, &index);
 }
 
 Error *repos_list_charts(Repos *repos, const json_t *repository, json_t **out)
@@ -202,6 +267,7 @@ Error *repos_chart_details(Repos *repos, const RepoQuery *query, json_t **out)
     TRY(repos_open(repos, query, &snapshot));
     TRY(snapshot_read(snapshot, "Chart.yaml", MIB, &text));
     TRY(error_wrap(yamldoc_parse(buf_view(&text), &chart), "Chart.yaml"));
+    doc_fold_keys(chart, "description,home,maintainers");
     AUTO(strlist_drop) StrList maintainers = {0};
     DOC_EACH(maintainer, doc_get(chart, "maintainers")) {
         const char *name = doc_str(maintainer, "name"), *email = doc_str(maintainer, "email");

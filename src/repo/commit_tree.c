@@ -23,6 +23,7 @@ typedef struct {
 struct CommitTree {
     ObjectStore *store;
     git_oid commit, root;
+    git_oid for_attributes; /* a commit with that root, which libgit2 can parse */
     bool lfs;
     Digest attributes; /* of all .gitattributes, if any could make a checkout differ from the blobs; else empty */
     VEC(Mount) mounts;
@@ -146,7 +147,7 @@ static Error *load_file(CommitTree *top, const char *path, size_t max_size, Cont
     if (out->lfs_path)
         return fs_exists(out->lfs_path) ? NULL : objects_report_missing(tree->store, path);
     if (tree->attributes.hex[0]) {
-        TRY(objects_convert(tree->store, &tree->commit, &node.id, node.inner_path, &out->converted));
+        TRY(objects_convert(tree->store, &tree->for_attributes, &node.id, node.inner_path, &out->converted));
         out->bytes = buf_view(&out->converted);
     }
     return out->bytes.len > max_size ? error_new(ERR_TOO_LARGE, "%s: larger than %zu bytes", path, max_size) : NULL;
@@ -313,17 +314,29 @@ static void tree_release(void *storage)
     free(tree);
 }
 
+static void tree_repositories(void *storage, const char *path, StrList *out)
+{
+    const CommitTree *tree = storage;
+    strlist_add(out, path);
+    strlist_add(out, objects_dir(tree->store));
+    strlist_add(out, git_oid_tostr_s(&tree->commit));
+    for (size_t i = 0; i < tree->mounts.len; i++) {
+        AUTO_FREE char *below = path_join(path, tree->mounts.items[i].path);
+        tree_repositories(snapshot_storage(tree->mounts.items[i].snapshot), below, out);
+    }
+}
+
 Error *commit_tree_open(ObjectStore *store, const char *id, bool lfs, CommitTree **tree, Snapshot **snapshot)
 {
-    static const StorageOps ops = {tree_kind, tree_list,    tree_read,       tree_read_link,
-                                   tree_copy, tree_release, tree_content_id, tree_find_links};
-    git_commit *commit = NULL;
-    char hex[GIT_OID_HEXSZ + 1];
-    TRY(objects_commit(store, id, &commit));
+    static const StorageOps ops = {tree_kind,    tree_list,       tree_read,       tree_read_link,   tree_copy,
+                                   tree_release, tree_content_id, tree_find_links, tree_repositories};
+    Commit commit = {0};
+    git_oid for_attributes;
+    TRY(objects_read_commit(store, id, &commit));
+    TRY(objects_parsable_commit(store, &commit, &for_attributes));
     *tree = NEW(CommitTree);
-    **tree = (CommitTree){objects_ref(store), *git_commit_id(commit), *git_commit_tree_id(commit), lfs};
-    *snapshot = snapshot_new_take(&ops, *tree, git_oid_tostr(hex, sizeof(hex), git_commit_id(commit)), true);
-    git_commit_free(commit);
+    **tree = (CommitTree){objects_ref(store), commit.id, commit.tree, for_attributes, lfs};
+    *snapshot = snapshot_new_take(&ops, *tree, git_oid_tostr_s(&commit.id), true);
     return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* Checks and unpacks a downloaded chart or artifact. */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/archive.h"
@@ -27,6 +28,17 @@ size_t download_limit(uint64_t max_size)
     return max_size ? (size_t)MIN(max_size, SIZE_MAX) : SIZE_MAX;
 }
 
+Error *download_check_size(const Download *download)
+{
+    struct stat info;
+    if (stat(download->file, &info) != 0)
+        return error_errno("opening the download");
+    if ((uint64_t)info.st_size > download_limit(download->max_size))
+        return error_new(ERR_TOO_LARGE, "the download is over the limit of %zu bytes",
+                         download_limit(download->max_size));
+    return NULL;
+}
+
 static Error *hash_file(int fd, Digest *out)
 {
     enum { BLOCK_SIZE = 32 * 1024 };
@@ -46,6 +58,24 @@ typedef struct {
     Digest checksum;
     char *root;
 } Unpacking;
+
+/* Files beside the chart's directory are passed over: macOS's tar leaves some there. */
+static Error *find_chart(const char *dir, const char *wanted, char **out)
+{
+    AUTO(strlist_drop) StrList names = {0};
+    AUTO(strlist_drop) StrList charts = {0};
+    TRY(fs_list(dir, &names));
+    for (size_t i = 0; i < names.len; i++) {
+        AUTO_FREE char *file = text_printf("%s/%s/Chart.yaml", dir, names.items[i]);
+        if (fs_exists(file))
+            strlist_add(&charts, names.items[i]);
+    }
+    const char *name = wanted && strlist_has(&charts, path_base(wanted)) ? path_base(wanted) : NULL;
+    if (!name && charts.len != 1)
+        return error_new(ERR_INVALID, "a chart's archive must hold one directory with a Chart.yaml");
+    *out = path_join(dir, name ? name : charts.items[0]);
+    return NULL;
+}
 
 static Error *unpack(void *user)
 {
@@ -67,12 +97,7 @@ static Error *unpack(void *user)
         job->root = MOVE(dir);
         return NULL;
     }
-    AUTO(strlist_drop) StrList names = {0};
-    TRY(fs_list(dir, &names));
-    job->root = names.len == 1 ? path_join(dir, names.items[0]) : NULL;
-    if (!job->root || !fs_is_dir(job->root))
-        return error_new(ERR_INVALID, "a chart's archive must hold one directory, and nothing beside it");
-    return NULL;
+    return find_chart(dir, download->chart, &job->root);
 }
 
 Error *download_unpack(Download *download, const char *revision, Snapshot **out)
@@ -81,7 +106,8 @@ Error *download_unpack(Download *download, const char *revision, Snapshot **out)
     Error *err = pool_run(unpack, &job);
     if (!err) {
         /* The same bytes give different trees as a chart and as a plain artifact. */
-        Digest identity = download->is_chart ? sha256_of(str_of(job.checksum.hex)) : job.checksum;
+        AUTO_FREE char *as_chart = text_printf("%s/%s", job.checksum.hex, path_base(job.root));
+        Digest identity = download->is_chart ? sha256_of(str_of(as_chart)) : job.checksum;
         *out = snapshot_of_unpacked_take(MOVE(download->dir), job.root, &identity, revision);
     }
     free(job.root);

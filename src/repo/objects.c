@@ -108,23 +108,59 @@ bool objects_have(ObjectStore *store, const char *id)
     return status == 0 || status == GIT_EAMBIGUOUS;
 }
 
-Error *objects_commit(ObjectStore *store, const char *id, git_commit **out)
+static Str object_text(git_odb_object *object)
 {
-    git_oid prefix;
-    git_object *object = NULL, *commit = NULL;
-    int status = git_oid_fromstrp(&prefix, id);
+    return (Str){git_odb_object_data(object), git_odb_object_size(object)};
+}
+
+/* The value of a header line of a commit or a tag, or "". */
+static Str header_of(Str text, const char *name)
+{
+    for (Str line, key, value; str_next(&text, '\n', &line) && line.len > 0;)
+        if (str_cut(line, ' ', &key, &value) && str_is(key, name))
+            return value;
+    return STR("");
+}
+
+static bool header_id(git_odb_object *object, const char *name, git_oid *out)
+{
+    Str hex = header_of(object_text(object), name);
+    return hex.len == GIT_OID_HEXSZ && git_oid_fromstrn(out, hex.ptr, hex.len) == 0;
+}
+
+Error *objects_read_commit(ObjectStore *store, const char *id, Commit *out)
+{
+    AUTO(objects_blob_drop) git_odb_object *object = NULL;
+    git_oid next;
+    int status = git_oid_fromstrp(&next, id);
     if (status == 0)
-        status = git_object_lookup_prefix(&object, store->repository, &prefix, strlen(id), GIT_OBJECT_ANY);
-    if (status == 0)
-        status = git_object_peel(&commit, object, GIT_OBJECT_COMMIT);
-    git_object_free(object);
+        status = git_odb_read_prefix(&object, store->odb, &next, strlen(id));
+    while (status == 0 && git_odb_object_type(object) == GIT_OBJECT_TAG && header_id(object, "object", &next)) {
+        objects_blob_drop(&object);
+        status = git_odb_read(&object, store->odb, &next);
+    }
     if (status == GIT_EAMBIGUOUS)
         return error_new(ERR_INVALID, "revision %s is ambiguous", id);
-    if (status == GIT_EINVALIDSPEC || status == GIT_EPEEL)
-        return error_new(ERR_INVALID, "revision %s is not a commit", id);
     if (status < 0)
         return damaged(store, id);
-    *out = (git_commit *)commit;
+    if (git_odb_object_type(object) != GIT_OBJECT_COMMIT || !header_id(object, "tree", &out->tree))
+        return error_new(ERR_INVALID, "revision %s is not a commit", id);
+    out->id = *git_odb_object_id(object);
+    return NULL;
+}
+
+Error *objects_parsable_commit(ObjectStore *store, const Commit *commit, git_oid *out)
+{
+    git_commit *parsed = NULL;
+    *out = commit->id;
+    int status = git_commit_lookup(&parsed, store->repository, &commit->id);
+    git_commit_free(parsed);
+    if (status == 0)
+        return NULL;
+    AUTO_FREE char *text =
+        text_printf("tree %s\nauthor a <a> 0 +0000\ncommitter a <a> 0 +0000\n\n", git_oid_tostr_s(&commit->tree));
+    if (git_odb_write(out, store->odb, text, strlen(text), GIT_OBJECT_COMMIT) < 0)
+        return error_new(ERR_FAILED, "writing to the Git mirror: %s", library_message());
     return NULL;
 }
 

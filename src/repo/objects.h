@@ -18,8 +18,15 @@ bool objects_are_damaged(const ObjectStore *store);
 ERROR_RESULT Error *objects_report_missing(ObjectStore *store, const char *shown);
 /* id is full or shortened. */
 bool objects_have(ObjectStore *store, const char *id);
-/* The commit that id is, or that the tag id points to. The caller frees it with git_commit_free. */
-MUST_USE Error *objects_commit(ObjectStore *store, const char *id, git_commit **out);
+
+typedef struct {
+    git_oid id, tree;
+} Commit;
+/* The commit that id is, or that the tag id points to. Like git, and unlike libgit2, it takes any author and date. */
+MUST_USE Error *objects_read_commit(ObjectStore *store, const char *id, Commit *out);
+/* *out is the commit's own id if libgit2 can parse it, and else that of a new commit with the same tree. */
+MUST_USE Error *objects_parsable_commit(ObjectStore *store, const Commit *commit, git_oid *out);
+
 /* Checks an object's type and size without loading it. Errors name it as `shown`, as do those of the next two. */
 MUST_USE Error *objects_check(ObjectStore *store, const git_oid *id, git_object_t wanted, const char *shown,
                               size_t max_size);

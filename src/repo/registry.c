@@ -3,17 +3,41 @@
 
 #include "base/clock.h"
 #include "base/doc.h"
+#include "io/proxy.h"
 #include "repo/charts.h"
 
 enum { MAX_TOKEN_REPLY = 1 << 20 };
 
-static bool is_plain_http(const Remote *remote)
+static Error *probe_plain_http(Remote *remote, const char *key, void **out)
 {
-    return doc_bool(remote->repository, "insecureOCIForceHttp") || text_is(remote->url.scheme, "http");
+    (void)key;
+    AUTO(arena_drop) Arena arena = {0};
+    AUTO(http_response_drop) HttpResponse response = {0};
+    HttpRequest request;
+    TRY(access_http_request(&arena, remote, arena_printf(&arena, "http%s/v2/", strchr(remote->url.origin, ':')), false,
+                            &request));
+    request.follow_redirects = false;
+    request.timeout_ms = remote->repos->options.request_timeout_ms;
+    bool *is_plain = NEW(bool);
+    *is_plain = !error_discard(access_http_send(remote, &request, NULL, &response)) &&
+                (response.status == 200 || response.status == 401);
+    *out = is_plain;
+    return NULL;
 }
 
-/* One value of `Bearer realm="...",service="..."`, or "". */
-static char *challenge_parameter(const char *challenge, const char *name)
+Error *registry_is_plain(Remote *remote, bool *out)
+{
+    static const Question question = {"plain", probe_plain_http, free, .expires = true, .keep_ms = 4 * MINUTE_MS};
+    *out = doc_bool(remote->repository, "insecureOCIForceHttp") || text_is(remote->url.scheme, "http");
+    if (*out || !host_is_loopback(remote->url.host) || !text_is(remote->url.scheme, "oci"))
+        return NULL;
+    void *is_plain = NULL;
+    TRY(remote_ask(remote, &question, "", (Freshness){0}, &is_plain));
+    *out = *(const bool *)is_plain;
+    return NULL;
+}
+
+char *registry_challenge_parameter(const char *challenge, const char *name)
 {
     for (const char *at = challenge + strcspn(challenge, " "); *at;) {
         at += strspn(at, " ,");
@@ -29,16 +53,16 @@ static char *challenge_parameter(const char *challenge, const char *name)
     return text_dup("");
 }
 
-static Error *fetch_token(const Remote *remote, const char *challenge, Buf *header)
+static Error *fetch_token(Remote *remote, bool is_plain, const char *challenge, Buf *header)
 {
     static const char *const parameters[] = {"service", "scope"};
-    AUTO_FREE char *realm = challenge_parameter(challenge, "realm");
-    if (!text_starts(realm, "https://") && !(is_plain_http(remote) && text_starts(realm, "http://")))
+    AUTO_FREE char *realm = registry_challenge_parameter(challenge, "realm");
+    if (!text_starts(realm, "https://") && !(is_plain && text_starts(realm, "http://")))
         return error_new(ERR_DENIED, "the registry's token service does not use HTTPS");
     AUTO(buf_drop) Buf url = {0};
     buf_add(&url, realm);
     for (size_t i = 0; i < COUNT(parameters); i++) {
-        AUTO_FREE char *value = challenge_parameter(challenge, parameters[i]);
+        AUTO_FREE char *value = registry_challenge_parameter(challenge, parameters[i]);
         if (!*value)
             continue;
         buf_printf(&url, "%c%s=", strchr(buf_text(&url), '?') ? '&' : '?', parameters[i]);
@@ -48,8 +72,9 @@ static Error *fetch_token(const Remote *remote, const char *challenge, Buf *head
     AUTO(http_response_drop) HttpResponse response = {0};
     HttpRequest request;
     TRY(access_http_request(&arena, remote, buf_text(&url), true, &request));
+    TRY(access_login(&arena, remote, &request.username, &request.password));
     request.max_bytes = MAX_TOKEN_REPLY;
-    TRY(error_wrap(http_send(NULL, &request, &response), "the registry's token service"));
+    TRY(error_wrap(access_http_send(remote, &request, NULL, &response), "the registry's token service"));
     TRY(access_http_status(&response, "the registry's token service"));
     json_auto_t *reply = doc_load(buf_view(&response.body));
     const char *token = *doc_str(reply, "token") ? doc_str(reply, "token") : doc_str(reply, "access_token");
@@ -60,46 +85,55 @@ static Error *fetch_token(const Remote *remote, const char *challenge, Buf *head
 }
 
 /* Leaves header empty if there is nothing to answer the challenge with. */
-static Error *log_in(const Remote *remote, const HttpRequest *request, const HttpResponse *refusal, Buf *header)
+static Error *log_in(Remote *remote, bool is_plain, const HttpResponse *refusal, Buf *header)
 {
-    AUTO_FREE char *challenge = str_dup(http_header(refusal, "WWW-Authenticate"));
+    AUTO(arena_drop) Arena arena = {0};
+    const char *challenge = arena_copy(&arena, http_header(refusal, "WWW-Authenticate")), *user = "", *password = "";
     if (strncasecmp(challenge, "Bearer ", strlen("Bearer ")) == 0)
-        return fetch_token(remote, challenge, header);
-    if (request->username) {
-        AUTO_FREE char *pair = text_printf("%s:%s", request->username, request->password);
+        return fetch_token(remote, is_plain, challenge, header);
+    TRY(access_login(&arena, remote, &user, &password));
+    if (*user || *password) {
         buf_add(header, "Authorization: Basic ");
-        base64_encode(header, str_of(pair));
+        base64_encode(header, str_of(arena_printf(&arena, "%s:%s", user, password)));
     }
     return NULL;
 }
 
-static Error *send_once(HttpRequest request, const RegistryRequest *wanted, const char *authorization,
+static Error *send_once(const Remote *remote, const char *url, const RegistryRequest *wanted, const char *authorization,
                         HttpResponse *response)
 {
-    AUTO_FREE char *accept = text_printf("Accept: %s", wanted->accept ? wanted->accept : "*/*");
-    const char *headers[] = {accept, authorization, NULL};
+    AUTO(arena_drop) Arena arena = {0};
+    HttpRequest request;
+    TRY(access_http_request(&arena, remote, url, true, &request));
+    const char *headers[] = {arena_printf(&arena, "Accept: %s", wanted->accept ? wanted->accept : "*/*"), authorization,
+                             NULL};
     request.headers = headers;
-    request.username = request.password = NULL;
     request.max_bytes = download_limit(wanted->max_size);
-    return wanted->file ? http_download(NULL, &request, wanted->file, response) : http_send(NULL, &request, response);
+    http_response_drop(response);
+    return error_wrap(access_http_send(remote, &request, wanted->file, response), "%s", url);
 }
 
 Error *registry_get(Remote *remote, const RegistryRequest *wanted, HttpResponse *response)
 {
-    AUTO(arena_drop) Arena arena = {0};
-    const char *url = arena_printf(&arena, "%s%s%s", is_plain_http(remote) ? "http" : "https",
-                                   strchr(remote->url.origin, ':'), wanted->path);
-    HttpRequest request;
-    TRY(access_http_request(&arena, remote, url, true, &request));
-    TRY(error_wrap(send_once(request, wanted, remote->registry_authorization, response), "%s", url));
+    bool is_plain = false;
+    TRY(registry_is_plain(remote, &is_plain));
+    const char *host = strstr(remote->url.origin, "://") + strlen("://");
+    AUTO_FREE char *url = text_printf("%s://%s%s", is_plain ? "http" : "https",
+                                      text_is(host, "docker.io") ? "registry-1.docker.io" : host, wanted->path);
+    AUTO_FREE char *earlier = NULL;
+    text_set(&earlier, remote->registry_authorization);
+    TRY(send_once(remote, url, wanted, earlier, response));
+    /* Registries differ in how they refuse a token that has expired, but all challenge a request that has none. */
+    if (earlier && response->status >= 400 && response->status <= 403) {
+        mem_drop(&remote->registry_authorization);
+        TRY(send_once(remote, url, wanted, NULL, response));
+    }
     AUTO(buf_drop) Buf header = {0};
     if (response->status == 401)
-        TRY(log_in(remote, &request, response, &header));
+        TRY(log_in(remote, is_plain, response, &header));
     if (header.len > 0) {
         text_set(&remote->registry_authorization, buf_text(&header));
-        http_response_drop(response);
-        *response = (HttpResponse){0};
-        TRY(error_wrap(send_once(request, wanted, buf_text(&header), response), "%s", url));
+        TRY(send_once(remote, url, wanted, buf_text(&header), response));
     }
     return access_http_status(response, url);
 }
@@ -107,7 +141,11 @@ Error *registry_get(Remote *remote, const RegistryRequest *wanted, HttpResponse 
 Error *registry_test(Remote *remote)
 {
     AUTO(http_response_drop) HttpResponse response = {0};
+    AUTO(strlist_drop) StrList tags = {0};
     int64_t started_ms = clock_ms();
     Error *err = registry_get(remote, &(RegistryRequest){"/v2/", .max_size = MIB}, &response);
+    /* GHCR refuses this request to anonymous callers, although they may pull. */
+    if (error_is(err, ERR_DENIED) && !error_discard(artifact_tags(remote, "", started_ms, &tags)))
+        error_drop(&err);
     return remote_record(remote, REQUEST_OCI_TEST, started_ms, err);
 }

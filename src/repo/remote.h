@@ -13,7 +13,9 @@ struct Repos {
     char *mirrors_dir, *scratch_dir, *keys_dir;
     char *salt; /* makes mirrors' names unguessable, so that no file:// URL can name one */
     int lock_fd;
-    Map remotes; /* by repository_identity */
+    Map remotes;           /* by repository_identity */
+    Map connection_limits; /* see connections.h */
+    char *roots_file;      /* the system's root certificates, once a program has needed them */
     Gate listings;
     Task *sweeper;
 };
@@ -31,9 +33,12 @@ typedef struct {
     char *registry_authorization; /* the header that an OCI registry last asked for */
 } Remote;
 
-/* is_helm admits a URL without a scheme. Refuses credentials that are not supported. */
+/* is_helm admits a URL without a scheme. */
 MUST_USE Error *remote_hold(Repos *repos, const json_t *repository, bool is_helm, Remote **out);
 void remote_release(Remote **slot);
+
+/* Once no connection is left. */
+void connections_forget(Repos *repos);
 
 /* A kind of answer that takes a remote call. */
 typedef struct {

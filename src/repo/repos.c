@@ -44,12 +44,12 @@ ReposOptions repos_default_options(void)
     bool submodules = true;
     return (ReposOptions){
         .revision_ttl_ms = 3 * MINUTE_MS,
-        .exec_timeout_ms = env_number("ARGOCD_EXEC_TIMEOUT", duration_parse, 0, 90 * SECOND_MS),
-        .request_timeout_ms = env_number("ARGOCD_GIT_REQUEST_TIMEOUT", duration_parse, 0, 15 * SECOND_MS),
+        .exec_timeout_ms = env_number("ARGOCD_EXEC_TIMEOUT", duration_parse_setting, 0, 90 * SECOND_MS),
+        .request_timeout_ms = env_number("ARGOCD_GIT_REQUEST_TIMEOUT", duration_parse_setting, 0, 15 * SECOND_MS),
         .attempts = (int)env_number("ARGOCD_GIT_ATTEMPTS_COUNT", str_to_int, 0, 1),
-        .first_retry_ms = env_number("ARGOCD_GIT_RETRY_DURATION", duration_parse, 0, 250),
+        .first_retry_ms = env_number("ARGOCD_GIT_RETRY_DURATION", duration_parse_setting, 0, 250),
         .retry_factor = env_number("ARGOCD_GIT_RETRY_FACTOR", str_to_int, 0, 2),
-        .last_retry_ms = env_number("ARGOCD_GIT_RETRY_MAX_DURATION", duration_parse, 0, 5 * SECOND_MS),
+        .last_retry_ms = env_number("ARGOCD_GIT_RETRY_MAX_DURATION", duration_parse_setting, 0, 5 * SECOND_MS),
         .ls_remote_limit = (size_t)env_number("ARGOCD_GIT_LS_REMOTE_PARALLELISM_LIMIT", str_to_int, 0, 0),
         .submodules = !str_to_bool(str_of(getenv("ARGOCD_GIT_MODULES_ENABLED")), &submodules) || submodules,
         .max_chart_size = GIGABYTE,
@@ -75,23 +75,10 @@ static void remote_free(void *value)
     free(remote);
 }
 
-static Error *refuse_unsupported(const json_t *repository)
-{
-    static const char *const fields[] = {"gcpServiceAccountKey", "useAzureWorkloadIdentity"};
-    /* Any other credential takes precedence over these. */
-    bool has_other = *doc_str(repository, "password") || *doc_str(repository, "bearerToken") ||
-                     *doc_str(repository, "sshPrivateKey") || *doc_str(repository, "githubAppPrivateKey");
-    for (size_t i = 0; i < COUNT(fields) && !has_other; i++)
-        if (!doc_is_empty(doc_get(repository, fields[i])))
-            return error_new(ERR_INVALID, "%s is not supported: use a password, a token or an SSH key", fields[i]);
-    return NULL;
-}
-
 static Error *remote_new(Repos *repos, const json_t *repository, const char *url, const char *key, Remote **out)
 {
     AUTO_FREE char *shown = repository_display_url(doc_str(repository, "repo"));
     Url parsed = {0};
-    TRY(error_wrap(refuse_unsupported(repository), "repository %.300s", shown));
     TRY(error_wrap(url_parse(url, &parsed), "repository '%.300s'", shown));
     AUTO_FREE char *salted = text_printf("%s%s", repos->salt, key);
     *out = NEW(Remote);
@@ -247,6 +234,8 @@ void repos_drop(Repos **slot)
     for (MapIter it = map_iter(&repos->remotes); map_next(&it);)
         remote_cancel_calls(it.value);
     map_clear(&repos->remotes, remote_free);
+    connections_forget(repos);
+    free(repos->roots_file);
     temp_dir_drop(&repos->keys_dir);
     temp_dir_drop(&repos->scratch_dir);
     fd_drop(&repos->lock_fd);
@@ -293,7 +282,7 @@ Error *repos_test(Repos *repos, const json_t *repository)
     AUTO(remote_release) Remote *remote = NULL;
     const RefList *refs = NULL;
     TRY(remote_hold(repos, repository, !text_is(type, "git"), &remote));
-    if (text_is(type, "oci") || text_is(remote->url.scheme, "oci"))
+    if (text_is(type, "oci"))
         return registry_test(remote);
     return text_is(type, "helm") ? chart_test(remote) : refs_get(remote, clock_ms(), &refs);
 }

@@ -90,5 +90,29 @@ MUST_USE Error *repos_git_access(Repos *repos, const json_t *repository, GitAcce
 /* Removes the key files, so call it once the child has ended. */
 void repos_git_access_drop(GitAccess *access);
 
+/* The same for somebody else's helm. Valid when zeroed. */
+typedef struct {
+    StrList env;     /* NAME=value, to add last */
+    StrList flags;   /* for a command that talks to registries */
+    StrList secrets; /* private */
+    char *dir;       /* private: holds the configuration files that env names */
+} HelmAccess;
+/* repositories is an array of Repositories, each with a name and perhaps passCredentials. A registry's URL starts with
+ * oci://. The logins of HELM_REGISTRY_CONFIG are kept beside theirs. repos may be NULL. Drop *out whatever the result.
+ */
+MUST_USE Error *repos_helm_access(Repos *repos, const json_t *repositories, HelmAccess *out);
+/* Blots the passwords out of what Helm said. */
+void repos_helm_redact(const HelmAccess *access, char *text);
+void repos_helm_access_drop(HelmAccess *access);
+/* Appends the variables that keep Helm's caches and settings in a directory of its own. Its plugins are not moved. */
+void repos_helm_home(const char *home, StrList *env);
+/* Appends the variables that send a program through the repository's proxy, if it has one. */
+void repos_proxy_variables(const json_t *repository, StrList *env);
+
+/* A turn among the connections to the hosts of these Helm repositories, for a run of somebody else's helm. */
+typedef struct Connection Connection;
+MUST_USE Error *repos_helm_connection(Repos *repos, const json_t *repositories, Connection **out);
+void repos_connection_drop(Connection **slot);
+
 /* The PEM file that tls_dir has for the URL's host, or NULL. Released with free(). */
 char *repos_ca_file(const Repos *repos, const char *url);

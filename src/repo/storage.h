@@ -14,6 +14,8 @@ typedef struct {
     /* Optional short cuts for what would otherwise take a walk. */
     Error *(*content_id)(void *storage, const char *path, ContentId *out);
     Error *(*find_links)(void *storage, const char *dir, StrList *out);
+    /* Optional. Appends the path, the Git directory and the commit of each repository in it, the outermost first. */
+    void (*repositories)(void *storage, const char *path, StrList *out);
 } StorageOps;
 
 /* is_fixed promises that the contents never change. */

@@ -116,14 +116,33 @@ bool url_is_http(const Url *url)
     return text_is(url->scheme, "https") || text_is(url->scheme, "http");
 }
 
-static const char *port_of(const Url *url)
+const char *url_port(const Url *url)
 {
-    return *url->port || !url_is_http(url) ? url->port : text_is(url->scheme, "https") ? "443" : "80";
+    return *url->port                                ? url->port
+           : text_list_has("https,oci", url->scheme) ? "443"
+           : text_is(url->scheme, "http")            ? "80"
+                                                     : "";
+}
+
+bool url_same_host(const Url *a, const Url *b)
+{
+    return strcasecmp(a->host, b->host) == 0 && text_is(url_port(a), url_port(b));
 }
 
 bool url_same_origin(const Url *a, const Url *b)
 {
-    return text_is(a->scheme, b->scheme) && strcasecmp(a->host, b->host) == 0 && text_is(port_of(a), port_of(b));
+    return text_is(a->scheme, b->scheme) && url_same_host(a, b);
+}
+
+char *url_escape(const char *url)
+{
+    Buf out = {0};
+    for (const unsigned char *c = (const unsigned char *)url; *c; c++)
+        if (isgraph(*c) && !strchr("\"<>\\^`{|}", *c))
+            buf_add_char(&out, (char)*c);
+        else
+            buf_printf(&out, "%%%02X", *c);
+    return buf_take(&out);
 }
 
 char *url_resolve(const Url *base, const char *reference)

@@ -18,7 +18,12 @@ MUST_USE Error *url_parse(const char *text, Url *out);
 void url_drop(Url *url);
 
 bool url_is_http(const Url *url);
+/* As written, or else the default of HTTP, HTTPS or a registry. */
+const char *url_port(const Url *url);
+bool url_same_host(const Url *a, const Url *b); /* and port */
 /* Scheme, host and port, a default port being equal to none. */
 bool url_same_origin(const Url *a, const Url *b);
 /* A reference as found in a Helm index, taken from the directory base. Released with free(). */
 char *url_resolve(const Url *base, const char *reference);
+/* With spaces and whatever else no URL may hold percent-encoded, as Go sends it. Released with free(). */
+char *url_escape(const char *url);

@@ -115,6 +115,10 @@ static Error *redis_open(const char *address, SSL_CTX *tls, const char *username
         else
             REDIS_SEND(redis, STR("AUTH"), str_of(username), str_of(password));
         Error *err = redis_receive(redis, NULL);
+        /* go-redis logs in with HELLO, which a server that asks for no password accepts. */
+        if (err &&
+            (strstr(err->message, "without any password configured") || strstr(err->message, "no password is set")))
+            error_drop(&err);
         /* A server that lacks the command quotes its arguments, or as much of them as fits. */
         if (err && (strstr(err->message, "unknown command") || strstr(err->message, password)))
             text_set(&err->message, "refused");

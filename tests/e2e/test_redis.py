@@ -123,3 +123,10 @@ def test_sentinel_tls_login_and_database(lab, repo):
     assert [resource["name"] for resource in json.loads(ask(lab, plain, "-n", 3, "get", RESOURCES))] == ["one"]
     assert "user=argo" in ask(lab, plain, "client", "list")
     assert "hunter2" not in controller.output()
+
+
+def test_a_redis_that_asks_for_no_password_although_one_is_set(lab, repo):
+    port = free_port()
+    redis_server(lab, port, "--save", "")
+    lab.controller(FLOTILLA, "--redis", f"127.0.0.1:{port}", env={"REDIS_PASSWORD": "unused"})
+    lab.wait("the entries", lambda: tree_names(port) == ["one"])

@@ -203,6 +203,7 @@ def test_kustomize_overrides_apply_to_a_copy(tree):
             "app/kustomization.yaml": "resources: [../base]\n",
             "app/.argocd-source.yaml": "kustomize: {nameSuffix: -all, namespace: prod}",
             "app/.argocd-source-shop.yaml": "kustomize: {nameSuffix: -shop}",
+            "notes/README.md": "no kustomization here",
         }
     )
     kustomize = {
@@ -213,7 +214,7 @@ def test_kustomize_overrides_apply_to_a_copy(tree):
         "labelWithoutSelector": True,
         "commonAnnotations": {"note": "$KEPT"},
         "patches": [{"target": {"kind": "Deployment"}, "patch": "- {op: add, path: /spec/paused, value: true}"}],
-        "components": ["../extra", "../absent"],
+        "components": ["../extra", "../absent", "../notes"],
         "ignoreMissingComponents": True,
     }
     extra, web = tree.render("--app-name", "shop", "--revision", "abcdef0123", source={"kustomize": kustomize})

@@ -1,6 +1,7 @@
 """Several sources, chart repositories, and the details that argocd-server shows."""
 
 import pytest
+from helm_versions import helm_fixture  # noqa: F401
 from render_client import chart, names_of, start_fixture, values_of  # noqa: F401
 
 from lab import FLOTILLA, config_map, deployment
@@ -52,7 +53,7 @@ def test_a_chart_takes_values_from_a_referenced_repository(workbench, start, cha
     assert "outside the repository root" in render("$v/../src/values.yaml")["error"]
 
 
-def test_one_repository_is_not_read_at_two_revisions(workbench, start):
+def test_one_repository_is_read_at_two_revisions(workbench, start):
     repo, renderer = workbench.repo(), start()
     old = repo.commit(chart("app") | {"v.yaml": "v: 1"})
     repo.commit({"v.yaml": "v: 2"})
@@ -62,10 +63,10 @@ def test_one_repository_is_not_read_at_two_revisions(workbench, start):
         return renderer.ask(repo, "app", {"helm": {"valueFiles": ["$v/v.yaml"]}}, ref_sources=refs)
 
     assert values_of(render("main")["objects"]) == {"v": 2}
-    assert "different revision of the same repository" in render(old)["error"]
+    assert values_of(render(old)["objects"]) == {"v": 1}
 
 
-def test_private_dependencies_serve_only_callers_with_credentials(workbench, start, charts):
+def test_private_dependencies_serve_only_callers_with_credentials(workbench, helm, start, charts):
     repo, renderer = workbench.repo(), start()
     repo.commit(
         chart("pinned", dependencies=[{"name": "lib", "version": "1.0.0", "repository": charts}])
@@ -84,7 +85,7 @@ def test_private_dependencies_serve_only_callers_with_credentials(workbench, sta
     assert not renderer.render(repo, "floating", **by_name)["cached"]
 
 
-def test_a_registry_serves_dependencies_and_sources(workbench, start, package):
+def test_a_registry_serves_dependencies_and_sources(workbench, helm, start, package):
     registry, repo, renderer = Registry(workbench), workbench.repo(), start()
     url, login = f"oci://{registry.host}/team", LOGIN | {"insecureOCIForceHttp": True}
     workbench.run("helm", "push", package, url, "--plain-http", "--username", USER, "--password", PASSWORD)

@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from helm_versions import helm_fixture  # noqa: F401
 
 from lab.sources import (
     CHART_LAYER,
@@ -97,7 +98,7 @@ def test_credentials_follow_a_chart_to_another_host_only_on_request(workbench, d
     home, elsewhere = serve(folder_server(site, basic())), serve(folder_server(site, basic()))
     publish(workbench, site, "1.0.0", flags=["--url", f"{elsewhere.url}/charts"])
     repository = {"repo": f"{home.url}/charts"} | LOGIN
-    with pytest.raises(SourceError, match="authentication required"):
+    with pytest.raises(SourceError, match="only with helm.passCredentials: .*authentication required"):
         pulled(driver, repository, "1.0.0")
     assert pulled(driver, repository, "1.0.0", pass_credentials=True) == "1.0.0"
 
@@ -110,7 +111,7 @@ def test_bad_indexes_and_charts(workbench, site, serve):
         (b"entries:\n  web: [\n", b"", "index.yaml: line 3"),
         (b"entries: " + b"[" * 100, b"", "nested more than 64"),
         (b"#" * 60000, b"", "50000"),
-        (good.replace("c.tgz", "'file:///c.tgz'").encode(), b"", "file:// needs a Helm downloader plugin"),
+        (good.replace("c.tgz", "'file:///c.tgz'").encode(), b"", "`helm pull` .*file"),
         (good.encode(), b"not an archive", "damaged archive"),
         (good.encode(), tarball({"web/big": "0" * 60000}), "too_large: .*more than 50000 bytes"),
         (good.encode(), tarball({"../x": ""}), "illegal filepath"),
@@ -164,7 +165,7 @@ def registry(workbench):
 PLAIN = {"insecureOCIForceHttp": True} | LOGIN
 
 
-def test_charts_in_a_registry(workbench, driver, registry):
+def test_charts_in_a_registry(workbench, helm, driver, registry):
     for version in ("1.0.0", "1.1.0+b1"):
         (workbench.dir / "web.tgz").write_bytes(chart(version))
         login = ["--plain-http", "--username", USER, "--password", PASSWORD]
@@ -176,7 +177,17 @@ def test_charts_in_a_registry(workbench, driver, registry):
     assert driver("files", as_artifact, revision="1.x")["files/größe"] == "1.1.0+b1"
     with pytest.raises(SourceError, match="denied: "):
         pulled(driver, repository | {"password": "guess"}, "1.0.0")
-    with pytest.raises(SourceError, match="not a valid name"):
+    with pytest.raises(SourceError, match="denied: "):
+        driver("test", repository | {"password": "guess"})
+    with pytest.raises(SourceError, match="not_found: "):
+        pulled(driver, repository, "3.0.0")
+    on_loopback = repository | {
+        "repo": repository["repo"].replace("127.0.0.1", "localhost"),
+        "insecureOCIForceHttp": False,
+    }
+    assert driver("test", on_loopback)
+    assert pulled(driver, on_loopback, "1.0.x") == "1.0.0"
+    with pytest.raises(SourceError, match="invalid re"):
         driver("files", repository, chart="../web", revision="1.0.0")
 
 

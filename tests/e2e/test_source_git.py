@@ -46,8 +46,6 @@ def test_bad_repositories_are_named(workbench, driver):
         (f"{empty.url}-absent", "not_found: failed to list refs"),
         ("ext::true", "invalid: repository 'ext::true': not a URL"),
         ("ftp://127.0.0.1/x", "invalid: .*must use https, http, ssh, git or file"),
-        ({"repo": empty.url, "gcpServiceAccountKey": "{}"}, "gcpServiceAccountKey is not supported"),
-        ({"repo": empty.url, "useAzureWorkloadIdentity": True}, "useAzureWorkloadIdentity is not supported"),
     ]:
         with pytest.raises(SourceError, match=complaint):
             driver("files", repository)
@@ -356,3 +354,24 @@ def test_random_histories_agree_with_git(workbench, driver):
         )
         previous = commit
     assert 5 < len(views) < 30
+
+
+@pytest.mark.parametrize(
+    "author", ["A 1700000000 +0000", "A <a@b 1700000000", "<> never", "A <a@b> 99999999999999999999 +9"]
+)
+def test_a_commit_or_tag_with_a_malformed_author(workbench, driver, author):
+    repo = workbench.repo()
+    repo.commit({"a": "1\n", ".gitattributes": "a text eol=crlf\n"})
+
+    def store(kind, text):
+        argv = ["git", "-C", repo.path, "hash-object", "-t", kind, "-w", "--literally", "--stdin"]
+        return workbench.run(*argv, stdin=text).stdout.strip()
+
+    commit = store(
+        "commit", f"tree {repo.git('rev-parse', 'main^{tree}')}\nauthor {author}\ncommitter {author}\n\nodd\n"
+    )
+    tag = store("tag", f"object {commit}\ntype commit\ntag odd\ntagger {author}\n\nodd\n")
+    repo.git("update-ref", "refs/tags/odd", tag)
+    for revision in ("odd", tag[:10]):
+        assert driver("resolve", repo.url, revision=revision) == commit
+        assert driver("files", repo.url, revision=revision)["a"] == "1\r\n"

@@ -150,14 +150,15 @@ class WebServer:
                     for name, value in (headers | {"Content-Length": str(len(content))}).items():
                         self.send_header(name, value)
                     self.end_headers()
-                    self.wfile.write(content)
+                    self.wfile.write(b"" if self.command == "HEAD" else content)
 
-            do_GET = do_POST = answer
+            do_GET = do_HEAD = do_POST = answer
 
             def log_message(self, *_: Any) -> None:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.socket.listen(128)
         if authority:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(authority.dir / "server.crt", authority.dir / "server.key")
@@ -299,3 +300,41 @@ class Registry:
         }
         reply = self.send("PUT", f"/v2/{name}/manifests/{tag}", json.dumps(manifest).encode(), Content_Type=media_type)
         return reply[1]["Docker-Content-Digest"]
+
+
+def digest_of(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+class ChartRegistry:
+    """A handler that serves charts as a registry does, for tests that put a hosted registry's quirks in front of it."""
+
+    def __init__(self) -> None:
+        self.paths: dict[str, Reply] = {"/v2/": json_reply({})}
+        self.tags: dict[str, list[str]] = {}
+
+    def _add(self, path: str, media_type: str, content: bytes) -> Json:
+        self.paths[path] = 200, {"Content-Type": media_type, "Docker-Content-Digest": digest_of(content)}, content
+        return {"mediaType": media_type, "digest": digest_of(content), "size": len(content)}
+
+    def push(self, name: str, version: str, archive: bytes, layer_type: str = CHART_LAYER) -> None:
+        about = json.dumps({"apiVersion": "v2", "name": name.rpartition("/")[2], "version": version}).encode()
+        config, layer = (
+            self._add(f"/v2/{name}/blobs/{digest_of(content)}", media_type, content)
+            for media_type, content in (("application/vnd.cncf.helm.config.v1+json", about), (layer_type, archive))
+        )
+        media_type = "application/vnd.oci.image.manifest.v1+json"
+        manifest = json.dumps(
+            {"schemaVersion": 2, "mediaType": media_type, "config": config, "layers": [layer]}
+        ).encode()
+        for reference in (version, digest_of(manifest)):
+            self._add(f"/v2/{name}/manifests/{reference}", media_type, manifest)
+        self.tags.setdefault(name, []).append(version)
+        self.paths[f"/v2/{name}/tags/list"] = json_reply({"name": name, "tags": self.tags[name]})
+
+    def __call__(self, request: Request) -> Reply:
+        return self.paths.get(request.path.partition("?")[0], (404, {}, b"{}"))
+
+
+def behind_login(handle: Callable[[Request], Reply], authorization: str = basic()) -> Callable[[Request], Reply]:
+    return lambda request: handle(request) if request.authorization == authorization else UNAUTHORIZED

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -42,17 +44,24 @@ def _missing(names: tuple[str, ...]) -> list[str]:
     return [name for name in names if not shutil.which(name, path=search_path())]
 
 
-def _install(names: list[str]) -> None:
+@contextlib.contextmanager
+def _locked() -> Iterator[None]:
+    TOOLS.parent.mkdir(parents=True, exist_ok=True)
+    with TOOLS.with_name(f"{TOOLS.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _install(names: list[str], packages: list[str], prefix: Path) -> None:
     installer = next((name for name in ("micromamba", "mamba", "conda") if shutil.which(name)), None)
     if not installer:
         raise MissingTool(
             f"{', '.join(names)}: not in PATH or KUBEBUILDER_ASSETS. Put them there, or install "
             "micromamba (or mamba, or conda), and the lab will fetch them from conda-forge."
         )
-    packages = sorted({PACKAGES[name] for name in names})
-    print(f"Installing {', '.join(packages)} from conda-forge into {TOOLS}", file=sys.stderr)
-    verb = "install" if (TOOLS / "conda-meta").exists() else "create"
-    argv = [installer, verb, "-y", "-q", "-p", str(TOOLS), "--override-channels", "-c", "conda-forge", *packages]
+    print(f"Installing {', '.join(packages)} from conda-forge into {prefix}", file=sys.stderr)
+    verb = "install" if (prefix / "conda-meta").exists() else "create"
+    argv = [installer, verb, "-y", "-q", "-p", str(prefix), "--override-channels", "-c", "conda-forge", *packages]
     if subprocess.run(argv, stdout=sys.stderr, check=False).returncode:
         raise MissingTool(f"{' '.join(argv)} failed")
 
@@ -63,17 +72,24 @@ def require(*names: str) -> None:
         raise MissingTool(f"{', '.join(unknown)}: not in PATH; see scripts/packages.txt")
     if not _missing(names):
         return
-    TOOLS.parent.mkdir(parents=True, exist_ok=True)
-    with TOOLS.with_name(f"{TOOLS.name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _locked():
         if missing := _missing(names):
-            _install(missing)
+            _install(missing, sorted({PACKAGES[name] for name in missing}), TOOLS)
 
 
 def tool(name: str) -> str:
     """The path of a program, installed first if need be."""
     require(name)
     return shutil.which(name, path=search_path()) or name
+
+
+def folder_of(package: str, program: str) -> Path:
+    """The folder of a program from a package such as "kubernetes-helm=4", which is kept off search_path()."""
+    prefix = TOOLS.with_name(f"{TOOLS.name}-{package.replace('=', '-')}")
+    with _locked():
+        if not (prefix / "bin" / program).exists():
+            _install([program], [package], prefix)
+    return prefix / "bin"
 
 
 def flotilla_binary() -> Path:
