@@ -3,6 +3,10 @@
 
 #include "base/doc.h"
 #include "diff/apply.h"
+#include "diff/canonical.h"
+#include "diff/merge.h"
+#include "live/outline.h"
+#include "live/room.h"
 #include "sync/plan.h"
 
 /* No object has this resourceVersion. A server-side apply that names it creates, but never overwrites. */
@@ -15,9 +19,18 @@ typedef struct {
     Arena *arena;
     const KubeResource *resource;
     const ApplyMode *mode;
-    json_t *target, *live;
+    const json_t *manifest; /* as Git has it */
+    const json_t *target;   /* what this try writes, which may have ignored fields from live */
+    json_t *live;
+    Precondition precondition;
+    json_t *answer; /* to the last write */
     Applied *out;
 } Apply;
+
+static bool is_refused_as_invalid(const Error *err)
+{
+    return error_is(err, ERR_INVALID) && err->code == HTTP_UNPROCESSABLE;
+}
 
 static const char *live_version(const Apply *a)
 {
@@ -45,16 +58,35 @@ static Error *write_body(Apply *a, const char *method, const char *content_type,
     KubeRequest request = {.method = method, .content_type = content_type, .json = body};
     TRY(writer_send(a->writer, a->resource, a->target, request, query, &reply));
     live_record(a->writer->live, buf_view(&reply.body));
+    a->answer = arena_json_take(a->arena, doc_load(buf_view(&reply.body)));
     conclude(a, APPLY_WRITTEN, verb);
     return NULL;
+}
+
+static Error *patch_to(Apply *a, const json_t *wanted, const char *verb)
+{
+    json_auto_t *patch = patch_between(a->live, wanted, a->precondition);
+    if (patch)
+        return write_body(a, "PATCH", KUBE_JSON_PATCH, patch, verb);
+    a->answer = a->live;
+    conclude(a, APPLY_UNCHANGED, "unchanged");
+    return NULL;
+}
+
+/* The server goes by the keys that it stores, so a Secret's stringData is sent as data. */
+static Error *write_server_side(Apply *a, const char *version)
+{
+    json_t *body = with_version(a, arena_json_take(a->arena, canonical_data(a->target)), version);
+    if (!*version && !doc_get(body, "metadata.uid"))
+        doc_set_str(body, "metadata.uid", doc_str(a->live, "metadata.uid"));
+    return write_body(a, "PATCH", KUBE_APPLY_PATCH, body, "serverside-applied");
 }
 
 static Error *create(Apply *a, const char *verb)
 {
     if (a->mode->server_side && !a->mode->replace)
-        return write_body(a, "PATCH", KUBE_APPLY_PATCH, with_version(a, a->target, VERSION_OF_NOTHING),
-                          "serverside-applied");
-    json_auto_t *body = a->mode->replace ? json_incref(a->target) : apply_creation(a->target);
+        return write_server_side(a, VERSION_OF_NOTHING);
+    json_auto_t *body = a->mode->replace ? json_incref((json_t *)a->target) : apply_creation(a->target);
     return write_body(a, "POST", KUBE_JSON, with_version(a, body, ""), verb);
 }
 
@@ -89,10 +121,19 @@ static Error *recreate(Apply *a, const char *verb)
     return NULL;
 }
 
+/* A PUT can only require a version, and a replace also removes whatever the other writer keeps changing. */
+static Error *overwrite(Apply *a)
+{
+    if (a->precondition != REQUIRE_IDENTITY)
+        return write_body(a, "PUT", KUBE_JSON, with_version(a, a->target, live_version(a)), "replaced");
+    json_auto_t *replacement = apply_replacement(a->target, a->live);
+    return patch_to(a, replacement, "replaced");
+}
+
 static Error *replace(Apply *a)
 {
     if (!a->mode->force || holds_other_objects(a))
-        return write_body(a, "PUT", KUBE_JSON, with_version(a, a->target, live_version(a)), "replaced");
+        return overwrite(a);
     TRY(recreate(a, "replaced"));
     if (a->out->effect == APPLY_WRITTEN) {
         const char *ns = doc_str(a->target, "metadata.namespace"), *label = a->out->message;
@@ -103,52 +144,57 @@ static Error *replace(Apply *a)
     return NULL;
 }
 
-static Error *migrate_manager(Apply *a, const char *manager)
+static Error *migrate_and_apply(Apply *a, const json_t *migrated)
 {
-    json_auto_t *patch = a->live && manager ? apply_migration_patch(a->live, manager) : NULL;
-    if (!patch)
-        return NULL;
-    TRY(error_wrap(write_body(a, "PATCH", KUBE_JSON_PATCH, patch, "migrated"), "migrating from client-side apply"));
-    return writer_reread(a->writer, a->target, &a->live);
-}
-
-/* A field that a client-side apply still owned would stay when it leaves the manifest. kubectl takes over from whoever
- * wrote last-applied, whatever the sync's options say. */
-static Error *migrate_managers(Apply *a)
-{
-    if (!doc_get(a->live, "metadata.managedFields")) {
-        json_t *whole = NULL;
-        TRY(live_get(a->writer->live, writer_key(a->writer, a->target), a->resource->version, LIVE_MANAGED_FIELDS,
-                     &whole));
-        a->live = arena_json_take(a->arena, whole);
-    }
-    TRY(migrate_manager(a, a->mode->migrate_from));
-    return migrate_manager(a, apply_client_side_manager(a->live));
+    TRY(error_wrap(patch_to(a, migrated, "migrated"), "migrating from client-side apply"));
+    a->live = a->answer;
+    return write_server_side(a, a->precondition == REQUIRE_IDENTITY ? "" : live_version(a));
 }
 
 static Error *apply_server_side(Apply *a)
 {
-    if (a->mode->migrate_from || doc_annotation(a->live, LAST_APPLIED_ANNOTATION))
-        TRY(migrate_managers(a));
-    if (!a->live)
-        return create(a, "created");
-    return write_body(a, "PATCH", KUBE_APPLY_PATCH, with_version(a, a->target, live_version(a)), "serverside-applied");
+    json_auto_t *migrated = apply_migrated(a->live, a->mode->migrate_from);
+    AUTO(error_drop) Error *err = migrate_and_apply(a, migrated);
+    AUTO(schema_drop) Schema *schema = NULL;
+    if (!is_refused_as_invalid(err) ||
+        error_discard(schemas_get(a->writer->schemas, a->resource->api_version, &schema)))
+        return MOVE(err);
+    json_auto_t *claimed = apply_claim_old_choices(schema_kind(schema, a->resource->kind), a->target, a->live);
+    return json_equal(claimed, a->live) ? MOVE(err) : migrate_and_apply(a, claimed);
+}
+
+/* Where someone has filled a field that Git has long set to null, only the server knows whether that null is a value.
+ */
+static Error *keep_filled_nulls(Apply *a, const SchemaNode *type, Versions objects, json_t **merged)
+{
+    json_auto_t *kept = merge_keep_filled_nulls(type, objects, NULL, *merged);
+    json_auto_t *patch = kept == *merged ? NULL : patch_between(a->live, *merged, REQUIRE_IDENTITY);
+    if (!patch)
+        return NULL;
+    AUTO(kube_reply_drop) KubeReply reply = {0};
+    KubeRequest request = {.method = "PATCH", .content_type = KUBE_JSON_PATCH, .json = patch};
+    AUTO(error_drop) Error *err = writer_send(a->writer, a->resource, a->target, request, "dryRun=All", &reply);
+    if (write_was_interrupted(err))
+        return MOVE(err);
+    json_auto_t *answer = err ? NULL : doc_load(buf_view(&reply.body)), *with_nulls = MOVE(*merged);
+    *merged = merge_keep_filled_nulls(type, objects, answer, with_nulls);
+    return NULL;
 }
 
 static Error *apply_client_side(Apply *a)
 {
     AUTO(schema_drop) Schema *schema = NULL;
-    json_auto_t *patch = NULL;
-    PatchType type;
     TRY(schemas_get(a->writer->schemas, a->resource->api_version, &schema));
-    TRY(apply_patch(schema, a->target, a->live, &type, &patch));
-    if (!patch) {
-        conclude(a, APPLY_UNCHANGED, "unchanged");
-        return NULL;
-    }
-    doc_set_str(patch, "metadata.resourceVersion", live_version(a));
-    Error *err = write_body(a, "PATCH", patch_content_type(type), patch, "configured");
-    if (!err || err->code != HTTP_UNPROCESSABLE || !a->mode->force || holds_other_objects(a))
+    const SchemaNode *type = schema_kind(schema, a->resource->kind);
+    AUTO(original_drop) Original original = apply_original(a->live, false);
+    json_auto_t *recorded = apply_creation(a->target);
+    doc_remove(recorded, "metadata.creationTimestamp");
+    json_auto_t *target = canonical_data(recorded);
+    Versions objects = {original.object, target, a->live};
+    json_auto_t *merged = merge_three_way(type, objects);
+    TRY(keep_filled_nulls(a, type, objects, &merged));
+    Error *err = patch_to(a, merged, "configured");
+    if (!is_refused_as_invalid(err) || !a->mode->force || holds_other_objects(a))
         return err;
     error_drop(&err);
     return recreate(a, "configured");
@@ -164,11 +210,17 @@ static bool changes_role(const Apply *a)
 
 static Error *attempt(Apply *a)
 {
+    a->target = a->manifest;
     if (!a->live)
         return create(a, "created");
     if (a->mode->create_only) {
         a->out->effect = APPLY_BLOCKED;
         return NULL;
+    }
+    if (a->mode->respect_ignored) {
+        json_t *respectful = NULL;
+        TRY(diff_keep_ignored(a->mode->differ, a->manifest, a->live, &respectful));
+        a->target = arena_json_take(a->arena, respectful);
     }
     if (a->mode->replace)
         return replace(a);
@@ -185,22 +237,42 @@ static Apply prepare(const Writer *writer, const KubeResource *resource, const j
     /* The scope of a kind that this sync defines was not known when the namespace was filled in. */
     if (!resource->namespaced)
         doc_remove(own, "metadata.namespace");
-    return (Apply){.writer = writer, .arena = arena, .resource = resource, .mode = mode, .target = own, .out = out};
+    return (Apply){.writer = writer,
+                   .arena = arena,
+                   .resource = resource,
+                   .mode = mode,
+                   .manifest = own,
+                   .target = own,
+                   .out = out};
 }
 
-Error *writer_apply(const Writer *writer, const KubeResource *resource, const json_t *target, json_t *live,
-                    const ApplyMode *mode, Applied *out)
+static Error *load_live(Apply *a)
 {
-    Apply a = prepare(writer, resource, target, mode, out);
-    a.live = live;
+    LiveKey key = writer_key(a->writer, a->manifest);
+    bool with_managers = a->mode->server_side ||
+                         (a->mode->respect_ignored && differ_needs_managed_fields(a->mode->differ, a->manifest, true));
+    json_auto_t *live = NULL;
+    if (!with_managers)
+        TRY(live_get(a->writer->live, key, a->resource->version, 0, &live));
+    if (with_managers || (live && !a->mode->replace && !doc_annotation(live, LAST_APPLIED_ANNOTATION))) {
+        json_decref(MOVE(live));
+        TRY(live_get(a->writer->live, key, a->resource->version, LIVE_MANAGED_FIELDS, &live));
+    }
+    a->live = arena_json_take(a->arena, MOVE(live));
+    return NULL;
+}
+
+static Error *attempt_until_current(Apply *a)
+{
     for (int tries = 1;; tries++) {
-        AUTO(error_drop) Error *err = attempt(&a);
-        bool outdated = error_is(err, ERR_CONFLICT) || (error_is(err, ERR_NOT_FOUND) && a.live);
+        a->precondition = write_precondition(tries);
+        AUTO(error_drop) Error *err = attempt(a);
+        bool outdated = error_is(err, ERR_CONFLICT) || (error_is(err, ERR_NOT_FOUND) && a->live);
         if (!outdated || tries == WRITE_ATTEMPTS)
             return MOVE(err);
-        const char *tried = live_version(&a);
-        TRY(writer_reread(writer, a.target, &a.live));
-        if (a.live && text_is(tried, live_version(&a))) {
+        const char *tried = live_version(a);
+        TRY(writer_reread(a->writer, a->target, &a->live));
+        if (a->live && text_is(tried, live_version(a))) {
             /* Nobody got in the way, so the manifest itself conflicts, as one with another object's uid does. */
             err->kind = ERR_INVALID;
             return MOVE(err);
@@ -208,10 +280,35 @@ Error *writer_apply(const Writer *writer, const KubeResource *resource, const js
     }
 }
 
+Error *writer_apply(const Writer *writer, const KubeResource *resource, const json_t *target, json_t *live,
+                    const ApplyMode *mode, Applied *out)
+{
+    AUTO(room_leave) Room room = {0};
+    TRY(room_enter(writer->live, mode->manifest.len, &room));
+    /* Whole objects go when this one is done, not when the caller is. */
+    AUTO(arena_drop) Arena arena = {0};
+    Writer brief = *writer;
+    brief.arena = &arena;
+    json_auto_t *whole = NULL;
+    TRY(outline_expand(target, mode->manifest, &whole));
+    Applied applied = {0};
+    Apply a = prepare(&brief, resource, whole, mode, &applied);
+    if (live)
+        TRY(load_live(&a));
+    TRY(attempt_until_current(&a));
+    *out = (Applied){applied.effect, applied.message ? arena_text(writer->arena, applied.message) : NULL};
+    /* Failing at this costs only a dry run. */
+    if (mode->differ && a.answer && applied.effect != APPLY_BLOCKED)
+        error_discard(diff_note_written(mode->differ, a.manifest, a.answer, mode->server_side && !mode->replace));
+    return NULL;
+}
+
 Error *writer_create(const Writer *writer, const KubeResource *resource, const json_t *target)
 {
     Applied ignored;
+    json_auto_t *whole = NULL;
+    TRY(outline_expand(target, STR(""), &whole));
     ApplyMode plain = {.replace = true};
-    Apply a = prepare(writer, resource, target, &plain, &ignored);
+    Apply a = prepare(writer, resource, whole, &plain, &ignored);
     return create(&a, "created");
 }

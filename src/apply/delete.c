@@ -3,12 +3,22 @@
 #include "base/clock.h"
 #include "base/doc.h"
 #include "diff/apply.h"
+#include "diff/value.h"
+#include "kube/skim.h"
+#include "live/outline.h"
 #include "sync/plan.h"
 
 #define FENCE_ANNOTATION "flotilla.dev/kept-at"
 
 /* One try against the object as it is believed to be. */
-typedef Error *Change(const Writer *writer, const KubeResource *resource, json_t **live, const char *argument);
+typedef struct {
+    const Writer *writer;
+    const KubeResource *resource;
+    json_t **live;
+    Precondition precondition;
+} Attempt;
+
+typedef Error *Change(const Attempt *attempt, const char *argument);
 
 static const char *const deciding_annotations[] = {
     TRACKING_ID_ANNOTATION,
@@ -40,7 +50,9 @@ static void note_gone(const Writer *writer, json_t **live)
 /* The reply to a write that completes a deletion still shows the object, and must not bring it back into the index. */
 static void note_reply(const Writer *writer, const KubeReply *reply, json_t **live)
 {
-    *live = arena_json_take(writer->arena, doc_load(buf_view(&reply->body)));
+    json_t *outline = NULL;
+    error_discard(outline_of_live(buf_view(&reply->body), &outline, NULL));
+    *live = arena_json_take(writer->arena, outline);
     if (!doc_get(*live, "metadata.deletionTimestamp") || json_array_size(doc_get(*live, "metadata.finalizers")) > 0)
         live_record(writer->live, buf_view(&reply->body));
 }
@@ -52,7 +64,7 @@ static Error *change_with_retries(const Writer *writer, json_t **live, Change *c
     TRY(kube_resource(live_client(writer->live), key.group, object_version(*live), key.kind, &resource));
     for (int tries = 1; *live; tries++) {
         const json_t *old = *live;
-        AUTO(error_drop) Error *err = change(writer, resource, live, argument);
+        AUTO(error_drop) Error *err = change(&(Attempt){writer, resource, live, write_precondition(tries)}, argument);
         if (error_is(err, ERR_NOT_FOUND)) {
             note_gone(writer, live);
             break;
@@ -68,18 +80,21 @@ static Error *change_with_retries(const Writer *writer, json_t **live, Change *c
     return NULL;
 }
 
-static Error *delete_once(const Writer *writer, const KubeResource *resource, json_t **live, const char *propagation)
+static Error *delete_once(const Attempt *attempt, const char *propagation)
 {
+    const Writer *writer = attempt->writer;
+    json_t **live = attempt->live;
     if (doc_get(*live, "metadata.deletionTimestamp"))
         return NULL;
     json_auto_t *options =
-        json_pack("{s:s,s:s,s:s,s:{s:s,s:s}}", "apiVersion", "v1", "kind", "DeleteOptions", "propagationPolicy",
-                  propagation, "preconditions", "uid", doc_str(*live, "metadata.uid"), "resourceVersion",
-                  doc_str(*live, "metadata.resourceVersion"));
+        json_pack("{s:s,s:s,s:s,s:{s:s}}", "apiVersion", "v1", "kind", "DeleteOptions", "propagationPolicy",
+                  propagation, "preconditions", "uid", doc_str(*live, "metadata.uid"));
+    if (attempt->precondition != REQUIRE_IDENTITY)
+        doc_set_str(options, "preconditions.resourceVersion", doc_str(*live, "metadata.resourceVersion"));
     AUTO(kube_reply_drop) KubeReply reply = {0};
-    TRY(writer_send(writer, resource, *live, (KubeRequest){.method = "DELETE", .json = options}, NULL, &reply));
-    json_auto_t *answer = doc_load(buf_view(&reply.body));
-    if (doc_get(answer, "metadata.deletionTimestamp"))
+    TRY(writer_send(writer, attempt->resource, *live, (KubeRequest){.method = "DELETE", .json = options}, NULL,
+                    &reply));
+    if (skim_plain(skim_get(skim_get(str_trim(buf_view(&reply.body)), "metadata"), "deletionTimestamp")).len > 0)
         note_reply(writer, &reply, live);
     else
         note_gone(writer, live);
@@ -88,8 +103,9 @@ static Error *delete_once(const Writer *writer, const KubeResource *resource, js
 
 bool writer_is_foreign(const Writer *writer, const json_t *live)
 {
-    Str owner = live ? tracking_object_owner(writer->tracking, live) : STR("");
-    return owner.len > 0 && !str_is(owner, writer->instance);
+    AUTO_FREE char *owner = str_dup(tracking_object_owner(writer->tracking, live));
+    return *owner && !text_is(owner, writer->instance) &&
+           (!writer->application_exists || writer->application_exists(writer->guard_user, owner));
 }
 
 Error *writer_delete(const Writer *writer, json_t **live, const char *propagation)
@@ -101,27 +117,30 @@ Error *writer_delete(const Writer *writer, json_t **live, const char *propagatio
     return change_with_retries(writer, live, delete_once, propagation);
 }
 
-static Error *patch_metadata(const Writer *writer, const KubeResource *resource, json_t **live, json_t *metadata)
+static Error *send_patch(const Attempt *attempt, const char *content_type, const json_t *patch)
 {
-    doc_set_str(metadata, "resourceVersion", doc_str(*live, "metadata.resourceVersion"));
-    json_auto_t *patch = json_pack("{s:O}", "metadata", metadata);
     AUTO(kube_reply_drop) KubeReply reply = {0};
-    KubeRequest request = {.method = "PATCH", .content_type = KUBE_MERGE_PATCH, .json = patch};
-    TRY(writer_send(writer, resource, *live, request, "fieldManager=" FIELD_MANAGER, &reply));
-    note_reply(writer, &reply, live);
+    KubeRequest request = {.method = "PATCH", .content_type = content_type, .json = patch};
+    TRY(writer_send(attempt->writer, attempt->resource, *attempt->live, request, "fieldManager=" FIELD_MANAGER,
+                    &reply));
+    note_reply(attempt->writer, &reply, attempt->live);
     return NULL;
 }
 
-static Error *remove_finalizer(const Writer *writer, const KubeResource *resource, json_t **live, const char *finalizer)
+/* It never requires less than the old list, so that no other writer's finalizer is lost. */
+static Error *remove_finalizer(const Attempt *attempt, const char *finalizer)
 {
-    const json_t *held = doc_get(*live, "metadata.finalizers");
+    const json_t *held = doc_get(*attempt->live, "metadata.finalizers");
     if (!doc_array_has(held, finalizer))
         return NULL;
-    json_auto_t *metadata = json_pack("{s:[]}", "finalizers");
+    json_auto_t *kept = json_array();
     DOC_EACH(item, held)
         if (!text_is(json_string_value(item), finalizer))
-            json_array_append(json_object_get(metadata, "finalizers"), item);
-    return patch_metadata(writer, resource, live, metadata);
+            json_array_append(kept, item);
+    json_auto_t *wanted = json_copy(*attempt->live);
+    json_object_set(value_own_map(wanted, "metadata"), "finalizers", kept);
+    json_auto_t *patch = patch_between(*attempt->live, wanted, MIN(attempt->precondition, REQUIRE_VALUES));
+    return send_patch(attempt, KUBE_JSON_PATCH, patch);
 }
 
 Error *writer_release_hook(const Writer *writer, json_t **live)
@@ -131,10 +150,13 @@ Error *writer_release_hook(const Writer *writer, json_t **live)
     return change_with_retries(writer, live, remove_finalizer, HOOK_FINALIZER);
 }
 
-static Error *set_fence(const Writer *writer, const KubeResource *resource, json_t **live, const char *value)
+static Error *set_fence(const Attempt *attempt, const char *value)
 {
-    json_auto_t *metadata = json_pack("{s:{s:s?}}", "annotations", FENCE_ANNOTATION, value);
-    return patch_metadata(writer, resource, live, metadata);
+    const char *required = attempt->precondition == REQUIRE_VERSION ? "resourceVersion" : "uid";
+    json_auto_t *patch =
+        json_pack("{s:{s:s,s:{s:s?}}}", "metadata", required, doc_str(doc_get(*attempt->live, "metadata"), required),
+                  "annotations", FENCE_ANNOTATION, value);
+    return send_patch(attempt, KUBE_MERGE_PATCH, patch);
 }
 
 Error *writer_fence(const Writer *writer, json_t **live)

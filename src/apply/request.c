@@ -3,15 +3,23 @@
 
 #include "apply/writer.h"
 #include "base/doc.h"
+#include "diff/refusal.h"
 #include "sync/plan.h"
 
-enum { HTTP_TOO_MANY_REQUESTS = 429, SHORTEST_MASKED_VALUE = 4 };
+enum { HTTP_TOO_MANY_REQUESTS = 429, TRIES_WITH_VERSION = 2, TRIES_WITH_VALUES = 3 };
 
 bool write_was_interrupted(const Error *err)
 {
     if (error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT))
         return err->code == 0 || err->code == HTTP_TOO_MANY_REQUESTS;
     return error_is(err, ERR_CANCELLED) || error_is(err, ERR_CONFLICT);
+}
+
+Precondition write_precondition(int attempt)
+{
+    if (attempt <= TRIES_WITH_VERSION)
+        return REQUIRE_VERSION;
+    return attempt <= TRIES_WITH_VERSION + TRIES_WITH_VALUES ? REQUIRE_VALUES : REQUIRE_IDENTITY;
 }
 
 LiveKey writer_key(const Writer *writer, const json_t *object)
@@ -40,32 +48,6 @@ Error *writer_reread(const Writer *writer, const json_t *like, json_t **live)
     return NULL;
 }
 
-/* A patch that cannot be decoded is quoted back whole, with the rest of the object merged in. */
-static void omit_quoted_patch(Error *err)
-{
-    static const char marker[] = "patch: Invalid value: \"";
-    char *start = strstr(err->message, marker);
-    if (!start)
-        return;
-    start += strlen(marker);
-    const char *end = start;
-    while (*end && *end != '"')
-        end += end[0] == '\\' && end[1] ? 2 : 1;
-    memmove(start, end, strlen(end) + 1);
-}
-
-static void mask_values(Error *err, json_t *values)
-{
-    const char *key;
-    json_t *value;
-    json_object_foreach(values, key, value) {
-        AUTO_FREE char *text = json_is_string(value) ? text_dup(json_string_value(value)) : doc_dump(value);
-        size_t length = strlen(text);
-        for (char *at = err->message; length >= SHORTEST_MASKED_VALUE && (at = strstr(at, text)); at += length)
-            memset(at, '+', length);
-    }
-}
-
 typedef struct {
     const Writer *writer;
     bool refused;
@@ -87,6 +69,12 @@ Error *writer_send(const Writer *writer, const KubeResource *resource, const jso
                        text_is(request.method, "POST") ? NULL : doc_str(object, "metadata.name"));
     if (!text_empty(query))
         buf_printf(&path, "?%s", query);
+    AUTO(buf_drop) Buf patch = {0};
+    bool is_json_patch = text_is(request.content_type, KUBE_JSON_PATCH);
+    if (is_json_patch) {
+        doc_write_go(&patch, MOVE(request.json));
+        request.body = buf_view(&patch);
+    }
     Permit permit = {writer};
     request.path = buf_text(&path);
     request.impersonate = writer->user;
@@ -98,10 +86,6 @@ Error *writer_send(const Writer *writer, const KubeResource *resource, const jso
     if (permit.refused)
         err->kind = ERR_UNAVAILABLE;
     err->code = permit.refused ? 0 : reply->code;
-    omit_quoted_patch(err);
-    if (doc_is(object, "kind", "Secret")) {
-        mask_values(err, doc_get(object, "data"));
-        mask_values(err, doc_get(object, "stringData"));
-    }
+    refusal_interpret(err, object, buf_view(&reply->body), is_json_patch);
     return err;
 }

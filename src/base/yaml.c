@@ -136,7 +136,7 @@ static Error *on_alias(Reader *reader, const char *name)
 {
     const json_t *anchor = json_object_get(reader->anchors, name);
     if (!anchor)
-        return error_new(ERR_INVALID, "alias *%.100s names no anchor that ends before it", name);
+        return error_new(ERR_INVALID, "an alias names no anchor that ends before it; quote a value that starts with *");
     Node node = {.bytes = (size_t)json_integer_value(json_array_get(anchor, 1)),
                  .height = (size_t)json_integer_value(json_array_get(anchor, 2))};
     if (reader->depth + node.height > YAML_MAX_DEPTH)

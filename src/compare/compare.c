@@ -3,10 +3,13 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "base/redact.h"
+#include "diff/apply.h"
 #include "io/jq.h"
 #include "io/task.h"
 #include "model/app.h"
-#include "model/signature.h"
+#include "model/integrity.h"
+#include "model/leftovers.h"
 #include "sync/hook.h"
 #include "sync/plan.h"
 
@@ -111,8 +114,12 @@ static Error *add_target(Comparer *c, Str text, size_t source)
 
 static Error *load_local(Comparer *c, const json_t *manifests)
 {
-    if (project_requires_signature(c->context->project) && signatures_enabled())
-        return error_new(ERR_DENIED, "the Project requires signed commits");
+    const json_t *project = c->context->project;
+    DOC_EACH(source, c->result->sources)
+        if (project_requires_signed(project, source))
+            return error_new(ERR_DENIED, project_source_integrity(project)
+                                             ? "Cannot use local manifests when source integrity is enforced"
+                                             : "the Project requires signed commits");
     DOC_EACH(manifest, manifests) {
         mix(c, doc_str(manifest, ""));
         TRY(add_target(c, str_of(doc_str(manifest, "")), 0));
@@ -126,7 +133,9 @@ static Error *load_rendered(Comparer *c, const Manifests *manifests)
     result->transient = error_is(manifests->failure, ERR_UNAVAILABLE);
     if (manifests->failure) {
         json_array_extend(result->revisions, (json_t *)manifests->revisions);
-        return error_copy(manifests->failure);
+        /* Argo CD's repo-server passes on all that its tools print. */
+        AUTO_FREE char *cause = redact_quoted_input(str_of(manifests->failure->message));
+        return error_new(manifests->failure->kind, "%s", cause);
     }
     result->fingerprint ^= result->content = manifests->content;
     for (size_t i = 0; i < json_array_size(manifests->sources); i++) {
@@ -138,11 +147,9 @@ static Error *load_rendered(Comparer *c, const Manifests *manifests)
             TRY(add_target(c, manifest, i));
             TRY(take_turns(c));
         }
-        if (!project_requires_signature(c->context->project) || !signatures_enabled())
-            continue;
         AUTO(error_drop)
-        Error *unsigned_commit = signature_check(render->verify_result,
-                                                 doc_get(c->context->project, "spec.signatureKeys"), render->revision);
+        Error *unsigned_commit = project_check_signed(c->context->project, json_array_get(manifests->sources, i),
+                                                      render->revision, render->integrity, render->verify_result);
         if (unsigned_commit)
             condition_add(result->conditions, "ComparisonError", "%s", unsigned_commit->message);
     }
@@ -189,8 +196,12 @@ static Error *get_live(Comparer *c, LiveKey key, const char *version, const json
     if (!*key.name ||
         !project_permits_object(context->project, context->cluster, key.group, key.kind, key.ns, key.name))
         return NULL;
-    unsigned flags = target && differ_needs_managed_fields(c->result->differ, target) ? LIVE_MANAGED_FIELDS : 0;
+    unsigned flags = target && differ_needs_managed_fields(c->result->differ, target, true) ? LIVE_MANAGED_FIELDS : 0;
     TRY(live_get(context->live, key, version, flags, out));
+    if (target && *out && !flags && !doc_annotation(*out, LAST_APPLIED_ANNOTATION)) {
+        json_decref(MOVE(*out));
+        TRY(live_get(context->live, key, version, LIVE_MANAGED_FIELDS, out));
+    }
     if (arena_json_take(context->arena, *out)) {
         mix(c, doc_str(*out, "metadata.resourceVersion"));
         map_put(&c->paired, doc_str(*out, "metadata.uid"), NULL);
@@ -275,11 +286,23 @@ static void warn_if_shared(Comparer *c, const Resource *resource)
         if (!claimant)
             return;
         other = arena_text(context->arena, claimant);
+    } else if (context->application_exists && !context->application_exists(context->user, other)) {
+        return;
     }
     for (char *mark = other; (mark = strchr(mark, '_'));)
         *mark = '/';
     condition_add(c->result->conditions, "SharedResourceWarning", "%s/%s is part of applications %s and %s",
                   resource->key.kind, resource->key.name, context->key, other);
+}
+
+static void warn_of_label_tracking(Comparer *c, const Resource *resource)
+{
+    if (!resource->target || !resource->live || condition_find(c->result->conditions, LEFTOVERS_CONDITION))
+        return;
+    AUTO_FREE char *warning =
+        leftovers_tracking_warning(&c->context->settings->tracking, c->context->instance, resource->live);
+    if (warning)
+        condition_add(c->result->conditions, LEFTOVERS_CONDITION, "%s", warning);
 }
 
 static void release_diff(void *diff)
@@ -293,6 +316,7 @@ static Error *diff_all(Comparer *c)
         arena_defer(c->context->arena, release_diff, &r->diff);
         TRY(take_turns(c));
         Error *err = diff_compare(c->result->differ, r->target, r->live, &r->diff);
+        c->result->retry |= r->diff.provisional || error_is(err, ERR_UNAVAILABLE);
         TRY(error_is(err, ERR_CANCELLED) ? err : error_wrap(err, "%s %s", r->key.kind, r->key.name));
     }
     return NULL;
@@ -319,6 +343,7 @@ static void finish_resources(Comparer *c)
         resource->permitted =
             project_permits_kind(c->context->project, key.group, key.kind, key.name, is_namespaced(c, key));
         warn_if_shared(c, resource);
+        warn_of_label_tracking(c, resource);
     }
 }
 
@@ -332,10 +357,11 @@ static Error *find_schema(void *user, const char *api_version, Schema **out)
     return schemas_get(((const CompareContext *)user)->schemas, api_version, out);
 }
 
-static Error *dry_run(void *user, const json_t *live, PatchType type, const json_t *body, json_t **out)
+static Error *dry_run(void *user, const json_t *target, const json_t *live, PatchType type, const json_t *body,
+                      json_t **out)
 {
     const CompareContext *context = user;
-    return dry_runs_ask(context->dry_runs, live_client(context->live), live, type, body, out);
+    return dry_runs_ask(context->dry_runs, live_client(context->live), target, live, type, body, out);
 }
 
 static Comparer comparer_new(const CompareContext *context, const json_t *sources)

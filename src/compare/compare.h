@@ -26,6 +26,8 @@ typedef struct {
     /* Optional. The instance name of another Application that wants the object, or NULL. */
     const char *(*wanted_by_other)(void *user, LiveKey key);
     void *user;
+    /* Optional. Whether an Application of that instance name exists, or may; without it, all do. */
+    bool (*application_exists)(void *user, const char *instance);
 } CompareContext;
 
 /* What the Application should consist of: local manifests if there are any, else renders, else a failure. */
@@ -64,6 +66,7 @@ typedef struct {
     bool failed;
     bool transient;       /* it failed because a repository or the repo-server is out of reach */
     bool unreachable;     /* or because the cluster is */
+    bool retry;           /* a schema or a dry run could not be had this time, so compare again soon */
     uint64_t content;     /* hash of the rendered manifests */
     uint64_t fingerprint; /* changes whenever a target, a live object or the way of comparing does */
 } Comparison;

@@ -6,10 +6,13 @@
 #include "base/doc.h"
 #include "base/hash.h"
 #include "diff/apply.h"
+#include "diff/refusal.h"
+#include "diff/secret.h"
 #include "kube/discovery.h"
 #include "sync/plan.h"
 
-static Error *ask_server(KubeClient *client, const json_t *live, PatchType type, Str body, KubeReply *reply)
+static Error *ask_server(KubeClient *client, const json_t *target, const json_t *live, PatchType type, Str body,
+                         KubeReply *reply)
 {
     AUTO_FREE char *group = str_dup(object_group(live));
     const KubeResource *resource = NULL;
@@ -19,21 +22,27 @@ static Error *ask_server(KubeClient *client, const json_t *live, PatchType type,
     kube_query(&path, "dryRun", "All");
     kube_query(&path, "fieldManager", FIELD_MANAGER);
     kube_query(&path, "force", type == PATCH_APPLY ? "true" : NULL);
-    return kube_send(client, &(KubeRequest){"PATCH", buf_text(&path), patch_content_type(type), .body = body}, reply);
+    Error *err =
+        kube_send(client, &(KubeRequest){"PATCH", buf_text(&path), patch_content_type(type), .body = body}, reply);
+    if (err)
+        refusal_interpret(err, secret_is_within(target) ? target : live, buf_view(&reply->body), type == PATCH_JSON);
+    return err;
 }
 
 /* Each object keeps its last answer, behind a line that says what the question was. */
-Error *dry_runs_ask(DryRuns *runs, KubeClient *client, const json_t *live, PatchType type, const json_t *body,
-                    json_t **out)
+Error *dry_runs_ask(DryRuns *runs, KubeClient *client, const json_t *target, const json_t *live, PatchType type,
+                    const json_t *body, json_t **out)
 {
     Map *answers = &runs->answers;
-    AUTO_FREE char *text = doc_dump(body);
+    Buf written = {0};
+    doc_write_go(&written, body);
+    AUTO_FREE char *text = buf_take(&written);
     AUTO_FREE char *key = text_printf("%s %d", doc_str(live, "metadata.uid"), type);
     AUTO_FREE char *question =
         text_printf("%s %" PRIx64 "\n", doc_str(live, "metadata.resourceVersion"), hash_fast(str_of(text), 0));
     if (!text_starts(map_get(answers, key), question)) {
         AUTO(kube_reply_drop) KubeReply reply = {0};
-        TRY(ask_server(client, live, type, str_of(text), &reply));
+        TRY(ask_server(client, target, live, type, str_of(text), &reply));
         free(map_put(answers, key, text_printf("%s%s", question, buf_text(&reply.body))));
     }
     return doc_parse(str_of((const char *)map_get(answers, key) + strlen(question)), out);

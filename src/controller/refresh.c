@@ -12,7 +12,7 @@
 
 #define REFRESH_CONDITIONS                                                                         \
     "InvalidSpecError,UnknownError,ComparisonError,SharedResourceWarning,RepeatedResourceWarning," \
-    "ExcludedResourceWarning"
+    "ExcludedResourceWarning,TrackingLabelWarning"
 enum {
     FIRST_RETRY_MS = 1000,
     LONGEST_RETRY_MS = 30000,

@@ -1,8 +1,13 @@
 #include "diff/apply.h"
 
+#include <stdlib.h>
+
 #include "base/doc.h"
+#include "diff/canonical.h"
 #include "diff/fields.h"
+#include "diff/pairing.h"
 #include "diff/value.h"
+#include "model/tracking.h"
 
 json_t *apply_creation(const json_t *target)
 {
@@ -23,23 +28,6 @@ json_t *apply_last_applied(const json_t *live)
     return json_is_object(original) ? MOVE(original) : NULL;
 }
 
-Error *apply_patch(const Schema *schema, const json_t *target, const json_t *live, PatchType *type, json_t **out)
-{
-    json_auto_t *original = apply_last_applied(live), *modified = apply_creation(target), *patch = NULL;
-    const SchemaNode *root = schema_kind(schema, doc_str(target, "kind"));
-    if (root)
-        TRY(strategic_patch_three_way(root, original, modified, live, &patch));
-    else
-        patch = merge_patch_three_way(original, modified, live);
-    *type = root ? PATCH_STRATEGIC : PATCH_MERGE;
-    *out = NULL;
-    if (json_object_size(patch) > 0) {
-        value_own_map(patch, "metadata");
-        *out = MOVE(patch);
-    }
-    return NULL;
-}
-
 static bool entry_is(const json_t *entry, const char *manager, const char *operation)
 {
     return doc_is(entry, "manager", manager) && doc_is(entry, "operation", operation) &&
@@ -54,35 +42,129 @@ static json_t *find_entry(const json_t *entries, const char *manager, const char
     return NULL;
 }
 
-const char *apply_client_side_manager(const json_t *live)
+/* A server-side apply of stringData owns keys that are never stored, so the server would never remove one. */
+static bool owns_string_data(const json_t *live, const json_t *entry)
 {
-    DOC_EACH(entry, doc_get(live, "metadata.managedFields"))
-        if (entry_is(entry, doc_str(entry, "manager"), "Update") &&
-            json_object_get(doc_get(entry, "fieldsV1.f:metadata.f:annotations"), "f:" LAST_APPLIED_ANNOTATION))
-            return doc_str(entry, "manager");
-    return NULL;
+    return object_is_kind(live, "", "Secret") && json_object_get(doc_get(entry, "fieldsV1"), "f:stringData");
 }
 
-json_t *apply_migration_patch(const json_t *live, const char *old_manager)
+static void add_owned(json_t *set, const json_t *live, const json_t *entry)
+{
+    fields_add(set, doc_get(entry, "fieldsV1"));
+    if (!owns_string_data(live, entry))
+        return;
+    fields_add(value_own_map(set, "f:data"), json_object_get(set, "f:stringData"));
+    json_object_del(set, "f:stringData");
+}
+
+Original apply_original(const json_t *live, bool server_side)
 {
     const json_t *entries = doc_get(live, "metadata.managedFields");
-    const json_t *old = find_entry(entries, old_manager, "Update");
-    if (!old)
-        return NULL;
     const json_t *applied = find_entry(entries, FIELD_MANAGER, "Apply");
-    const json_t *heir = applied ? applied : old;
-    json_t *ours = json_deep_copy(heir), *kept = json_array();
+    const json_t *updated = find_entry(entries, FIELD_MANAGER, "Update");
+    json_auto_t *recorded = server_side && applied && !updated ? NULL : apply_last_applied(live);
+    if (recorded)
+        return (Original){canonical_data(recorded)};
+    json_auto_t *owned = json_object();
+    add_owned(owned, live, applied);
+    add_owned(owned, live, updated);
+    return (Original){fields_extract(live, owned), updated != NULL,
+                      server_side && !updated && !owns_string_data(live, applied)};
+}
+
+void original_drop(Original *original)
+{
+    json_decref(original->object);
+    *original = (Original){0};
+}
+
+json_t *apply_replacement(const json_t *target, const json_t *live)
+{
+    static const char *const kept[] = {
+        "uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "generation", "managedFields"};
+    json_t *result = json_copy((json_t *)target), *metadata = value_own_map(result, "metadata");
+    for (size_t i = 0; i < COUNT(kept); i++)
+        if (!doc_get(metadata, kept[i]))
+            doc_set_take(metadata, kept[i], value_share(doc_get(doc_get(live, "metadata"), kept[i])));
+    if (!doc_get(result, "status"))
+        doc_set_take(result, "status", value_share(doc_get(live, "status")));
+    return result;
+}
+
+static bool is_to_migrate(const json_t *entry, const char *old_manager)
+{
+    const char *manager = doc_str(entry, "manager");
+    return entry_is(entry, manager, "Update") &&
+           (text_is(manager, FIELD_MANAGER) || (old_manager && text_is(manager, old_manager)) ||
+            json_object_get(doc_get(entry, "fieldsV1.f:metadata.f:annotations"), "f:" LAST_APPLIED_ANNOTATION));
+}
+
+json_t *apply_migrated(const json_t *live, const char *old_manager)
+{
+    const json_t *entries = doc_get(live, "metadata.managedFields");
+    const json_t *heir = find_entry(entries, FIELD_MANAGER, "Apply");
+    DOC_EACH(entry, entries)
+        heir = !heir && is_to_migrate(entry, old_manager) ? entry : heir;
+    if (!heir)
+        return value_share(live);
+    json_t *ours = json_copy((json_t *)heir), *owned = json_object(), *kept = json_array();
     doc_set_str(ours, "manager", FIELD_MANAGER);
     doc_set_str(ours, "operation", "Apply");
+    json_object_set_new(ours, "fieldsV1", owned);
     DOC_EACH(entry, entries) {
-        if (entry == heir)
-            json_array_append_new(kept, ours);
-        else if (!entry_is(entry, old_manager, "Update"))
+        if (entry != heir && !is_to_migrate(entry, old_manager))
             json_array_append(kept, entry);
         else if (doc_is(entry, "apiVersion", doc_str(heir, "apiVersion"))) /* other versions' paths may not fit */
-            fields_add(doc_ensure(ours, "fieldsV1"), doc_get(entry, "fieldsV1"));
+            add_owned(owned, live, entry);
+        if (entry == heir)
+            json_array_append(kept, ours);
     }
-    return json_pack("[{ssssso}{ssssss}]", "op", "replace", "path", "/metadata/managedFields", "value", kept, "op",
-                     "replace", "path", "/metadata/resourceVersion", "value",
-                     doc_str(live, "metadata.resourceVersion"));
+    json_decref(ours);
+    json_t *result = json_copy((json_t *)live);
+    json_object_set_new(value_own_map(result, "metadata"), "managedFields", kept);
+    return result;
+}
+
+static void add_if_any(json_t *set, char *element, json_t *inner)
+{
+    if (json_object_size(inner) > 0)
+        json_object_set(set, element, inner);
+    json_decref(inner);
+    free(element);
+}
+
+/* As a FieldsV1 set. */
+static json_t *old_choices(const SchemaNode *type, bool retains_keys, const json_t *target, const json_t *live)
+{
+    json_t *set = json_object();
+    VALUE_EACH_MEMBER(key, member, json_is_object(target) ? live : NULL) {
+        const SchemaNode *inner = schema_field(type, key);
+        AUTO_FREE char *element = text_printf("f:%s", key);
+        if (retains_keys && !doc_get(json_object_get(target, key), ""))
+            json_object_set_new(set, element, json_object());
+        else
+            add_if_any(set, MOVE(element),
+                       old_choices(inner, schema_retains_keys(inner), json_object_get(target, key), member));
+    }
+    const char *merge_key = schema_merge_key(type);
+    if (!merge_key || !retains_keys)
+        return set;
+    AUTO_FREE size_t *partners = pairing_closest(type, target, live);
+    DOC_EACH(item, target) {
+        AUTO_FREE char *name = doc_dump(json_object_get(item, merge_key));
+        add_if_any(set, text_printf("k:{\"%s\":%s}", merge_key, name),
+                   old_choices(schema_item(type), true, item, json_array_get(live, partners[item_index])));
+    }
+    return set;
+}
+
+json_t *apply_claim_old_choices(const SchemaNode *type, const json_t *target, const json_t *live)
+{
+    json_auto_t *set = old_choices(type, false, target, live);
+    json_t *result = json_copy((json_t *)live), *entries = json_deep_copy(doc_get(live, "metadata.managedFields"));
+    json_t *ours = find_entry(entries, FIELD_MANAGER, "Apply");
+    if (ours)
+        fields_add(doc_ensure(ours, "fieldsV1"), set);
+    doc_set_take(value_own_map(result, "metadata"), "managedFields", entries);
+    return result;
 }

@@ -1,11 +1,9 @@
-/* The request bodies of kubectl's client-side apply. No input is changed; results are the caller's and may share
+/* What an apply goes by, and what it makes of an object. No input is changed; results are the caller's and may share
  * values with the inputs. */
 #pragma once
 
 #include <jansson.h>
 
-#include "base/error.h"
-#include "diff/patch.h"
 #include "diff/schema.h"
 
 #define LAST_APPLIED_ANNOTATION "kubectl.kubernetes.io/last-applied-configuration"
@@ -18,16 +16,25 @@ json_t *apply_creation(const json_t *target);
 /* What live's last-applied annotation holds; NULL if it is absent or not a JSON object. */
 json_t *apply_last_applied(const json_t *live);
 
-/* The three-way patch that takes live to target. *out is NULL when there is nothing to send ("unchanged"). Otherwise
- * its top level and its "metadata" (always present) are fresh maps, so the caller may add a resourceVersion.
- * schema is that of target's apiVersion; NULL only when schema_is_wanted says so or the server has no such document. */
-MUST_USE Error *apply_patch(const Schema *schema, const json_t *target, const json_t *live, PatchType *type,
-                            json_t **out);
+/* The record of what Git last said of an object, which tells a field that has left Git from one that others added. */
+typedef struct {
+    json_t *object;    /* NULL if there is no record */
+    bool has_defaults; /* it was read off the fields that a create or replace owns, the server's defaults among them */
+    bool server_side;  /* it is just what the server will go by in a server-side apply */
+} Original;
 
-/* The manager that wrote live's last-applied annotation, or NULL. live needs its managedFields. */
-const char *apply_client_side_manager(const json_t *live);
+/* From the last-applied annotation, or else from live's managedFields, which come first for a server-side apply. */
+Original apply_original(const json_t *live, bool server_side);
+void original_drop(Original *original);
 
-/* The JSON patch (PATCH_JSON) to send before a server-side apply, which hands the fields of the client-side manager
- * old_manager to FIELD_MANAGER. live needs its managedFields. The patch pins live's resourceVersion, so a stale one
- * gives a conflict. NULL when there is nothing to migrate. */
-json_t *apply_migration_patch(const json_t *live, const char *old_manager);
+/* What a replace leaves of live: target, and what the server keeps for itself. */
+json_t *apply_replacement(const json_t *target, const json_t *live);
+
+/* live as it must be before a server-side apply, so that a field which leaves the manifest leaves the object. Its
+ * managedFields give that apply the fields of our other writes, of whoever wrote last-applied, as in kubectl, and of
+ * old_manager, which may be NULL. live needs its managedFields. */
+json_t *apply_migrated(const json_t *live, const char *old_manager);
+
+/* The same for the defaults of a choice that target no longer makes, such as rollingUpdate when the strategy becomes
+ * Recreate. Nobody owns them, so the server keeps them and then refuses the mixture. */
+json_t *apply_claim_old_choices(const SchemaNode *type, const json_t *target, const json_t *live);

@@ -68,11 +68,9 @@ json_t *canonical_value(const SchemaNode *type, const json_t *value)
     if (shape == SCHEMA_LIST)
         DOC_EACH(item, value)
             value_set_item_take(&result, item_index, canonical_value(schema_item(type), item));
-    else if (shape != SCHEMA_ANY)
-        VALUE_EACH_MEMBER(key, member, value) {
-            bool silent = shape == SCHEMA_MAP && json_is_null(member);
-            value_set_take(&result, key, silent ? NULL : canonical_value(schema_field(type, key), member));
-        }
+    else if (shape == SCHEMA_STRUCT || shape == SCHEMA_MAP)
+        VALUE_EACH_MEMBER(key, member, value)
+            value_set_take(&result, key, canonical_value(schema_field(type, key), member));
     return result;
 }
 
@@ -115,18 +113,39 @@ json_t *canonical_known_fields(const Schema *core, const json_t *fields, const j
     return result;
 }
 
+static void fill_null_values(json_t **object, const char *field)
+{
+    json_auto_t *map = value_share(json_object_get(*object, field));
+    VALUE_EACH_MEMBER(key, value, map)
+        if (json_is_null(value))
+            json_object_set_new(value_own_map(value_own(object), field), key, json_string(""));
+}
+
 void canonical_secret(json_t **secret)
 {
-    json_auto_t *data = value_share(doc_get(*secret, "data")), *plain = value_share(doc_get(*secret, "stringData"));
-    VALUE_EACH_MEMBER(key, value, data)
-        if (json_is_null(value))
-            json_object_set_new(value_own_map(value_own(secret), "data"), key, json_string(""));
+    json_auto_t *plain = value_share(doc_get(*secret, "stringData"));
+    fill_null_values(secret, "data");
+    /* What the server would refuse stays where it is, so that the refusal names the right field. */
     VALUE_EACH_MEMBER(key, value, plain)
-        json_object_set_new(value_own_map(value_own(secret), "data"), key,
-                            json_is_string(value) || json_is_null(value) ? encoded(string_view(value))
-                                                                         : value_share(value));
-    if (!plain || json_is_object(plain))
-        value_set_take(secret, "stringData", NULL);
+        if (!json_is_string(value) && !json_is_null(value))
+            return;
+    if ((plain && !json_is_object(plain)) || (doc_get(*secret, "data") && !json_is_object(doc_get(*secret, "data"))))
+        return;
+    VALUE_EACH_MEMBER(key, value, plain)
+        json_object_set_new(value_own_map(value_own(secret), "data"), key, encoded(string_view(value)));
+    value_set_take(secret, "stringData", NULL);
+}
+
+json_t *canonical_data(const json_t *object)
+{
+    json_t *result = value_share(object);
+    if (object_is_kind(object, "", "Secret")) {
+        canonical_secret(&result);
+    } else if (object_is_kind(object, "", "ConfigMap")) {
+        fill_null_values(&result, "data");
+        fill_null_values(&result, "binaryData");
+    }
+    return result;
 }
 
 static int compare_as_text(const json_t *a, const json_t *b)
@@ -156,9 +175,8 @@ void canonical_object(json_t **object, bool ignore_aggregated_roles)
 {
     static const char rbac[] = "rbac.authorization.k8s.io";
     value_remove_metadata(object, "creationTimestamp");
-    if (object_is_kind(*object, "", "Secret")) {
-        canonical_secret(object);
-    } else if (object_is_kind(*object, "", "Endpoints")) {
+    value_replace_take(object, canonical_data(*object));
+    if (object_is_kind(*object, "", "Endpoints")) {
         sort_endpoints(object);
     } else if (object_is_kind(*object, rbac, "Role") || object_is_kind(*object, rbac, "ClusterRole")) {
         const json_t *rules = doc_get(*object, "rules");

@@ -1,61 +1,40 @@
 /* Argo CD predicts the result of a sync by patching locally and then running Kubernetes' defaulting code on it. We have
  * the schema but not that code, so a comparison has up to three stages, each dearer and rarer than the one before:
  * 1. live holds the whole target, and was last applied from it;
- * 2. the three-way patch, applied locally, changes nothing, or changes something for certain;
- * 3. the API server is asked what that change would come to. */
-#include "diff/diff.h"
-
-#include <stdlib.h>
-
+ * 2. read side by side under the schema, the two are the same, or differ for certain;
+ * 3. the API server is asked what a sync would come to. Differences that it would leave as they are do not count. */
 #include "base/doc.h"
 #include "base/hash.h"
 #include "diff/apply.h"
 #include "diff/canonical.h"
+#include "diff/differ.h"
 #include "diff/fields.h"
-#include "diff/ignore.h"
-#include "diff/likeness.h"
-#include "diff/mask.h"
-#include "diff/restore.h"
+#include "diff/merge.h"
 #include "diff/value.h"
-#include "model/app.h"
 
-#define SYNC_OPTIONS_ANNOTATION "argocd.argoproj.io/sync-options"
+/* What the memo holds of an object. */
+typedef enum {
+    FACT_HARMLESS,    /* the last question whose answer was that a sync changes nothing */
+    FACT_HELD_TARGET, /* the hash of the target that it was last found to hold without the server's word */
+} Fact;
 
-struct Differ {
-    Settings *settings;
-    DiffOracle oracle;
-    json_t *rules;
-    bool server_side_diff, server_side_apply, include_webhooks;
-    Error *exhausted; /* a jq program passed a limit, which is not worth waiting for again on each object */
-};
+/* One object under comparison. */
+typedef struct {
+    Differ *differ;
+    const json_t *target, *live;
+    Original original;
+    Schema *schema;
+    const SchemaNode *type;
+    Sides sides;
+    uint64_t target_hash;
+    Findings findings;
+} Subject;
 
-Differ *differ_new(const Settings *settings, const json_t *application, bool server_side, const DiffOracle *oracle)
+static void subject_drop(Subject *subject)
 {
-    const char *options = doc_annotation(application, COMPARE_OPTIONS_ANNOTATION);
-    Differ *differ = NEW(Differ);
-    differ->settings = settings_ref(settings);
-    differ->oracle = oracle ? *oracle : (DiffOracle){0};
-    differ->rules = json_array();
-    DOC_EACH(rule, doc_get(application, "spec.ignoreDifferences"))
-        json_array_append_new(differ->rules, json_deep_copy(rule));
-    json_array_extend(differ->rules, (json_t *)settings->ignore_differences);
-    differ->server_side_diff = (server_side || text_list_has(options, "ServerSideDiff=true")) &&
-                               !text_list_has(options, "ServerSideDiff=false");
-    differ->include_webhooks = text_list_has(options, "IncludeMutationWebhook=true");
-    differ->server_side_apply =
-        doc_array_has(doc_get(application, "spec.syncPolicy.syncOptions"), "ServerSideApply=true");
-    return differ;
-}
-
-void differ_drop(Differ **differ)
-{
-    Differ *owned = MOVE(*differ);
-    if (!owned)
-        return;
-    settings_drop(&owned->settings);
-    json_decref(owned->rules);
-    error_drop(&owned->exhausted);
-    free(owned);
+    original_drop(&subject->original);
+    schema_drop(&subject->schema);
+    sides_drop(&subject->sides);
 }
 
 void diff_drop(Diff *diff)
@@ -65,314 +44,208 @@ void diff_drop(Diff *diff)
     *diff = (Diff){0};
 }
 
-static uint64_t hash_value(const json_t *value, uint64_t seed)
+static uint64_t fact_key(const Subject *s, Fact fact)
 {
-    AUTO(buf_drop) Buf text = {0};
-    doc_write(&text, value);
-    return hash_fast(buf_view(&text), seed);
+    return hash_fast(str_of(doc_str(s->live, "metadata.uid")), fact);
 }
 
-uint64_t differ_hash(const Differ *differ)
+static void remember(const Subject *s, Fact fact, uint64_t value)
 {
-    unsigned modes = differ->server_side_diff + 2U * differ->server_side_apply + 4U * differ->include_webhooks;
-    return hash_value(differ->rules, differ->settings->index_hash + modes);
+    memo_put(s->differ->oracle.memo, fact_key(s, fact), value);
 }
 
-static json_t *trusted_managers(const Differ *differ, const json_t *object)
+static uint64_t recall(const Subject *s, Fact fact)
 {
-    json_t *managers = json_array();
-    DOC_EACH(rule, differ->rules) {
-        json_t *names = doc_get(rule, "managedFieldsManagers");
-        if (names && ignore_rule_covers(rule, object))
-            json_array_extend(managers, names);
-    }
-    return managers;
+    return memo_get(s->differ->oracle.memo, fact_key(s, fact));
 }
 
-bool differ_needs_managed_fields(const Differ *differ, const json_t *target)
+static Versions versions_of(const Sides *sides)
 {
-    json_auto_t *managers = trusted_managers(differ, target);
-    return json_array_size(managers) > 0;
+    return (Versions){sides->original, sides->target, sides->live};
 }
 
-static void ignore_managers(const Differ *differ, json_t **target, json_t **live)
+static bool counts_webhooks(const Differ *differ)
 {
-    json_auto_t *managers = trusted_managers(differ, *target);
-    if (json_array_size(managers) > 0)
-        fields_ignore_managers(managers, target, live);
+    return differ->server_side_diff && differ->include_webhooks && differ->oracle.dry_run;
 }
 
-/* Rules are chosen by subject, as last-applied may lack a namespace and a rule may remove a name. */
-static Error *ignore_by_rules(Differ *differ, const json_t *subject, json_t **object)
+static bool target_was_applied(const Subject *s)
 {
-    if (differ->exhausted)
-        return error_copy(differ->exhausted);
-    Error *err = ignore_fields(differ->rules, subject, differ->oracle.jq, object);
-    if (!differ->exhausted && (error_is(err, ERR_TIMEOUT) || error_is(err, ERR_TOO_LARGE)))
-        differ->exhausted = error_copy(err);
-    return err;
+    return !s->sides.original || value_equal(s->sides.original, s->sides.target);
 }
 
-static Error *normalize(Differ *differ, const json_t *subject, json_t **object)
+/* Stages 1 and 2. */
+static Error *examine(Subject *s)
 {
-    if (!*object)
+    s->original = apply_original(s->live, differ_applies_server_side(s->differ, s->target));
+    TRY(sides_prepare(s->differ, s->original.object, s->target, s->live, &s->sides));
+    s->target_hash = value_hash(s->sides.target, differ_hash(s->differ));
+    if (!counts_webhooks(s->differ) && target_was_applied(s) && likeness_is_covered(s->sides.target, s->sides.live))
         return NULL;
-    canonical_object(object, differ->settings->ignore_aggregated_roles);
-    return ignore_by_rules(differ, subject, object);
-}
-
-/* An object that was tracked by label is not out of sync merely because the method has changed. */
-static void migrate_tracking(const Tracking *tracking, const json_t *target, json_t **live)
-{
-    const char *id = doc_annotation(target, TRACKING_ID_ANNOTATION);
-    if (tracking->method == TRACK_LABEL || !id || text_empty(doc_label(*live, tracking->label_key)))
-        return;
-    value_set_annotation_take(live, TRACKING_ID_ANNOTATION, json_string(id));
-    if (text_empty(doc_label(target, tracking->label_key)))
-        value_remove_mark(live, "labels", tracking->label_key);
-}
-
-static Error *fetch_schema(const Differ *differ, const char *api_version, Schema **out)
-{
-    if (!differ->oracle.schema || !schema_is_wanted(api_version))
-        return NULL;
-    return error_wrap(differ->oracle.schema(differ->oracle.user, api_version, out), "reading the schema of %s",
-                      api_version);
-}
-
-/* The three inputs of a patch. */
-typedef struct {
-    json_t *original, *target, *live;
-} Sides;
-
-static void sides_drop(Sides *sides)
-{
-    json_decref(sides->original);
-    json_decref(sides->target);
-    json_decref(sides->live);
-}
-
-static void strip_placement(json_t **manifest)
-{
-    value_remove_metadata(manifest, "namespace");
-    value_remove_mark(manifest, "annotations", LAST_APPLIED_ANNOTATION);
-    if (doc_is_empty(doc_get(*manifest, "metadata.annotations")))
-        value_remove_metadata(manifest, "annotations");
-}
-
-static Error *prepare_sides(Differ *differ, const json_t *target, const json_t *live, Sides *sides)
-{
-    *sides = (Sides){apply_last_applied(live), value_share(target), value_share(live)};
-    migrate_tracking(&differ->settings->tracking, target, &sides->live);
-    ignore_managers(differ, &sides->target, &sides->live);
-    bool applied_as_is = value_equal(sides->original, sides->target);
-    TRY(normalize(differ, target, &sides->target));
-    TRY(normalize(differ, target, &sides->live));
-    strip_placement(&sides->target);
-    if (applied_as_is || !sides->original) {
-        value_replace_take(&sides->original, value_share(sides->target));
-        return NULL;
-    }
-    TRY(normalize(differ, target, &sides->original));
-    strip_placement(&sides->original);
+    TRY(differ_schema(s->differ, doc_str(s->target, "apiVersion"), &s->schema));
+    s->type = schema_kind(s->schema, doc_str(s->target, "kind"));
+    TRY(sides_respell(s->differ, s->target, s->type, &s->sides));
+    s->findings = likeness_of(s->type, versions_of(&s->sides), s->original.has_defaults);
     return NULL;
 }
 
-static Error *respell_sides(const Differ *differ, const json_t *subject, const SchemaNode *type, Sides *sides)
+static json_t *without_bookkeeping(const json_t *object)
 {
-    Str group = object_api_group(subject);
-    AUTO_FREE char *key = text_printf(STR_FMT "%s%s", STR_ARG(group), group.len ? "/" : "", doc_str(subject, "kind"));
-    const json_t *known = json_object_get(differ->settings->known_type_fields, key);
-    AUTO(schema_drop) Schema *core = NULL;
-    if (known)
-        TRY(fetch_schema(differ, "v1", &core));
-    json_t **slots[] = {&sides->original, &sides->target, &sides->live};
-    for (size_t i = 0; i < COUNT(slots); i++) {
-        value_replace_take(slots[i], canonical_value(type, *slots[i]));
-        value_replace_take(slots[i], canonical_known_fields(core, known, *slots[i]));
-    }
-    return NULL;
+    json_t *result = value_share(object);
+    value_remove_metadata(&result, "managedFields");
+    value_remove_metadata(&result, "resourceVersion");
+    value_remove_metadata(&result, "generation");
+    value_remove_mark(&result, "annotations", LAST_APPLIED_ANNOTATION);
+    return result;
 }
 
-static Error *predict_strategic(const SchemaNode *type, const Sides *sides, json_t **out)
+/* It covers only the places that differ, so it stays the same while others change the rest of the object. */
+static uint64_t question_of(const Subject *s)
 {
-    /* Claim templates cannot be patched, so what the server added to them must not count as a change. */
-    json_auto_t *current = value_share(sides->live), *patch = NULL;
-    const json_t *written = doc_get(sides->original, "spec.volumeClaimTemplates");
-    const json_t *stored = doc_get(sides->live, "spec.volumeClaimTemplates");
-    if (written && stored)
-        json_object_set_new(value_own_map(value_own(&current), "spec"), "volumeClaimTemplates",
-                            value_cut_to(written, stored));
-    TRY(strategic_patch_three_way(type, sides->original, sides->target, current, &patch));
-    return strategic_patch_apply(type, sides->live, patch, out);
+    json_auto_t *whole = counts_webhooks(s->differ) ? without_bookkeeping(s->sides.live) : NULL;
+    return value_hash(whole, s->target_hash ^ s->findings.hash) | 1;
 }
 
-static Error *predict(const SchemaNode *type, Sides *sides, json_t **out)
+static Error *dry_run_server_side(const Subject *s, json_t **answer)
 {
-    if (!type) {
-        json_auto_t *current = value_cut_to(sides->original, sides->live);
-        json_auto_t *patch = merge_patch_three_way(sides->original, sides->target, current);
-        *out = merge_patch_apply(sides->live, patch);
-        return NULL;
-    }
-    if (!error_discard(predict_strategic(type, sides, out)))
-        return NULL;
-    /* The fault may lie in last-applied alone. */
-    value_replace_take(&sides->original, value_share(sides->target));
-    return predict_strategic(type, sides, out);
-}
-
-static void strip_bookkeeping(json_t **object)
-{
-    value_remove_metadata(object, "managedFields");
-    value_remove_metadata(object, "resourceVersion");
-    value_remove_metadata(object, "generation");
-    value_remove_mark(object, "annotations", LAST_APPLIED_ANNOTATION);
-}
-
-/* Where the memo holds this question. It covers the whole normalized object, uid included, so only a change that the
- * rules ignore, such as one of status, leaves it the same. */
-static uint64_t *memo_slot(const Differ *differ, const json_t *body, const json_t *normalized_live, uint64_t *question)
-{
-    if (!differ->oracle.memo)
-        return NULL;
-    *question = hash_value(body, hash_value(normalized_live, differ_hash(differ))) | 1;
-    return &differ->oracle.memo->harmless[(*question >> 1) % COUNT(differ->oracle.memo->harmless)];
-}
-
-/* Sends body as a dry run, and compares the answer with live. */
-static Error *ask_server(Differ *differ, const json_t *target, const json_t *live, PatchType type, const json_t *body,
-                         Diff *out)
-{
-    const Tracking *tracking = &differ->settings->tracking;
-    json_auto_t *before = value_share(live), *after = NULL;
-    migrate_tracking(tracking, target, &before);
-    TRY(normalize(differ, target, &before));
-    strip_bookkeeping(&before);
-    uint64_t question = 0, *slot = memo_slot(differ, body, before, &question);
-    if (slot && *slot == question) {
-        *out = (Diff){false, value_share(before), value_share(before)};
-        return NULL;
-    }
-    TRY(differ->oracle.dry_run(differ->oracle.user, live, type, body, &after));
-    /* If the object has moved on, the answer says nothing lasting about the version in hand. */
-    bool current = doc_is(after, "metadata.resourceVersion", doc_str(live, "metadata.resourceVersion"));
-    if (differ->server_side_diff && !differ->include_webhooks)
-        value_replace_take(&after, fields_revert_foreign(after, live, FIELD_MANAGER));
-    migrate_tracking(tracking, target, &after);
-    TRY(normalize(differ, target, &after));
-    strip_bookkeeping(&after);
-    *out = (Diff){!value_equal(before, after), value_share(before), value_share(after)};
-    if (!out->modified && slot)
-        *slot = question;
-    out->provisional = out->modified && !current;
-    return NULL;
-}
-
-/* The dry run carries only the predicted change, so it touches no ignored field. */
-static Error *confirm_with_server(Differ *differ, const json_t *target, const json_t *live, const SchemaNode *type,
-                                  Diff *diff)
-{
-    json_auto_t *patch = NULL;
-    if (type)
-        TRY(strategic_patch_three_way(type, diff->normalized_live, diff->predicted_live, diff->normalized_live,
-                                      &patch));
-    else
-        patch = doc_merge_diff(diff->normalized_live, diff->predicted_live);
-    AUTO(diff_drop) Diff answer = {0};
-    Error *err = ask_server(differ, target, live, type ? PATCH_STRATEGIC : PATCH_MERGE, patch, &answer);
-    if (error_is(err, ERR_CANCELLED))
-        return err;
-    /* A change that the server refuses is still a change. */
-    diff->provisional = err ? err->kind != ERR_INVALID : answer.provisional;
-    diff->modified = error_discard(err) || answer.modified;
-    return NULL;
-}
-
-static Error *compare_locally(Differ *differ, const json_t *target, const json_t *live, Diff *out)
-{
-    AUTO(sides_drop) Sides sides = {0};
-    TRY(prepare_sides(differ, target, live, &sides));
-    if (value_equal(sides.original, sides.target) && likeness_is_covered(sides.target, sides.live)) {
-        *out = (Diff){false, value_share(sides.live), value_share(sides.live)};
-        return NULL;
-    }
-    AUTO(schema_drop) Schema *schema = NULL;
-    TRY(fetch_schema(differ, doc_str(target, "apiVersion"), &schema));
-    const SchemaNode *type = schema_kind(schema, doc_str(target, "kind"));
-    TRY(respell_sides(differ, target, type, &sides));
-    AUTO(diff_drop) Diff diff = {.normalized_live = value_share(sides.live)};
-    TRY(predict(type, &sides, &diff.predicted_live));
-    Likeness likeness = likeness_of(type, diff.predicted_live, diff.normalized_live);
-    diff.modified = likeness != LIKENESS_SAME;
-    if (likeness == LIKENESS_UNSURE && differ->oracle.dry_run)
-        TRY(confirm_with_server(differ, target, live, type, &diff));
-    if (!diff.modified)
-        value_replace_take(&diff.predicted_live, value_share(diff.normalized_live));
-    *out = diff;
-    diff = (Diff){0};
-    return NULL;
-}
-
-static Error *compare_by_apply(Differ *differ, const json_t *target, const json_t *live, Diff *out)
-{
-    json_auto_t *body = value_share(target), *unused = value_share(live);
-    ignore_managers(differ, &body, &unused);
+    json_auto_t *body = canonical_data(s->target), *unused = value_share(s->live);
+    differ_ignore_managers(s->differ, &body, &unused);
     value_remove_metadata(&body, "creationTimestamp");
-    Error *err = ask_server(differ, target, live, PATCH_APPLY, body, out);
-    if (error_is(err, ERR_INVALID) && mask_is_needed(target)) /* the server's reason may quote a value */
-        text_set(&err->message, "the API server refused the Secret as invalid");
-    return err;
+    return s->differ->oracle.dry_run(s->differ->oracle.user, s->target, s->live, PATCH_APPLY, body, answer);
 }
 
-static bool applies_server_side(const Differ *differ, const json_t *target)
+/* The ignored fields stay as they are, as the server might refuse to change one. */
+static Error *dry_run_client_side(const Subject *s, json_t **answer)
 {
-    const char *options = doc_annotation(target, SYNC_OPTIONS_ANNOTATION);
-    return (differ->server_side_apply || text_list_has(options, "ServerSideApply=true")) &&
-           !text_list_has(options, "ServerSideApply=false");
+    json_auto_t *target = NULL;
+    TRY(diff_keep_ignored(s->differ, s->target, s->live, &target));
+    Versions objects = {s->original.object, target, s->live};
+    json_auto_t *merged = merge_three_way(s->type, objects), *reply = NULL;
+    json_auto_t *patch = patch_between(s->live, merged, REQUIRE_IDENTITY), *nothing = json_array();
+    TRY(s->differ->oracle.dry_run(s->differ->oracle.user, s->target, s->live, PATCH_JSON, patch ? patch : nothing,
+                                  &reply));
+    *answer = merge_keep_filled_nulls(s->type, objects, reply, reply);
+    return NULL;
+}
+
+/* ServerSideDiff asks by a server-side apply, whichever way the object is applied. That is blind to what has left a
+ * manifest that is applied client-side, and refuses some that such an apply takes, as one with a repeated key. */
+static Error *dry_run(const Subject *s, json_t **answer)
+{
+    if (s->original.server_side)
+        return dry_run_server_side(s, answer);
+    if (!s->differ->server_side_diff || !target_was_applied(s))
+        return dry_run_client_side(s, answer);
+    AUTO(error_drop) Error *err = dry_run_server_side(s, answer);
+    return err && err->code > 0 ? dry_run_client_side(s, answer) : MOVE(err);
+}
+
+static Error *sides_of_answer(const Subject *s, const json_t *answer, Sides *sides)
+{
+    sides_drop(sides);
+    TRY(sides_prepare(s->differ, s->original.object, s->target, answer, sides));
+    return sides_respell(s->differ, s->target, s->type, sides);
+}
+
+/* Stage 3. */
+static Error *ask_server(const Subject *s, Diff *out)
+{
+    json_auto_t *answer = NULL;
+    TRY(dry_run(s, &answer));
+    AUTO(sides_drop) Sides after = {0};
+    TRY(sides_of_answer(s, answer, &after));
+    Findings left = likeness_of(s->type, versions_of(&after), s->original.has_defaults);
+    if (s->differ->server_side_diff && !s->differ->include_webhooks) {
+        value_replace_take(&answer, fields_revert_foreign(answer, s->live, FIELD_MANAGER));
+        TRY(sides_of_answer(s, answer, &after));
+    }
+    *out = (Diff){.normalized_live = without_bookkeeping(s->sides.live),
+                  .predicted_live = without_bookkeeping(after.live),
+                  .asked = true};
+    if (counts_webhooks(s->differ))
+        out->modified = !value_equal(out->normalized_live, out->predicted_live);
+    else
+        out->modified = left.hash != s->findings.hash;
+    return NULL;
+}
+
+/* A server-side apply may merge a list that we would replace, or pass through a webhook that undoes it. That cannot be
+ * the cause of a difference that came with a new target. */
+static bool needs_server(const Subject *s)
+{
+    if (counts_webhooks(s->differ))
+        return true;
+    if (s->findings.likeness != LIKENESS_DIFFERENT)
+        return s->findings.likeness == LIKENESS_UNSURE;
+    uint64_t held = recall(s, FACT_HELD_TARGET);
+    return s->differ->server_side_diff || (s->original.server_side && (!held || held == s->target_hash));
+}
+
+static Error *judge(const Subject *s, Diff *out)
+{
+    out->modified = s->findings.likeness != LIKENESS_SAME;
+    if (!s->differ->oracle.dry_run || !needs_server(s))
+        return NULL;
+    if (recall(s, FACT_HARMLESS) == question_of(s)) {
+        out->modified = false;
+        return NULL;
+    }
+    AUTO(error_drop) Error *err = ask_server(s, out);
+    if (!err && !out->modified)
+        remember(s, FACT_HARMLESS, question_of(s));
+    if (error_is(err, ERR_CANCELLED) || (s->differ->server_side_diff && !error_is(err, ERR_CONFLICT)))
+        return error_wrap(MOVE(err), "server-side diff of %s %s", doc_str(s->target, "kind"),
+                          doc_str(s->target, "metadata.name"));
+    /* A change that the server refuses is still a change. */
+    out->provisional = err && err->kind != ERR_INVALID;
+    out->asked = true;
+    return NULL;
+}
+
+static void remember_synced(const Subject *s)
+{
+    if (s->original.server_side)
+        remember(s, FACT_HELD_TARGET, s->findings.likeness == LIKENESS_DIFFERENT ? 0 : s->target_hash);
 }
 
 Error *diff_compare(Differ *differ, const json_t *target, const json_t *live, Diff *out)
 {
     if (!target || !live) {
         json_auto_t *only = value_share(target ? target : live);
-        TRY(normalize(differ, target ? target : live, &only));
+        TRY(differ_normalize(differ, target ? target : live, &only));
         *out = target ? (Diff){true, NULL, value_share(only)} : (Diff){false, value_share(only), NULL};
         return NULL;
     }
-    if (!differ->oracle.dry_run || (!differ->server_side_diff && !applies_server_side(differ, target)))
-        return compare_locally(differ, target, live, out);
-    AUTO(error_drop) Error *err = compare_by_apply(differ, target, live, out);
-    if (!err || err->kind == ERR_CANCELLED || differ->server_side_diff)
-        return error_wrap(MOVE(err), "server-side diff of %s %s", doc_str(target, "kind"),
-                          doc_str(target, "metadata.name"));
-    /* Argo CD compares these without the server, so a manifest that it refuses is out of sync, not an error. */
-    TRY(compare_locally(differ, target, live, out));
-    out->provisional = out->provisional || err->kind != ERR_INVALID;
-    return NULL;
-}
-
-Error *diff_keep_ignored(Differ *differ, const json_t *target, const json_t *live, json_t **out)
-{
-    if (!live) {
-        *out = json_deep_copy(target);
-        return NULL;
+    AUTO(subject_drop) Subject subject = {differ, target, live};
+    AUTO(diff_drop) Diff diff = {0};
+    TRY(examine(&subject));
+    TRY(judge(&subject, &diff));
+    if (!diff.normalized_live) {
+        diff.normalized_live = value_share(subject.sides.live);
+        value_remove_metadata(&diff.normalized_live, "managedFields");
     }
-    json_auto_t *wanted = value_share(target), *stripped = value_share(live);
-    ignore_managers(differ, &wanted, &stripped);
-    TRY(ignore_by_rules(differ, target, &wanted));
-    TRY(ignore_by_rules(differ, target, &stripped));
-    AUTO(schema_drop) Schema *schema = NULL;
-    TRY(fetch_schema(differ, doc_str(target, "apiVersion"), &schema));
-    json_auto_t *result = restore_ignored(schema_kind(schema, doc_str(target, "kind")), wanted, stripped, live);
-    *out = json_deep_copy(result);
+    if (!diff.modified) {
+        remember_synced(&subject);
+        value_replace_take(&diff.predicted_live, value_share(diff.normalized_live));
+    } else if (!diff.predicted_live) {
+        Versions objects = {subject.sides.original, subject.sides.target, diff.normalized_live};
+        diff.predicted_live = merge_prediction(subject.type, objects);
+    }
+    *out = diff;
+    diff = (Diff){0};
     return NULL;
 }
 
-uint64_t diff_update_hash(const Settings *settings, const json_t *live)
+Error *diff_note_written(Differ *differ, const json_t *target, const json_t *answer, bool server_side)
 {
-    json_auto_t *object = value_share(live);
-    if (settings->ignore_resource_updates)
-        error_discard(ignore_fields(settings->ignore_updates, live, NULL, &object));
-    return hash_value(object, 0);
+    AUTO(subject_drop) Subject subject = {differ, target, answer};
+    TRY(examine(&subject));
+    /* What differs for certain after a patch of our own making must show, in case the patch was wrong. */
+    if (server_side != subject.original.server_side ||
+        (subject.findings.likeness == LIKENESS_DIFFERENT && !server_side))
+        return NULL;
+    if (subject.findings.likeness != LIKENESS_SAME || counts_webhooks(differ))
+        remember(&subject, FACT_HARMLESS, question_of(&subject));
+    remember_synced(&subject);
+    return NULL;
 }

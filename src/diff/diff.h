@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "diff/memo.h"
 #include "diff/patch.h"
 #include "diff/schema.h"
 #include "model/settings.h"
@@ -19,20 +20,15 @@
  * program failed on this input, which skips the rule. Any other error fails the comparison. */
 typedef Error *JqEvaluator(const char *program, const json_t *input, json_t **out);
 
-/* Which dry runs came to nothing, so that an object whose status keeps changing is not asked about again. Valid when
- * zeroed; one serves the whole process. A newer entry may push out an older one, which costs one more dry run. */
-typedef struct {
-    uint64_t harmless[16384];
-} DiffMemo;
-
 typedef struct {
     void *user;
-    /* Sets *out to a new reference to the schema of this apiVersion, or to NULL if the server has none. */
+    /* Sets *out to a new reference to the schema of this apiVersion, or to NULL if it has no built-in kinds. */
     Error *(*schema)(void *user, const char *api_version, Schema **out);
     /* PATCHes the object that live names, in live's apiVersion, with dryRun=All and fieldManager=FIELD_MANAGER (and
-     * force=true for PATCH_APPLY). Sets *out to the whole answer, managedFields included. May be NULL, and then a
-     * difference that might be the server's defaulting counts as a difference. */
-    Error *(*dry_run)(void *user, const json_t *live, PatchType type, const json_t *body, json_t **out);
+     * force=true for PATCH_APPLY). target is for the words of a refusal. Sets *out to the whole answer, managedFields
+     * included. May be NULL, and then a difference that might be the server's defaulting counts as a difference. */
+    Error *(*dry_run)(void *user, const json_t *target, const json_t *live, PatchType type, const json_t *body,
+                      json_t **out);
     JqEvaluator *jq;
     DiffMemo *memo; /* may be NULL */
 } DiffOracle;
@@ -48,7 +44,7 @@ void differ_drop(Differ **differ);
 uint64_t differ_hash(const Differ *differ);
 
 /* Whether live must come with its metadata.managedFields, for diff_compare and diff_keep_ignored. */
-bool differ_needs_managed_fields(const Differ *differ, const json_t *target);
+bool differ_needs_managed_fields(const Differ *differ, const json_t *target, bool has_last_applied);
 
 /* NULL stands for an absent object. The two may share values with each other and the inputs: read only. */
 typedef struct {
@@ -56,6 +52,7 @@ typedef struct {
     json_t *normalized_live;
     json_t *predicted_live;
     bool provisional; /* the server gave no usable answer this time, so the verdict is not one to remember */
+    bool asked;       /* it took a dry run */
 } Diff;
 void diff_drop(Diff *diff);
 
@@ -63,7 +60,12 @@ void diff_drop(Diff *diff);
  * object alone is not. Waits, if the oracle does. */
 MUST_USE Error *diff_compare(Differ *differ, const json_t *target, const json_t *live, Diff *out);
 
-/* RespectIgnoreDifferences: a copy of target in which the ignored fields have live's values. Waits likewise. */
+/* Tells the differ what the server made of a write of target, which is all that a dry run could tell. Waits likewise.
+ */
+MUST_USE Error *diff_note_written(Differ *differ, const json_t *target, const json_t *answer, bool server_side);
+
+/* RespectIgnoreDifferences: target with live's values in the ignored fields. It shares values with both. Waits
+ * likewise. */
 MUST_USE Error *diff_keep_ignored(Differ *differ, const json_t *target, const json_t *live, json_t **out);
 
 /* A hash of live without the fields of ignoreResourceUpdates: an update that changes neither it nor the health status

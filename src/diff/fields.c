@@ -79,6 +79,54 @@ void fields_ignore_managers(const json_t *managers, json_t **target, json_t **li
     ignore_owned((Owners){chosen, all}, target, live);
 }
 
+static json_t *extract(Owners owners, const json_t *value);
+
+static json_t *extract_items(Owners owners, const json_t *list)
+{
+    json_auto_t *elements = json_object(), *key_names = json_object();
+    VALUE_EACH_MEMBER(element, node, owners.chosen) {
+        json_auto_t *keys = item_keys(element);
+        json_auto_t *scalar = text_starts(element, "v:") ? doc_load(str_of(element + 2)) : NULL;
+        AUTO_FREE char *identity = doc_dump(keys ? keys : scalar);
+        json_object_set_new(elements, identity, json_string(element));
+        json_object_update(key_names, keys);
+    }
+    json_t *owned = json_array();
+    DOC_EACH(item, list) {
+        json_auto_t *keys = json_is_object(item) ? value_pick(item, key_names) : value_share(item);
+        AUTO_FREE char *identity = doc_dump(keys);
+        const char *element = json_string_value(json_object_get(elements, identity));
+        if (!element)
+            continue;
+        json_t *part = extract(owners_at(owners, element), item);
+        json_object_update_missing(part, keys);
+        json_array_append_new(owned, part);
+    }
+    return owned;
+}
+
+static json_t *extract(Owners owners, const json_t *value)
+{
+    if (!has_parts(owners.all) || !(json_is_object(value) || json_is_array(value)))
+        return value_share(value);
+    if (json_is_array(value))
+        return extract_items(owners, value);
+    json_t *owned = json_object();
+    VALUE_EACH_MEMBER(element, node, owners.chosen) {
+        const json_t *member = text_starts(element, "f:") ? json_object_get(value, element + 2) : NULL;
+        if (member)
+            json_object_set_new(owned, element + 2, extract(owners_at(owners, element), member));
+    }
+    return owned;
+}
+
+json_t *fields_extract(const json_t *live, const json_t *set)
+{
+    json_auto_t *all = fields_of(live, NULL);
+    fields_add(all, set);
+    return has_parts(set) ? extract((Owners){set, all}, live) : NULL;
+}
+
 static json_t *revert(Owners owners, const json_t *answer, const json_t *live);
 
 static json_t *revert_list(Owners owners, const json_t *answer, const json_t *live)
@@ -93,17 +141,21 @@ static json_t *revert_list(Owners owners, const json_t *answer, const json_t *li
             value_replace_take(&some_keys, keys);
         }
     }
-    json_auto_t *live_set = some_keys ? NULL : list_index(live, NULL);
+    json_auto_t *live_set = json_object();
+    DOC_EACH(item, some_keys ? NULL : live) {
+        AUTO_FREE char *text = doc_dump(item);
+        json_object_set_new(live_set, text, json_true());
+    }
     json_t *result = json_array();
     DOC_EACH(item, answer) {
-        json_auto_t *keys = some_keys ? value_cut_to(some_keys, item) : NULL;
+        json_auto_t *keys = some_keys ? value_pick(item, some_keys) : NULL;
         json_t *reverted;
         if (keys) {
             Owners inner = elements[item_index] ? owners_at(owners, elements[item_index]) : (Owners){0};
             const json_t *before = json_array_get(live, list_find_by_keys(&in_live, live, keys));
             reverted = !before && inner.chosen ? value_share(item) : revert(inner, item, before);
         } else {
-            AUTO_FREE char *text = list_item_identity(item, NULL);
+            AUTO_FREE char *text = doc_dump(item);
             AUTO_FREE char *element = text_printf("v:%s", text);
             bool stays = json_object_get(owners.chosen, element) || json_object_get(live_set, text);
             reverted = stays ? value_share(item) : NULL;

@@ -7,6 +7,9 @@
 /* Adds a FieldsV1 set to another, which shares nothing with it afterwards. */
 void fields_add(json_t *set, const json_t *more);
 
+/* The part of live that a FieldsV1 set names; NULL for an empty set. */
+json_t *fields_extract(const json_t *live, const json_t *set);
+
 /* Removes from *target and *live the fields that one of managers (an array of names) owns in *live, where both have
  * the field and its values differ. The slots are edited by copying, as in diff/value.h. */
 void fields_ignore_managers(const json_t *managers, json_t **target, json_t **live);

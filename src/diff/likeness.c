@@ -1,55 +1,151 @@
 #include "diff/likeness.h"
 
 #include "base/doc.h"
+#include "base/hash.h"
+#include "diff/pairing.h"
 #include "diff/value.h"
+
+typedef struct {
+    Findings findings;
+    Likeness left_over; /* what an entry that has left the manifest amounts to */
+} Judge;
+
+typedef struct {
+    const SchemaNode *type;
+    uint64_t path;     /* a hash of the way here */
+    bool replaced;     /* an apply replaces it whole, so what others added is a difference */
+    bool retains_keys; /* the same, but for its own members only */
+} Place;
+
+static void judge_value(Judge *judge, Place place, Versions values);
+
+Versions versions_at(Versions maps, const char *key)
+{
+    return (Versions){json_object_get(maps.original, key), json_object_get(maps.target, key),
+                      json_object_get(maps.live, key)};
+}
+
+bool versions_were_set(Versions values)
+{
+    return values.original && values.live && (!json_is_null(values.original) || json_is_null(values.live));
+}
+
+static void note(Judge *judge, Likeness likeness, Place place, Versions values)
+{
+    judge->findings.likeness = MAX(judge->findings.likeness, likeness);
+    judge->findings.hash += value_hash(values.live, value_hash(values.target, place.path));
+}
 
 /* Whether the server makes no difference between this value and none. */
 static bool equals_absence(const SchemaNode *type, const json_t *value)
 {
     SchemaShape shape = schema_shape(type);
-    if (!value || json_is_null(value) || schema_is_default(type, value))
+    if (!value || shape == SCHEMA_CUSTOM)
+        return !value;
+    if (json_is_null(value) || schema_is_default(type, value))
         return true;
-    if (shape == SCHEMA_LIST || shape == SCHEMA_MAP)
-        return doc_is_empty(value);
-    return false;
+    return (shape == SCHEMA_LIST || shape == SCHEMA_MAP) && doc_is_empty(value);
 }
 
-static Likeness likeness_of_maps(const SchemaNode *type, const json_t *predicted, const json_t *live)
+static Place member_of(Place map, const char *key)
 {
-    /* The keys of labels, data and the like are the user's alone: none is defaulted, and none dropped for its value. */
-    bool literal = schema_shape(type) == SCHEMA_MAP;
-    Likeness worst = LIKENESS_SAME;
-    VALUE_EACH_MEMBER(key, member, predicted) {
-        const json_t *other = json_object_get(live, key);
-        Likeness likeness =
-            literal && !other ? LIKENESS_DIFFERENT : likeness_of(schema_field(type, key), member, other);
-        worst = MAX(worst, likeness);
-    }
-    VALUE_EACH_MEMBER(key, member, live)
-        if (!json_object_get(predicted, key)) {
-            Likeness likeness = literal ? LIKENESS_DIFFERENT : likeness_of(schema_field(type, key), NULL, member);
-            worst = MAX(worst, likeness);
-        }
-    return worst;
+    const SchemaNode *type = schema_field(map.type, key);
+    return (Place){type, hash_fast(str_of(key), map.path), map.replaced || schema_replaces(type),
+                   schema_retains_keys(type)};
 }
 
-Likeness likeness_of(const SchemaNode *type, const json_t *predicted, const json_t *live)
+static Place item_of(Place list, size_t index)
 {
-    if (predicted == live)
-        return LIKENESS_SAME;
-    if (json_is_object(predicted) && json_is_object(live))
-        return likeness_of_maps(type, predicted, live);
-    if (json_is_array(predicted) && json_is_array(live) && json_array_size(predicted) == json_array_size(live)) {
-        Likeness worst = LIKENESS_SAME;
-        DOC_EACH(item, predicted) {
-            Likeness likeness = likeness_of(schema_item(type), item, json_array_get(live, item_index));
-            worst = MAX(worst, likeness);
-        }
-        return worst;
+    return (Place){schema_item(list.type), list.path * 31 + index + 1, list.replaced, list.retains_keys};
+}
+
+/* The keys of labels, data and the like are the user's alone: none is defaulted, and none dropped for its value. */
+static void judge_entry(Judge *judge, Place place, Versions values)
+{
+    if (!values.target || json_is_null(values.target)) {
+        if (versions_were_set(values))
+            note(judge, judge->left_over, place, values);
+        else if (place.replaced && !values.target)
+            note(judge, LIKENESS_DIFFERENT, place, values);
+    } else if (values.live && json_is_object(values.target)) {
+        judge_value(judge, place, values);
+    } else if (!value_equal(values.target, values.live)) {
+        note(judge, LIKENESS_DIFFERENT, place, values);
     }
-    if (value_equal(predicted, live) || (equals_absence(type, predicted) && equals_absence(type, live)))
-        return LIKENESS_SAME;
-    return doc_is_empty(predicted) ? LIKENESS_UNSURE : LIKENESS_DIFFERENT;
+}
+
+static void judge_members(Judge *judge, Place place, Versions maps)
+{
+    bool literal = schema_shape(place.type) == SCHEMA_MAP;
+    VALUE_EACH_MEMBER(key, member, maps.target)
+        (literal ? judge_entry : judge_value)(judge, member_of(place, key), versions_at(maps, key));
+    VALUE_EACH_MEMBER(key, member, maps.live) {
+        Versions values = versions_at(maps, key);
+        bool cleared = place.replaced || place.retains_keys;
+        if (values.target || (!cleared && !versions_were_set(values)))
+            continue;
+        Place inner = member_of(place, key);
+        if (literal)
+            judge_entry(judge, inner, values);
+        else if (!cleared && schema_is_shared(inner.type))
+            judge_value(judge, inner, values);
+        else if (!equals_absence(inner.type, member))
+            note(judge, LIKENESS_UNSURE, inner, values);
+    }
+}
+
+static void judge_merged_list(Judge *judge, Place place, Versions lists)
+{
+    AUTO(pairing_drop) Pairing pairing = pairing_three_way(place.type, lists.original, lists.target, lists.live);
+    size_t next = 0;
+    DOC_EACH(item, lists.target) {
+        size_t at = pairing.partners[item_index];
+        if (at == UNPAIRED || at < next) {
+            note(judge, LIKENESS_DIFFERENT, item_of(place, item_index), (Versions){.target = item});
+            continue;
+        }
+        next = at;
+        judge_value(judge, item_of(place, item_index),
+                    (Versions){pairing.live[at].original, item, json_array_get(lists.live, at)});
+    }
+    DOC_EACH(item, lists.live)
+        if (pairing.live[item_index].fate == ITEM_LEAVING)
+            note(judge, judge->left_over, place, (Versions){.live = item});
+}
+
+static void judge_items(Judge *judge, Place place, Versions lists)
+{
+    DOC_EACH(item, lists.target)
+        judge_value(
+            judge, item_of(place, item_index),
+            (Versions){json_array_get(lists.original, item_index), item, json_array_get(lists.live, item_index)});
+}
+
+/* Without a target, the value is a shared map or list that the manifest has dropped. */
+static void judge_value(Judge *judge, Place place, Versions values)
+{
+    const json_t *shape = values.target ? values.target : values.live;
+    bool has_live = values.live && !json_is_null(values.live);
+    if (json_is_object(shape) && (!has_live || json_is_object(values.live))) {
+        if (!has_live && schema_shape(place.type) != SCHEMA_MAP && !equals_absence(place.type, shape))
+            note(judge, LIKENESS_UNSURE, place, values);
+        judge_members(judge, place, values);
+    } else if (json_is_array(shape) && schema_merges(place.type) && !place.replaced) {
+        judge_merged_list(judge, place, values);
+    } else if (json_is_array(shape) && json_is_array(values.live) &&
+               json_array_size(values.target) == json_array_size(values.live)) {
+        judge_items(judge, place, values);
+    } else if (!value_equal(values.target, values.live) &&
+               !(equals_absence(place.type, values.target) && equals_absence(place.type, values.live))) {
+        note(judge, doc_is_empty(values.target) ? LIKENESS_UNSURE : LIKENESS_DIFFERENT, place, values);
+    }
+}
+
+Findings likeness_of(const SchemaNode *type, Versions versions, bool original_has_defaults)
+{
+    Judge judge = {.left_over = original_has_defaults ? LIKENESS_UNSURE : LIKENESS_DIFFERENT};
+    judge_value(&judge, (Place){type, .replaced = schema_replaces(type)}, versions);
+    return judge.findings;
 }
 
 static bool covers(const json_t *live, const json_t *target, int levels)

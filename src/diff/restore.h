@@ -5,6 +5,11 @@
 
 #include "diff/schema.h"
 
-/* target, with what the ignore rules took out of live to leave stripped. An item of a merged list that target no longer
- * has stays away; any other list is copied whole, as Argo CD does. The result shares values with the inputs. */
-json_t *restore_ignored(const SchemaNode *type, const json_t *target, const json_t *stripped, const json_t *live);
+/* A value, and what the ignore rules leave of it (NULL: nothing). */
+typedef struct {
+    const json_t *whole, *compared;
+} Filtered;
+
+/* The target, with its ignored fields as they are in live. An item that the target no longer has stays away, and one
+ * that live does not have yet is as the target has it. The result shares values with the inputs. */
+json_t *restore_ignored(const SchemaNode *type, Filtered target, Filtered live);

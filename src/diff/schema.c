@@ -19,10 +19,11 @@ struct SchemaNode {
     const SchemaNode *definition; /* what a reference stands for; it gives the shape and the children */
     SchemaNode *children;         /* a struct's fields sorted by name, or the one item of a list or map */
     const char *merge_key;
+    const json_t *item_keys;
     const json_t *fallback; /* a default that is not the zero value */
     uint32_t child_count;
     uint8_t shape;
-    bool merges : 1, retains_keys : 1, replaces : 1, defaults_to_zero : 1, is_kind : 1;
+    bool merges : 1, retains_keys : 1, replaces : 1, atomic : 1, immutable : 1, defaults_to_zero : 1, is_kind : 1;
 };
 
 struct Schema {
@@ -44,6 +45,31 @@ bool schema_is_wanted(const char *api_version)
     /* These live under k8s.io but are not among client-go's types. */
     return str_ends(group, ".k8s.io") && !str_is(group, "apiextensions.k8s.io") &&
            !str_is(group, "apiregistration.k8s.io") && !str_is(group, "gateway.networking.k8s.io");
+}
+
+bool schema_is_required(const char *api_version)
+{
+    static const char *const groups[] = {
+        "admissionregistration.k8s.io/",
+        "apps/",
+        "autoscaling/",
+        "batch/",
+        "certificates.k8s.io/",
+        "coordination.k8s.io/",
+        "discovery.k8s.io/",
+        "flowcontrol.apiserver.k8s.io/",
+        "networking.k8s.io/",
+        "node.k8s.io/",
+        "policy/",
+        "rbac.authorization.k8s.io/",
+        "resource.k8s.io/",
+        "scheduling.k8s.io/",
+        "storage.k8s.io/",
+    };
+    for (size_t i = 0; i < COUNT(groups); i++)
+        if (text_starts(api_version, groups[i]))
+            return true;
+    return text_is(api_version, "v1");
 }
 
 /* The length of the text up to the first of stops that is outside strings and brackets, or all of it. UNBALANCED if it
@@ -139,6 +165,7 @@ static void compile_fields(Compiler *compiler, json_t *properties, SchemaNode *n
             !field.retains_keys && !field.replaces)
             continue;
         field.name = arena_text(arena, name);
+        field.immutable = text_is(name, "volumeClaimTemplates");
         fields[count++] = field;
     }
     mem_sort(fields, count, sizeof(*fields), compare_nodes);
@@ -164,6 +191,10 @@ static void compile_node(Compiler *compiler, const json_t *source, SchemaNode *n
     const char *merge_key = doc_str(source, "x-kubernetes-patch-merge-key");
     if (*merge_key)
         node->merge_key = arena_text(arena, merge_key);
+    json_t *item_keys = doc_get(source, "x-kubernetes-list-map-keys");
+    if (*merge_key && json_array_size(item_keys) > 1)
+        node->item_keys = arena_json_take(arena, json_incref(item_keys));
+    node->atomic = doc_is(source, "x-kubernetes-map-type", "atomic");
     json_t *fallback = doc_get(source, "default");
     node->defaults_to_zero = fallback && doc_is_empty(fallback);
     if (fallback && !node->defaults_to_zero)
@@ -236,6 +267,25 @@ void schema_drop(Schema **schema)
     free(counted);
 }
 
+/* Fields are sorted by name. */
+static SchemaNode scalar, custom = {.shape = SCHEMA_CUSTOM};
+static SchemaNode metadata_fields[] = {
+    {"annotations", .shape = SCHEMA_MAP, .children = &scalar},
+    {"finalizers", .shape = SCHEMA_LIST, .children = &scalar, .merges = true},
+    {"labels", .shape = SCHEMA_MAP, .children = &scalar},
+};
+static SchemaNode metadata = {"metadata", .shape = SCHEMA_STRUCT, .children = metadata_fields,
+                              .child_count = COUNT(metadata_fields)};
+static const SchemaNode custom_object = {.shape = SCHEMA_CUSTOM, .children = &metadata, .child_count = 1};
+
+bool schema_has_kinds(const Schema *schema)
+{
+    for (size_t i = 0; schema && i < schema->definitions.len; i++)
+        if (schema->definitions.items[i]->is_kind)
+            return true;
+    return false;
+}
+
 const SchemaNode *schema_kind(const Schema *schema, const char *kind)
 {
     for (size_t i = 0; schema && i < schema->definitions.len; i++) {
@@ -243,7 +293,7 @@ const SchemaNode *schema_kind(const Schema *schema, const char *kind)
         if (node->is_kind && text_is(strrchr(node->name, '.') + 1, kind))
             return node;
     }
-    return NULL;
+    return &custom_object;
 }
 
 const SchemaNode *schema_definition(const Schema *schema, const char *name)
@@ -272,6 +322,8 @@ const SchemaNode *schema_field(const SchemaNode *node, const char *name)
     node = resolve(node);
     if (node->shape == SCHEMA_MAP)
         return node->children;
+    if (node->shape == SCHEMA_CUSTOM)
+        return node->children && text_is(name, node->children->name) ? node->children : &custom;
     if (node->shape != SCHEMA_STRUCT)
         return NULL;
     SchemaNode wanted = {.name = name};
@@ -280,6 +332,8 @@ const SchemaNode *schema_field(const SchemaNode *node, const char *name)
 
 const SchemaNode *schema_item(const SchemaNode *list)
 {
+    if (schema_shape(list) == SCHEMA_CUSTOM)
+        return &custom;
     return schema_shape(list) == SCHEMA_LIST ? resolve(list)->children : NULL;
 }
 
@@ -293,6 +347,21 @@ const char *schema_merge_key(const SchemaNode *list)
     return list ? list->merge_key : NULL;
 }
 
+const json_t *schema_item_keys(const SchemaNode *list)
+{
+    return list ? list->item_keys : NULL;
+}
+
+bool schema_is_shared(const SchemaNode *node)
+{
+    return schema_merges(node) || (node && node->shape == SCHEMA_MAP && !node->atomic);
+}
+
+const json_t *schema_default(const SchemaNode *node)
+{
+    return node ? node->fallback : NULL;
+}
+
 bool schema_retains_keys(const SchemaNode *node)
 {
     return node && node->retains_keys;
@@ -300,7 +369,7 @@ bool schema_retains_keys(const SchemaNode *node)
 
 bool schema_replaces(const SchemaNode *node)
 {
-    return node && node->replaces;
+    return node && (node->replaces || (node->shape == SCHEMA_LIST && !node->merges && !node->immutable));
 }
 
 bool schema_is_default(const SchemaNode *node, const json_t *value)

@@ -1,6 +1,7 @@
 #include "diff/value.h"
 
 #include "base/doc.h"
+#include "base/hash.h"
 
 void value_replace_take(json_t **slot, json_t *value)
 {
@@ -25,6 +26,40 @@ bool value_equal(const json_t *a, const json_t *b)
         if (!value_equal(item, json_array_get(b, item_index)))
             return false;
     return json_is_object(a) || json_is_array(a) || json_equal(a, b);
+}
+
+bool value_covers(const json_t *whole, const json_t *part)
+{
+    if (!whole)
+        return doc_is_empty(part);
+    if (json_typeof(whole) != json_typeof(part) || !(json_is_object(part) || json_is_array(part)))
+        return value_equal(whole, part);
+    VALUE_EACH_MEMBER(key, member, part)
+        if (!value_covers(json_object_get(whole, key), member))
+            return false;
+    DOC_EACH(item, part)
+        if (!value_covers(json_array_get(whole, item_index), item))
+            return false;
+    return true;
+}
+
+uint64_t value_hash(const json_t *value, uint64_t seed)
+{
+    if (json_is_string(value))
+        return hash_fast((Str){json_string_value(value), json_string_length(value)}, seed);
+    struct {
+        uint64_t type, parts;
+        double number;
+    } summary = {!value                  ? UINT8_MAX
+                 : json_is_number(value) ? JSON_REAL
+                                         : json_typeof(value),
+                 0, json_number_value(value)};
+    /* A sum, as the members of a map have no order. */
+    VALUE_EACH_MEMBER(key, member, value)
+        summary.parts += value_hash(member, hash_fast(str_of(key), 0));
+    DOC_EACH(item, value)
+        summary.parts = value_hash(item, summary.parts);
+    return hash_fast((Str){(const char *)&summary, sizeof(summary)}, seed);
 }
 
 json_t *value_own(json_t **slot)
@@ -83,18 +118,11 @@ void value_set_annotation_take(json_t **slot, const char *key, json_t *value)
     json_object_set_new(value_own_map(value_own_map(value_own(slot), "metadata"), "annotations"), key, value);
 }
 
-json_t *value_cut_to(const json_t *shape, const json_t *live)
+json_t *value_pick(const json_t *map, const json_t *names)
 {
-    if (json_is_object(shape) && json_is_object(live)) {
-        json_t *map = json_object();
-        VALUE_EACH_MEMBER(key, member, shape)
-            if (json_object_get(live, key))
-                json_object_set_new(map, key, value_cut_to(member, json_object_get(live, key)));
-        return map;
-    }
-    json_t *result = value_share(live);
-    if (json_is_array(shape))
-        DOC_EACH(item, live)
-            value_set_item_take(&result, item_index, value_cut_to(json_array_get(shape, item_index), item));
-    return result;
+    json_t *picked = json_object();
+    VALUE_EACH_MEMBER(name, unused, names)
+        if (json_object_get(map, name))
+            json_object_set(picked, name, json_object_get(map, name));
+    return picked;
 }

@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* A new reference to a value that nobody is going to change. NULL stays NULL. */
 static inline json_t *value_share(const json_t *value)
@@ -16,6 +17,11 @@ void value_replace_take(json_t **slot, json_t *value);
 
 /* As json_equal, but 1 equals 1.0, and NULL equals NULL. */
 bool value_equal(const json_t *a, const json_t *b);
+
+/* Whether whole has all that part says, zero values aside. Lists pair up by index. */
+bool value_covers(const json_t *whole, const json_t *part);
+/* Equal values have equal hashes. */
+uint64_t value_hash(const json_t *value, uint64_t seed);
 
 /* Makes the map or list in *slot a shallow copy if anyone else refers to it, and returns it for editing. */
 json_t *value_own(json_t **slot);
@@ -31,8 +37,8 @@ void value_remove_metadata(json_t **slot, const char *field);
 void value_remove_mark(json_t **slot, const char *map, const char *key);
 void value_set_annotation_take(json_t **slot, const char *key, json_t *value);
 
-/* live with only the map keys that shape has. Lists pair up by index, and surplus items stay. */
-json_t *value_cut_to(const json_t *shape, const json_t *live);
+/* The members of a map that names, another map, has too. */
+json_t *value_pick(const json_t *map, const json_t *names);
 
 #define VALUE_EACH_MEMBER(key, value, map)                                                                 \
     for (const char *key = json_object_iter_key(json_object_iter((json_t *)(map))); key;                   \

@@ -11,5 +11,6 @@ typedef struct Schemas Schemas;
 Schemas *schemas_new(KubeClient *client);
 void schemas_drop(Schemas **handle);
 
-/* A new reference to the schema of that apiVersion, or NULL if it needs or has none. Waits. */
+/* A new reference to the schema of that apiVersion, or NULL if it has no built-in kinds. A schema that cannot be had
+ * is an ERR_UNAVAILABLE, and is asked for again by a later call. Waits. */
 MUST_USE Error *schemas_get(Schemas *schemas, const char *api_version, Schema **out);

@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "diff/apply.h"
 #include "diff/diff.h"
+#include "diff/merge.h"
 
 typedef struct {
     Schema *schema;
@@ -20,9 +21,10 @@ static Error *give_schema(void *user, const char *api_version, Schema **out)
     return NULL;
 }
 
-static Error *note_doubt(void *user, const json_t *live, PatchType type, const json_t *body, json_t **out)
+static Error *note_doubt(void *user, const json_t *target, const json_t *live, PatchType type, const json_t *body,
+                         json_t **out)
 {
-    (void)live, (void)type, (void)body, (void)out;
+    (void)target, (void)live, (void)type, (void)body, (void)out;
     ((Case *)user)->in_doubt = true;
     return error_new(ERR_UNAVAILABLE, "no server");
 }
@@ -44,21 +46,19 @@ static Error *answer(Map *schemas, const json_t *question)
     const json_t *target = doc_get(question, "target"), *live = doc_get(question, "live");
     TRY(load_schema(schemas, doc_str(question, "openapi")));
     Case subject = {.schema = map_get(schemas, doc_str(question, "openapi"))};
-    json_auto_t *patch = NULL, *patched = NULL;
-    PatchType type;
-    TRY(apply_patch(subject.schema, target, live, &type, &patch));
-    if (type == PATCH_STRATEGIC)
-        TRY(strategic_patch_apply(schema_kind(subject.schema, doc_str(target, "kind")), live, patch, &patched));
-    else
-        patched = merge_patch_apply(live, patch ? patch : live);
+    AUTO(original_drop) Original original = apply_original(live, false);
+    json_auto_t *recorded = apply_creation(target);
+    json_auto_t *merged = merge_three_way(schema_kind(subject.schema, doc_str(target, "kind")),
+                                          (Versions){original.object, recorded, live});
+    json_auto_t *patch = patch_between(live, merged, REQUIRE_VALUES);
 
     AUTO(settings_drop) Settings *settings = settings_default();
     AUTO(differ_drop)
     Differ *differ = differ_new(settings, NULL, false, &(DiffOracle){&subject, give_schema, note_doubt});
     AUTO(diff_drop) Diff diff = {0};
     TRY(diff_compare(differ, target, live, &diff));
-    json_auto_t *result = json_pack("{sO?sssOsbsb}", "patch", patch, "media", patch_content_type(type), "patched",
-                                    patched, "modified", (int)diff.modified, "doubt", (int)subject.in_doubt);
+    json_auto_t *result =
+        json_pack("{sO?sbsb}", "patch", patch, "modified", (int)diff.modified, "doubt", (int)subject.in_doubt);
     AUTO_FREE char *line = doc_dump(result);
     puts(line);
     return NULL;

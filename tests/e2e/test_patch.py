@@ -4,9 +4,10 @@ import copy
 import json
 import random
 
-from lab import flotilla_binary
+from lab import dig, flotilla_binary
 
 STRATEGIC = "application/strategic-merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
 ROUNDS = 10
 
 
@@ -69,7 +70,7 @@ def policy(rng):
 
 
 def config_map(rng):
-    return maybe(rng, data=maybe(rng, a=rng.choice(["", "1"]), b="\x01\t\b\x7f"))
+    return {"data": maybe(rng, a=rng.choice(["", "1"]), b="\x01\t\b\x7f")}
 
 
 def project(rng):
@@ -96,6 +97,9 @@ def prefix(api_version):
 def content(item, *, annotations=True):
     item = copy.deepcopy(item)
     item.pop("status", None)
+    # kubectl's place for another writer's item depends on the order in which the server deletes from the list.
+    for path in ("spec.template.spec.containers", "spec.ports"):
+        dig(item, path, []).sort(key=lambda entry: entry["name"] in ("injected", "other"))
     for field in ("resourceVersion", "generation", "managedFields"):
         item["metadata"].pop(field, None)
     if not annotations:
@@ -103,18 +107,11 @@ def content(item, *, annotations=True):
     return item
 
 
-def orders(item):
-    """What a local patch must get right although it knows no defaults."""
-    pod = item.get("spec", {}).get("template", {}).get("spec", {})
-    return [
-        item["metadata"].get("finalizers") or [],
-        [
-            (c["name"], [e["name"] for e in c.get("env", [])])
-            for c in pod.get("containers", [])
-            if c["name"] != "injected"
-        ],
-        [sorted(volume) for volume in pod.get("volumes", [])],
-    ]
+def as_go_writes(value):
+    text = json.dumps(value, ensure_ascii=False)
+    for character in "<>&\u2028":
+        text = text.replace(character, f"\\u{ord(character):04x}")
+    return text
 
 
 def test_patches_and_verdicts_agree_with_kubectl(lab):
@@ -156,11 +153,10 @@ def test_patches_and_verdicts_agree_with_kubectl(lab):
         answers = [json.loads(line) for line in lab.run(driver, stdin=json.dumps(cases)).stdout.split("\n")[:-1]]
         verdicts = set()
         for case, ours, theirs in zip(cases, answers, kubectl_apply("target", "--dry-run=server"), strict=True):
-            result = lab.api.call("PATCH", case["path"] + "?dryRun=All", ours["patch"] or {}, ours["media"])
-            assert content(result) == content(theirs), (case, ours["patch"])
-            assert orders(ours["patched"]) == orders(theirs), case
+            result = lab.api.call("PATCH", case["path"] + "?dryRun=All", as_go_writes(ours["patch"] or []), JSON_PATCH)
+            assert content(result) == content(theirs), json.dumps([case, ours])
             changed = content(theirs, annotations=False) != content(case["live"], annotations=False)
-            assert ours["doubt"] or ours["modified"] == changed, (case, ours["patch"])
+            assert ours["doubt"] or ours["modified"] == changed, json.dumps([case, ours])
             verdicts.add((ours["doubt"], changed))
         assert len(verdicts) == 4
     finally:

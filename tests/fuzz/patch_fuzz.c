@@ -5,6 +5,7 @@
 #include "diff/apply.h"
 #include "diff/fields.h"
 #include "diff/mask.h"
+#include "diff/merge.h"
 #include "health/sandbox.h"
 
 #include "unit/sample_schema.c" /* NOLINT(bugprone-suspicious-include): a fuzz target links no test support */
@@ -19,12 +20,12 @@ static Error *give_schema(void *user, const char *api_version, Schema **out)
 static void exercise(Schema *schema, const json_t *original, json_t *target, json_t *live, const char *path)
 {
     const SchemaNode *type = schema_kind(schema, "Widget");
-    json_auto_t *patch = NULL, *result = NULL, *raw_result = NULL, *kept = NULL;
-    if (!error_discard(strategic_patch_three_way(type, original, target, live, &patch)))
-        error_discard(strategic_patch_apply(type, live, patch, &result));
-    error_discard(strategic_patch_apply(type, live, target, &raw_result));
+    Versions objects = {original, target, live};
+    json_auto_t *merged = merge_three_way(type, objects), *kept = NULL;
+    json_decref(patch_between(live, merged, REQUIRE_VALUES));
+    json_decref(merge_keep_filled_nulls(schema_kind(NULL, ""), objects, original, merged));
     json_decref(fields_revert_foreign(live, target, "m"));
-    json_decref(apply_migration_patch(live, "m"));
+    json_decref(apply_migrated(live, "m"));
 
     AUTO(settings_drop) Settings *settings = settings_default();
     json_auto_t *application =

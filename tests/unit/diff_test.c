@@ -23,8 +23,10 @@ static Error *give_schema(void *user, const char *api_version, Schema **out)
     return NULL;
 }
 
-static Error *give_answer(void *user, const json_t *live, PatchType type, const json_t *body, json_t **out)
+static Error *give_answer(void *user, const json_t *target, const json_t *live, PatchType type, const json_t *body,
+                          json_t **out)
 {
+    (void)target;
     (void)type;
     (void)body;
     Server *server = user;
@@ -57,6 +59,15 @@ static json_t *applied_then_changed(const json_t *applied, const char *spec)
 {
     json_t *live = apply_creation(applied);
     json_object_set_new(live, "spec", test_json(spec));
+    return live;
+}
+
+static json_t *applied_server_side(const char *spec, const char *owned)
+{
+    json_t *live = widget(spec);
+    doc_set_take(live, "metadata.managedFields",
+                 json_pack("[{sssss{so}}]", "manager", FIELD_MANAGER, "operation", "Apply", "fieldsV1", "f:spec",
+                           test_json(owned)));
     return live;
 }
 
@@ -144,8 +155,10 @@ static void doubt_is_settled_by_the_answer_and_remembered(void **state)
     doc_set_str(live, "status.phase", "Later");
     doc_set_str(live, "metadata.resourceVersion", "2");
     assert_false(is_modified(differ, target, live));
+    doc_set_str(live, "spec.b", "someone else's");
+    assert_false(is_modified(differ, target, live));
     assert_int_equal(server.dry_runs, 1);
-    doc_set_str(live, "spec.b", "changed");
+    doc_set_str(live, "spec.a", "changed");
     assert_false(is_modified(differ, target, live));
     assert_int_equal(server.dry_runs, 2);
 }
@@ -254,7 +267,7 @@ static void webhook_changes_are_taken_out_of_an_answer(void **state)
 static void a_refused_apply_is_an_error_only_for_server_side_diff(void **state)
 {
     (void)state;
-    json_auto_t *target = widget("{'a':2}"), *live = widget("{'a':1}");
+    json_auto_t *target = widget("{'a':2}"), *live = applied_server_side("{'a':1}", "{'f:a':{}}");
     Server server = {.refusal = error_new(ERR_INVALID, "immutable")};
     AUTO(differ_drop)
     Differ *applying = differ_for(&server, "{'spec':{'syncPolicy':{'syncOptions':['ServerSideApply=true']}}}", NULL);
@@ -338,15 +351,6 @@ static void items_are_found_by_all_keys_or_else_by_some(void **state)
     }
 }
 
-static void repeats_pair_up_in_order(void **state)
-{
-    (void)state;
-    json_auto_t *list = test_json("[1,2,1,1]"), *index = list_index(list, NULL);
-    static const size_t positions[] = {0, 2, 3, 4};
-    for (size_t i = 0; i < COUNT(positions); i++)
-        assert_int_equal(list_take_position(index, list, "1"), positions[i]);
-}
-
 static void a_set_loses_only_what_a_webhook_added(void **state)
 {
     (void)state;
@@ -365,8 +369,88 @@ static void ignored_items_keep_their_places(void **state)
     json_auto_t *target = test_json("[{'name':'a'},{'name':'new'}]");
     AUTO(schema_drop) Schema *schema = sample_schema();
     const SchemaNode *type = schema_field(schema_definition(schema, "io.k8s.api.core.v1.PodSpec"), "containers");
-    json_auto_t *restored = restore_ignored(type, target, stripped, live);
+    json_auto_t *restored = restore_ignored(type, (Filtered){target, target}, (Filtered){live, stripped});
     assert_json(restored, "[{'name':'x'},{'name':'a'},{'name':'y'},{'name':'new'},{'name':'z'}]");
+}
+
+static void an_ignored_field_follows_its_item_in_any_list(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        /* target, live, what is applied */
+        {"[{'name':'a','n':1,'size':2}]", "[{'name':'a','n':5,'size':1}]", "[{'name':'a','n':5,'size':2}]"},
+        {"[{'name':'new','n':1},{'name':'a','n':1}]", "[{'name':'gone','n':4},{'name':'a','n':5}]",
+         "[{'name':'new','n':1},{'name':'a','n':5}]"},
+        {"[{'host':'b','n':1},{'host':'a','n':1}]", "[{'host':'a','n':5},{'host':'b','n':6}]",
+         "[{'host':'b','n':6},{'host':'a','n':5}]"},
+        {"[{'host':'b','size':2,'n':1}]", "[{'host':'a','size':1,'n':5},{'host':'b','size':1,'n':6}]",
+         "[{'host':'b','size':2,'n':6}]"},
+        {"[{'host':'c','n':1}]", "[{'host':'a','n':5}]", "[{'host':'c','n':5}]"},
+        {"[{'in':[{'n':1,'x':2}]}]", "[{'in':[{'n':5,'x':1}]}]", "[{'in':[{'n':5,'x':2}]}]"},
+        {"[{'name':'a','n':1}]", "[{'name':'a'}]", "[{'name':'a'}]"},
+    };
+    Server server = {0};
+    AUTO(differ_drop)
+    Differ *differ = differ_for(&server,
+                                "{'spec':{'ignoreDifferences':[{'group':'*','kind':'*',"
+                                "'jqPathExpressions':['.spec[].n','.spec[].in[]?.n']}]}}",
+                                NULL);
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        json_auto_t *target = object_with("example.com/v1", "Gadget", cases[i][0]), *to_apply = NULL;
+        json_auto_t *live = object_with("example.com/v1", "Gadget", cases[i][1]);
+        assert_ok(diff_keep_ignored(differ, target, live, &to_apply));
+        assert_json(doc_get(to_apply, "spec"), cases[i][2]);
+    }
+}
+
+static void a_write_answers_doubts_but_never_excuses_a_difference(void **state)
+{
+    (void)state;
+    static DiffMemo memo;
+    Server server = {0};
+    AUTO(differ_drop) Differ *differ = differ_for(&server, "{}", &memo);
+    json_auto_t *target = widget("{'a':false,'b':1}");
+    json_auto_t *defaulted = applied_then_changed(target, "{'b':1}"), *wrong = applied_then_changed(target, "{'b':2}");
+    assert_ok(diff_note_written(differ, target, defaulted, false));
+    assert_false(is_modified(differ, target, defaulted));
+    assert_ok(diff_note_written(differ, target, wrong, false));
+    assert_true(is_modified(differ, target, wrong));
+    assert_int_equal(server.dry_runs, 0);
+}
+
+static void a_server_side_apply_is_compared_without_the_server(void **state)
+{
+    (void)state;
+    static DiffMemo memo;
+    Server server = {0};
+    AUTO(differ_drop)
+    Differ *differ = differ_for(&server, "{'spec':{'syncPolicy':{'syncOptions':['ServerSideApply=true']}}}", &memo);
+    json_auto_t *live = applied_server_side("{'a':1,'b':2,'theirs':3}", "{'f:a':{},'f:b':{}}");
+    json_auto_t *same = widget("{'a':1,'b':2}"), *changed = widget("{'a':5,'b':2}"), *shrunk = widget("{'a':1}");
+    assert_false(is_modified(differ, same, live));
+    assert_true(is_modified(differ, changed, live));
+    assert_int_equal(server.dry_runs, 0);
+    /* Only the server knows whether b would come back as a default. */
+    json_auto_t *without_b = applied_server_side("{'a':1,'theirs':3}", "{'f:a':{}}");
+    server.answer = without_b;
+    assert_true(is_modified(differ, shrunk, live));
+    assert_int_equal(server.dry_runs, 1);
+}
+
+static void an_object_marked_for_another_application_differs(void **state)
+{
+    (void)state;
+    Server server = {0};
+    AUTO(differ_drop) Differ *differ = differ_for(&server, "{}", NULL);
+    json_auto_t *target = widget("{}");
+    json_object_set_new(doc_ensure(target, "metadata.labels"), DEFAULT_INSTANCE_LABEL, json_string("release"));
+    json_auto_t *live = json_deep_copy(target);
+    json_object_set_new(doc_ensure(target, "metadata.annotations"), TRACKING_ID_ANNOTATION,
+                        json_string("ours:apps/Widget:n/w"));
+    assert_false(is_modified(differ, target, live));
+    json_object_set_new(doc_ensure(live, "metadata.annotations"), TRACKING_ID_ANNOTATION,
+                        json_string("other:apps/Widget:n/w"));
+    assert_true(is_modified(differ, target, live));
 }
 
 int main(void)
@@ -383,7 +467,10 @@ int main(void)
         cmocka_unit_test(secrets_are_masked_in_every_state),
         cmocka_unit_test(update_hash_ignores_status_and_bookkeeping),
         cmocka_unit_test(items_are_found_by_all_keys_or_else_by_some),
-        cmocka_unit_test(repeats_pair_up_in_order),
+        cmocka_unit_test(an_ignored_field_follows_its_item_in_any_list),
+        cmocka_unit_test(a_write_answers_doubts_but_never_excuses_a_difference),
+        cmocka_unit_test(a_server_side_apply_is_compared_without_the_server),
+        cmocka_unit_test(an_object_marked_for_another_application_differs),
         cmocka_unit_test(a_set_loses_only_what_a_webhook_added),
         cmocka_unit_test(ignored_items_keep_their_places),
     };

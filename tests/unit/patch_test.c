@@ -3,6 +3,8 @@
 #include "base/hash.h"
 #include "diff/apply.h"
 #include "diff/canonical.h"
+#include "diff/merge.h"
+#include "diff/patch.h"
 #include "diff/unified.h"
 #include "unit/sample_schema.h"
 
@@ -10,9 +12,11 @@ static void schema_knows_only_built_in_kinds(void **state)
 {
     (void)state;
     AUTO(schema_drop) Schema *schema = sample_schema();
-    assert_non_null(schema_kind(schema, "Widget"));
-    assert_null(schema_kind(schema, "Gadget"));
-    assert_null(schema_kind(schema, "Container"));
+    assert_int_equal(schema_shape(schema_kind(schema, "Widget")), SCHEMA_STRUCT);
+    assert_int_equal(schema_shape(schema_kind(schema, "Gadget")), SCHEMA_CUSTOM);
+    assert_int_equal(schema_shape(schema_kind(schema, "Container")), SCHEMA_CUSTOM);
+    assert_true(schema_is_required("v1") && schema_is_required("storage.k8s.io/v1"));
+    assert_false(schema_is_required("snapshot.storage.k8s.io/v1"));
     assert_true(schema_is_wanted("v1") && schema_is_wanted("apps/v1") && schema_is_wanted("networking.k8s.io/v1"));
     assert_false(schema_is_wanted("argoproj.io/v1alpha1") || schema_is_wanted("apiextensions.k8s.io/v1"));
 }
@@ -27,56 +31,138 @@ static void truncated_schema_is_refused(void **state)
     }
 }
 
-static void strategic_patches(void **state)
+typedef struct {
+    const char *original, *target, *live;
+    const char *merged; /* NULL: live as it is */
+} MergeCase;
+
+/* The verdict must agree with the merge before it, and find nothing after it. */
+static void check_merges(const SchemaNode *type, const MergeCase *cases, size_t count)
 {
-    (void)state;
-    static const struct {
-        const char *original, *modified, *current, *patch, *result;
-    } cases[] = {
-        {"{'a':1,'b':2}", "{'a':1}", "{'a':3,'b':2,'c':4}", "{'a':1,'b':null}", "{'a':1,'c':4}"},
-        {"{}", "{'containers':[{'name':'a'}]}", "{'containers':[{'name':'a','image':'x'}]}", "{}",
-         "{'containers':[{'name':'a','image':'x'}]}"},
-        {"{'containers':[{'name':'a'},{'name':'b'}]}", "{'containers':[{'name':'b','image':'y'},{'name':'c'}]}",
-         "{'containers':[{'name':'injected'},{'name':'a'},{'name':'b'}]}",
-         "{'$setElementOrder/containers':[{'name':'b'},{'name':'c'}],"
-         "'containers':[{'name':'b','image':'y'},{'name':'c'},{'name':'a','$patch':'delete'}]}",
-         "{'containers':[{'name':'injected'},{'name':'b','image':'y'},{'name':'c'}]}"},
-        {"{}", "{'containers':[{'name':'b'},{'name':'a'}]}", "{'containers':[{'name':'a'},{'name':'b'}]}",
-         "{'$setElementOrder/containers':[{'name':'b'},{'name':'a'}]}", "{'containers':[{'name':'b'},{'name':'a'}]}"},
-        {"{}", "{'strategy':{'type':'Recreate'}}", "{'strategy':{'type':'Rolling','rolling':{}}}",
-         "{'strategy':{'$retainKeys':['type'],'type':'Recreate'}}", "{'strategy':{'type':'Recreate'}}"},
-        {"{}", "{'volumes':[{'name':'v','secret':{}}]}", "{'volumes':[{'name':'v','emptyDir':{}}]}",
-         "{'$setElementOrder/"
-         "volumes':[{'name':'v'}],'volumes':[{'$retainKeys':['name','secret'],'name':'v','secret':{}}]}",
-         "{'volumes':[{'name':'v','secret':{}}]}"},
-        {"{}", "{'selector':{'a':1}}", "{'selector':{'b':2}}", "{'selector':{'a':1}}", "{'selector':{'a':1}}"},
-        {"{}", "{'rules':[{'a':1}]}", "{'rules':[{'a':1},{'b':2}]}", "{'rules':[{'a':1}]}", "{'rules':[{'a':1}]}"},
-        {"{}", "{'containers':[{'name':'a','ports':[{'port':53,'p':'TCP'},{'port':53,'p':'UDP'}]}]}",
-         "{'containers':[{'name':'a','ports':[{'port':53,'p':'TCP'},{'port':53,'p':'UDP'}]}]}", "{}",
-         "{'containers':[{'name':'a','ports':[{'port':53,'p':'TCP'},{'port':53,'p':'UDP'}]}]}"},
-    };
-    AUTO(schema_drop) Schema *schema = sample_schema();
-    const SchemaNode *type = schema_field(schema_kind(schema, "Widget"), "spec");
-    for (size_t i = 0; i < COUNT(cases); i++) {
-        json_auto_t *original = test_json(cases[i].original), *modified = test_json(cases[i].modified);
-        json_auto_t *current = test_json(cases[i].current), *patch = NULL, *result = NULL;
-        assert_ok(strategic_patch_three_way(type, original, modified, current, &patch));
-        assert_json(patch, cases[i].patch);
-        assert_ok(strategic_patch_apply(type, current, patch, &result));
-        assert_json(result, cases[i].result);
-        assert_json(current, cases[i].current);
+    for (const MergeCase *c = cases; c < cases + count; c++) {
+        json_auto_t *original = c->original ? test_json(c->original) : NULL, *target = test_json(c->target);
+        json_auto_t *live = test_json(c->live);
+        Versions versions = {original, target, live};
+        json_auto_t *merged = merge_three_way(type, versions);
+        assert_json(merged, c->merged ? c->merged : c->live);
+        assert_json(live, c->live);
+        if ((likeness_of(type, versions, false).likeness == LIKENESS_SAME) != !c->merged)
+            fail_msg("wrong verdict on %s for %s", c->live, c->target);
+        if (likeness_of(type, (Versions){target, target, merged}, false).likeness != LIKENESS_SAME)
+            fail_msg("%s does not settle", c->target);
     }
 }
 
-static void missing_merge_key_names_its_place(void **state)
+static void built_in_kinds_merge_by_their_schema(void **state)
 {
     (void)state;
+    static const MergeCase cases[] = {
+        {"{'a':1,'b':2}", "{'a':1}", "{'a':3,'b':2,'c':4}", "{'a':1,'c':4}"},
+        {"{}", "{'a':null}", "{'a':3}", "{}"},
+        {"{}", "{'containers':[{'name':'a'}]}", "{'containers':[{'name':'a','image':'x'}]}"},
+        {"{'containers':[{'name':'a'},{'name':'b'}]}", "{'containers':[{'name':'b','image':'y'},{'name':'c'}]}",
+         "{'containers':[{'name':'injected'},{'name':'a'},{'name':'b'}]}",
+         "{'containers':[{'name':'injected'},{'name':'b','image':'y'},{'name':'c'}]}"},
+        {"{}", "{'containers':[{'name':'b'},{'name':'a'}]}", "{'containers':[{'name':'a'},{'name':'b'}]}",
+         "{'containers':[{'name':'b'},{'name':'a'}]}"},
+        {"{}", "{'strategy':{'type':'Recreate'}}", "{'strategy':{'type':'Rolling','rolling':{}}}",
+         "{'strategy':{'type':'Recreate'}}"},
+        {"{}", "{'volumes':[{'name':'v','secret':{}}]}", "{'volumes':[{'name':'v','emptyDir':{}}]}",
+         "{'volumes':[{'name':'v','secret':{}}]}"},
+        {"{}", "{'selector':{'a':1}}", "{'selector':{'a':1,'b':2}}", "{'selector':{'a':1}}"},
+        {"{}", "{'rules':[{'a':1}]}", "{'rules':[{'a':1},{'b':2}]}", "{'rules':[{'a':1}]}"},
+        {"{}", "{'rules':[{'a':1}]}", "{'rules':[{'a':1,'b':2}]}", "{'rules':[{'a':1}]}"},
+    };
     AUTO(schema_drop) Schema *schema = sample_schema();
-    json_auto_t *target = test_json("{'kind':'Widget','spec':{'containers':[{'name':'a'},{'image':'x'}]}}");
-    json_auto_t *live = test_json("{'kind':'Widget','spec':{'containers':[{'name':'a'}]}}"), *patch = NULL;
-    PatchType type;
-    assert_error(apply_patch(schema, target, live, &type, &patch), ERR_INVALID,
-                 "spec: containers: item 2 does not contain the merge key \"name\"");
+    check_merges(schema_field(schema_kind(schema, "Widget"), "spec"), cases, COUNT(cases));
+}
+
+#define TCP "{'port':53,'protocol':'TCP'}"
+#define UDP "{'port':53,'protocol':'UDP'}"
+#define ENV(value) "{'name':'A','value':" #value "}"
+
+static void repeated_keys_end_as_in_git_and_others_items_stay(void **state)
+{
+    (void)state;
+    static const MergeCase cases[] = {
+        {"{'ports':[{'port':53}]}", "{'ports':[{'port':53}," UDP "]}", "{'ports':[" TCP "]}",
+         "{'ports':[" TCP "," UDP "]}"},
+        {"{'ports':[" TCP "," UDP "]}", "{'ports':[" UDP "]}", "{'ports':[" TCP "," UDP "]}", "{'ports':[" UDP "]}"},
+        {"{'ports':[" TCP "," UDP "]}", "{'ports':[" UDP "," TCP "]}", "{'ports':[" TCP "," UDP "]}",
+         "{'ports':[" UDP "," TCP "]}"},
+        {"{'ports':[{'port':53}]}", "{'ports':[{'port':53}]}", "{'ports':[" UDP "," TCP "]}"},
+        {"{'ports':[" TCP "]}", "{}", "{'ports':[" UDP "," TCP "]}", "{'ports':[" UDP "]}"},
+        {"{'ports':[]}", "{'ports':[" TCP "]}", "{'ports':[" UDP "]}", "{'ports':[" TCP "," UDP "]}"},
+        {"{'ports':[" TCP "]}", "{'ports':[" TCP "]}", "{'ports':[" UDP "]}", "{'ports':[" TCP "]}"},
+        {NULL, "{'ports':[{'name':'web','port':80}]}", "{'ports':[{'name':'web','port':81,'target':81}]}",
+         "{'ports':[{'name':'web','port':80}]}"},
+        {"{'env':[" ENV(1) "," ENV(2) "]}", "{'env':[" ENV(1) "," ENV(3) "]}", "{'env':[" ENV(1) "," ENV(2) "]}",
+         "{'env':[" ENV(1) "," ENV(3) "]}"},
+        {"{'env':[" ENV(1) "," ENV(2) "]}", "{'env':[" ENV(2) "]}", "{'env':[" ENV(1) "," ENV(2) "]}",
+         "{'env':[" ENV(2) "]}"},
+        {"{'env':[" ENV(1) "," ENV(2) "]}", "{'env':[" ENV(2) "," ENV(1) "]}", "{'env':[" ENV(1) "," ENV(2) "]}",
+         "{'env':[" ENV(2) "," ENV(1) "]}"},
+        {"{'env':[" ENV(1) "]}", "{'env':[" ENV(1) "," ENV(1) "]}", "{'env':[" ENV(1) "]}",
+         "{'env':[" ENV(1) "," ENV(1) "]}"},
+        {"{'env':[" ENV(1) "]}", "{'env':[" ENV(5) "]}", "{'env':[" ENV(9) "," ENV(1) "]}",
+         "{'env':[" ENV(9) "," ENV(5) "]}"},
+        {"{'limits':{'a':1}}", "{}", "{'limits':{'a':1,'b':2}}", "{'limits':{'b':2}}"},
+        {"{'limits':{'a':1}}", "{'limits':{'a':null}}", "{'limits':{'a':1}}", "{'limits':{}}"},
+    };
+    AUTO(schema_drop) Schema *schema = sample_schema();
+    check_merges(schema_definition(schema, "io.k8s.api.core.v1.Container"), cases, COUNT(cases));
+}
+
+static void custom_objects_keep_nulls_and_take_no_directives(void **state)
+{
+    (void)state;
+    static const MergeCase cases[] = {
+        {"{'a':{}}", "{'a':{'b':null}}", "{'a':{}}", "{'a':{'b':null}}"},
+        {"{'a':1}", "{'a':null}", "{'a':1}", "{'a':null}"},
+        {"{'a':null}", "{}", "{'a':null}", "{}"},
+        {"{'a':null}", "{}", "{'a':'filled'}"},
+        {"{'a':{'b':1}}", "{'a':[1]}", "{'a':{'b':1}}", "{'a':[1]}"},
+        {"{'a':[1]}", "{'a':{}}", "{'a':[1]}", "{'a':{}}"},
+        {"{'a':{'b':1}}", "{'a':{}}", "{'a':{'b':1,'c':2}}", "{'a':{'c':2}}"},
+        {"{'a':[{'b':1,'c':1}]}", "{'a':[{'b':1}]}", "{'a':[{'b':1,'c':1}]}", "{'a':[{'b':1}]}"},
+        {"{}", "{'a':{'$patch':'delete'}}", "{'a':{'b':1}}", "{'a':{'$patch':'delete','b':1}}"},
+        {"{}", "{'metadata':{'finalizers':['a']}}", "{'metadata':{'finalizers':['other','a']}}"},
+        {"{'metadata':{'labels':{'a':'1'}}}", "{'metadata':{}}", "{'metadata':{'labels':{'a':'1','b':'2'}}}",
+         "{'metadata':{'labels':{'b':'2'}}}"},
+    };
+    check_merges(schema_kind(NULL, "Gadget"), cases, COUNT(cases));
+}
+
+static void a_filled_null_stays_filled_unless_the_server_stores_it(void **state)
+{
+    (void)state;
+    json_auto_t *git = test_json("{'s':{'stored':null,'pruned':null}}"), *answer = test_json("{'s':{'stored':null}}");
+    json_auto_t *live = test_json("{'s':{'stored':1,'pruned':2}}");
+    json_auto_t *kept = merge_keep_filled_nulls(schema_kind(NULL, "Gadget"), (Versions){git, git, live}, answer, git);
+    assert_json(kept, "{'s':{'stored':null,'pruned':2}}");
+}
+
+static void a_patch_requires_as_much_as_it_is_told(void **state)
+{
+    (void)state;
+    json_auto_t *live = test_json("{'metadata':{'uid':'u','resourceVersion':'7'},'d':{'a/b':1,'gone':2,'same':3}}");
+    json_auto_t *wanted = test_json("{'metadata':{'uid':'u','resourceVersion':'1'},'d':{'a/b':null,'same':3}}");
+    json_auto_t *pinned = patch_between(live, wanted, REQUIRE_VERSION);
+    assert_json(pinned, "[{'op':'add','path':'/metadata/resourceVersion','value':'7'},"
+                        "{'op':'add','path':'/d/a~1b','value':null},{'op':'remove','path':'/d/gone'}]");
+    json_auto_t *guarded = patch_between(live, wanted, REQUIRE_VALUES);
+    assert_json(guarded, "[{'op':'test','path':'/metadata/uid','value':'u'},"
+                         "{'op':'test','path':'/d/a~1b','value':1},{'op':'add','path':'/d/a~1b','value':null},"
+                         "{'op':'test','path':'/d/gone','value':2},{'op':'remove','path':'/d/gone'}]");
+    assert_null(patch_between(live, live, REQUIRE_VERSION));
+
+    for (int i = 0; i < 10001; i++) {
+        AUTO_FREE char *key = text_printf("%d", i);
+        json_object_set_new(doc_get(wanted, "d"), key, json_true());
+    }
+    json_auto_t *coarse = patch_between(live, wanted, REQUIRE_VERSION);
+    assert_int_equal(json_array_size(coarse), 2);
+    assert_true(json_equal(doc_get(json_array_get(coarse, 1), "value"), doc_get(wanted, "d")));
 }
 
 static json_t *random_subset(Rng *rng, json_t *(*make)(Rng *rng, const char *name))
@@ -84,7 +170,7 @@ static json_t *random_subset(Rng *rng, json_t *(*make)(Rng *rng, const char *nam
     static const char *const names[] = {"a", "b", "c", "d"};
     json_t *list = json_array();
     for (size_t i = 0; i < COUNT(names); i++)
-        if (rng_below(rng, 3))
+        for (uint64_t copies = (rng_below(rng, 6) + 2) / 3; copies > 0; copies--)
             json_array_insert_new(list, rng_below(rng, json_array_size(list) + 1), make(rng, names[i]));
     return list;
 }
@@ -129,19 +215,12 @@ static void applying_takes_one_manifest_to_the_next(void **state)
     for (int round = 0; round < 600; round++) {
         const char *kind = round % 3 ? "Widget" : "Gadget";
         json_auto_t *first = random_widget(&rng, kind), *second = random_widget(&rng, kind);
-        json_auto_t *live = apply_creation(first), *wanted = apply_creation(second);
-        json_auto_t *patch = NULL, *result = NULL, *again = NULL;
-        PatchType type;
-        assert_ok(apply_patch(schema, second, live, &type, &patch));
-        assert_int_equal(type, round % 3 ? PATCH_STRATEGIC : PATCH_MERGE);
-        if (type == PATCH_STRATEGIC)
-            assert_ok(strategic_patch_apply(schema_kind(schema, kind), live, patch, &result));
-        else
-            result = merge_patch_apply(live, patch);
-        if (!json_equal(result, wanted))
-            fail_msg("round %d: got %s, wanted %s", round, doc_dump(result), doc_dump(wanted));
-        assert_ok(apply_patch(schema, second, result, &type, &again));
-        assert_null(again);
+        const SchemaNode *type = schema_kind(schema, kind);
+        json_auto_t *result = merge_three_way(type, (Versions){first, second, first});
+        if (!doc_equal_ignoring_empty(result, second))
+            fail_msg("round %d: got %s, wanted %s", round, doc_dump(result), doc_dump(second));
+        assert_int_equal(likeness_of(type, (Versions){second, second, result}, false).likeness, LIKENESS_SAME);
+        assert_int_not_equal(likeness_of(type, (Versions){first, second, first}, false).likeness, LIKENESS_SAME);
     }
 }
 
@@ -165,12 +244,24 @@ static void migration_hands_fields_over(void **state)
                   "{'manager':'old','operation':'Update','fieldsV1':{'f:d':{'f:a':{}}}},"
                   "{'manager':'old','operation':'Update','subresource':'status'},"
                   "{'manager':'argocd-controller','operation':'Apply','fieldsV1':{'f:d':{'f:b':{}}}}]}}");
-    json_auto_t *patch = apply_migration_patch(live, "old");
-    assert_json(patch, "[{'op':'replace','path':'/metadata/managedFields','value':["
-                       "{'manager':'old','operation':'Update','subresource':'status'},"
-                       "{'manager':'argocd-controller','operation':'Apply','fieldsV1':{'f:d':{'f:a':{},'f:b':{}}}}]},"
-                       "{'op':'replace','path':'/metadata/resourceVersion','value':'7'}]");
-    assert_null(apply_migration_patch(live, "another"));
+    json_auto_t *migrated = apply_migrated(live, "old"), *unchanged = apply_migrated(live, "another");
+    assert_json(doc_get(migrated, "metadata.managedFields"),
+                "[{'manager':'old','operation':'Update','subresource':'status'},"
+                "{'manager':'argocd-controller','operation':'Apply','fieldsV1':{'f:d':{'f:a':{},'f:b':{}}}}]");
+    assert_true(json_equal(unchanged, live));
+}
+
+static void keys_applied_as_string_data_are_known_to_be_ours(void **state)
+{
+    (void)state;
+    json_auto_t *live = test_json("{'apiVersion':'v1','kind':'Secret','data':{'ours':'','theirs':''},'metadata':{"
+                                  "'managedFields':[{'manager':'argocd-controller','operation':'Apply',"
+                                  "'fieldsV1':{'f:stringData':{'f:ours':{}}}}]}}");
+    AUTO(original_drop) Original original = apply_original(live, true);
+    assert_json(original.object, "{'data':{'ours':''}}");
+    json_auto_t *migrated = apply_migrated(live, NULL);
+    assert_json(doc_get(json_array_get(doc_get(migrated, "metadata.managedFields"), 0), "fieldsV1"),
+                "{'f:data':{'f:ours':{}}}");
 }
 
 static void quantities_have_one_spelling(void **state)
@@ -224,8 +315,12 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(schema_knows_only_built_in_kinds),
         cmocka_unit_test(truncated_schema_is_refused),
-        cmocka_unit_test(strategic_patches),
-        cmocka_unit_test(missing_merge_key_names_its_place),
+        cmocka_unit_test(built_in_kinds_merge_by_their_schema),
+        cmocka_unit_test(repeated_keys_end_as_in_git_and_others_items_stay),
+        cmocka_unit_test(custom_objects_keep_nulls_and_take_no_directives),
+        cmocka_unit_test(a_filled_null_stays_filled_unless_the_server_stores_it),
+        cmocka_unit_test(a_patch_requires_as_much_as_it_is_told),
+        cmocka_unit_test(keys_applied_as_string_data_are_known_to_be_ours),
         cmocka_unit_test(applying_takes_one_manifest_to_the_next),
         cmocka_unit_test(last_applied_is_written_as_go_writes_it),
         cmocka_unit_test(migration_hands_fields_over),

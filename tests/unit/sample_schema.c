@@ -22,7 +22,9 @@ static const char document[] =
     "  'bundle':{'format':'byte'},"
     "  'rules':{'items':{'properties':{'protocol':{'default':'TCP'}}}}}},"
     "'io.k8s.api.core.v1.Container':{'properties':{"
-    "  'ports':{" STRATEGY "'merge'," KEY "'port','items':{}},'args':{'items':{}},"
+    "  'ports':{" STRATEGY "'merge'," KEY "'port','x-kubernetes-list-map-keys':['port','protocol'],"
+    "    'items':{'properties':{'protocol':{'default':'TCP'}}}},"
+    "  'env':{" STRATEGY "'merge'," KEY "'name','items':{}},'args':{'items':{}},"
     "  'limits':{'additionalProperties':{" REF "io.k8s.apimachinery.pkg.api.resource.Quantity'}}}},"
     "'io.k8s.apimachinery.pkg.api.resource.Quantity':{'oneOf':[]},"
     "'example.v1.Gadget':{'x-kubernetes-group-version-kind':[{}],'properties':{}}}}}";

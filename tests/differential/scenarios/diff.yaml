@@ -7,6 +7,7 @@ server-side-diff:
     - commit: {ConfigMap/a: }
 
 secret-string-data:
+  intended: {live: A key that leaves stringData leaves the Secret. Argo CD keeps it.}
   steps:
     - commit: {Secret/s: {data: null, stringData: {one: a, two: b}}}
     - sync: {}
