@@ -37,6 +37,8 @@ static ErrorKind kind_of_errno(int code)
     case ECONNREFUSED:
     case ECONNRESET:
     case ENOSPC:
+    case EMFILE:
+    case ENFILE:
         return ERR_UNAVAILABLE;
     default:
         return ERR_FAILED;

@@ -132,10 +132,10 @@ void grpc_call_drop(GrpcCall **call)
 
 static ErrorKind kind_of(const GrpcCall *call, int64_t code)
 {
-    int64_t kind = 0;
-    if (str_to_int(str_of(doc_key_str(call->headers, GRPC_KIND_HEADER)), &kind) && kind >= 0 && kind <= ERR_FAILED &&
-        kind != ERR_CANCELLED)
-        return (ErrorKind)kind;
+    int64_t number = 0;
+    ErrorKind kind;
+    if (str_to_int(str_of(doc_key_str(call->headers, GRPC_KIND_HEADER)), &number) && grpc_kind_of_number(number, &kind))
+        return kind;
     switch (code) {
     case GRPC_INVALID_ARGUMENT:
         return ERR_INVALID;

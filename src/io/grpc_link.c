@@ -43,6 +43,33 @@ const char *grpc_code_name(int code)
     return code >= 0 && (size_t)code < COUNT(names) ? names[code] : "Unknown";
 }
 
+/* Peers of other releases read these numbers, so none may change or be used again. */
+static const struct {
+    int number;
+    ErrorKind kind;
+} wire_kinds[] = {
+    {0, ERR_INVALID},     {1, ERR_NOT_FOUND}, {2, ERR_CONFLICT},  {3, ERR_DENIED},
+    {4, ERR_UNAVAILABLE}, {5, ERR_TIMEOUT},   {6, ERR_TOO_LARGE}, {8, ERR_FAILED},
+};
+
+int grpc_kind_number(ErrorKind kind)
+{
+    for (size_t i = 0; i < COUNT(wire_kinds); i++)
+        if (wire_kinds[i].kind == kind)
+            return wire_kinds[i].number;
+    return -1;
+}
+
+bool grpc_kind_of_number(int64_t number, ErrorKind *out)
+{
+    for (size_t i = 0; i < COUNT(wire_kinds); i++)
+        if (wire_kinds[i].number == number) {
+            *out = wire_kinds[i].kind;
+            return true;
+        }
+    return false;
+}
+
 nghttp2_nv grpc_header(const char *name, const char *value)
 {
     return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value), NGHTTP2_NV_FLAG_NONE};
@@ -199,6 +226,7 @@ void grpc_link_close(GrpcLink *link, const char *reason)
         call_close(LIST_FIRST(&link->calls), reason); // NOLINT(clang-analyzer-core.NullDereference): it is unlinked
     LIST_REMOVE(link, siblings);
     timer_drop(&link->flusher);
+    header_trim_drop(&link->trim);
     nghttp2_session_del(link->session);
     socket_drop(&link->socket);
     free(link);
@@ -238,15 +266,26 @@ static void on_writable(struct bufferevent *socket, void *user)
     send_frames(user);
 }
 
+static Error *receive(GrpcLink *link, Str bytes)
+{
+    AUTO(buf_drop) Buf trimmed = {0};
+    if (!link->hooks) {
+        TRY(header_trim_feed(&link->trim, bytes, &trimmed));
+        bytes = (Str){buf_text(&trimmed), trimmed.len};
+    }
+    ssize_t used = nghttp2_session_mem_recv(link->session, (const uint8_t *)bytes.ptr, bytes.len);
+    return used < 0 ? error_new(ERR_INVALID, "%s", nghttp2_strerror((int)used)) : NULL;
+}
+
 static void on_readable(struct bufferevent *socket, void *user)
 {
     GrpcLink *link = user;
     struct evbuffer *input = bufferevent_get_input(socket);
     link->pinged = false;
     for (size_t count; (count = evbuffer_get_contiguous_space(input)) > 0;) {
-        ssize_t used = nghttp2_session_mem_recv(link->session, evbuffer_pullup(input, (ssize_t)count), count);
-        if (used < 0) {
-            grpc_link_close(link, nghttp2_strerror((int)used));
+        AUTO(error_drop) Error *err = receive(link, (Str){(const char *)evbuffer_pullup(input, (ssize_t)count), count});
+        if (err) {
+            grpc_link_close(link, err->message);
             return;
         }
         evbuffer_drain(input, count);
@@ -296,6 +335,7 @@ static nghttp2_session *session_new(GrpcLink *link)
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MAX_CALLS},
         {NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
+        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HEADER_TRIM_MAX_BLOCK},
     };
     nghttp2_submit_settings(session, NGHTTP2_FLAG_NONE, settings, COUNT(settings));
     nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, 0, CONNECTION_WINDOW);
@@ -392,7 +432,9 @@ Error *grpc_call_read(GrpcCall *call, const ProtobufCMessageDescriptor *type, in
     }
     if (call->input.len - call->input_read < PREFIX_SIZE + size)
         return call_refuse(call, GRPC_INTERNAL, error_new(ERR_INVALID, "the stream ends in the middle of a message"));
-    Error *err = message_decode(type, (Str){call->input.data + call->input_read + PREFIX_SIZE, size}, out);
+    Str bytes = {call->input.data + call->input_read + PREFIX_SIZE, size};
+    bool is_served = call->reaper != NULL;
+    Error *err = is_served ? message_decode_request(type, bytes, out) : message_decode(type, bytes, out);
     call->input_read += PREFIX_SIZE + size;
     if (call->input_read == call->input.len) {
         buf_drop(&call->input);

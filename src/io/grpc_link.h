@@ -9,11 +9,12 @@
 
 #include "base/clock.h"
 #include "io/grpc.h"
+#include "io/header_trim.h"
 #include "io/loop.h"
 #include "io/socket.h"
 
 #define GRPC_STALL_MS MINUTE_MS
-/* A trailer with the handler's ErrorKind, which other implementations ignore. */
+/* A trailer with the number of the handler's ErrorKind, which other implementations ignore. */
 #define GRPC_KIND_HEADER "flotilla-error-kind"
 
 typedef struct GrpcLink GrpcLink;
@@ -54,6 +55,7 @@ struct GrpcLink {
     LIST_HEAD(, GrpcCall) calls;
     LIST_ENTRY(GrpcLink) siblings; /* the owner's */
     Timer *flusher;
+    HeaderTrim trim; /* a client's */
     bool greeted, pinged;
     bool retired; /* takes no more calls, and closes after its last */
 };
@@ -82,3 +84,6 @@ MUST_USE Error *grpc_call_read(GrpcCall *call, const ProtobufCMessageDescriptor 
 MUST_USE Error *grpc_call_write(GrpcCall *call, const ProtobufCMessageDescriptor *type, const json_t *message);
 
 const char *grpc_code_name(int code);
+/* The number by which a kind crosses the wire, or -1 if it does not; and back. */
+int grpc_kind_number(ErrorKind kind);
+bool grpc_kind_of_number(int64_t number, ErrorKind *out);

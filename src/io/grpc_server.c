@@ -6,6 +6,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "io/descriptors.h"
 #include "io/grpc_link.h"
 
 enum { MAX_STATUS_TEXT = 16 * 1024, REAP_AGAIN_MS = 20 };
@@ -89,7 +90,7 @@ static void answer(ServedCall *served, const Error *err)
     if (err) {
         code = call->code ? call->code : GRPC_UNKNOWN;
         AUTO_FREE char *number = text_printf("%d", code);
-        AUTO_FREE char *kind = text_printf("%d", err->kind);
+        AUTO_FREE char *kind = text_printf("%d", grpc_kind_number(err->kind));
         AUTO_FREE char *text = status_text(err->message);
         headers[2] = grpc_header("grpc-status", number);
         headers[3] = grpc_header("grpc-message", text);
@@ -230,7 +231,8 @@ static void accept_all(void *user)
             grpc_adopt(server, fd);
         if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
             AUTO(error_drop) Error *err = error_errno("accepting on %s", server->address);
-            log_warn("%s", err->message);
+            if (!descriptors_ran_out())
+                log_warn("%s", err->message);
             error_discard(task_sleep(SECOND_MS));
         }
     }

@@ -167,6 +167,7 @@ void message_encode(const Type *type, const json_t *value, Buf *out)
 
 typedef struct {
     size_t bytes_left, values_left;
+    bool refuses_unknown;
     Error *err;
 } Decoder;
 
@@ -260,10 +261,62 @@ static json_t *field_read(Decoder *decoder, const ProtobufCMessage *message, con
     return all;
 }
 
+static bool varint_read(Str *rest, uint64_t *out)
+{
+    *out = 0;
+    for (unsigned shift = 0; rest->len > 0 && shift < 64; shift += 7) {
+        uint8_t byte = (uint8_t)*rest->ptr;
+        *rest = (Str){rest->ptr + 1, rest->len - 1};
+        *out |= (uint64_t)(byte & 0x7f) << shift;
+        if (!(byte & 0x80))
+            return true;
+    }
+    return false;
+}
+
+/* Takes one value off rest. Argo CD's types send every field, set or not, so a message of zeros is unset too. */
+static bool is_unset(unsigned wire_type, Str *rest, int levels)
+{
+    uint64_t number = wire_type == PROTOBUF_C_WIRE_TYPE_64BIT ? 8 : 4;
+    bool is_fixed = wire_type == PROTOBUF_C_WIRE_TYPE_64BIT || wire_type == PROTOBUF_C_WIRE_TYPE_32BIT;
+    if (wire_type == PROTOBUF_C_WIRE_TYPE_VARINT)
+        return varint_read(rest, &number) && number == 0;
+    if (!is_fixed && (wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED || !varint_read(rest, &number)))
+        return false;
+    if (number > rest->len || levels == 0)
+        return false;
+    Str inner = {rest->ptr, number};
+    *rest = (Str){rest->ptr + number, rest->len - number};
+    if (is_fixed)
+        return memcmp(inner.ptr, &(uint64_t){0}, inner.len) == 0;
+    for (uint64_t tag; inner.len > 0;)
+        if (!varint_read(&inner, &tag) || !is_unset(tag & 7, &inner, levels - 1))
+            return false;
+    return true;
+}
+
+static void refuse_unknown(Decoder *decoder, const Type *type, const ProtobufCMessage *message)
+{
+    enum { FIRST_HINT = 1001, LAST_HINT = 1099, MAX_LEVELS = 8 };
+    for (size_t i = 0; i < message->n_unknown_fields && !text_ends(type->short_name, "Excerpt"); i++) {
+        const ProtobufCMessageUnknownField *field = &message->unknown_fields[i];
+        Str value = {(const char *)field->data, field->len};
+        if ((field->tag < FIRST_HINT || field->tag > LAST_HINT) && !is_unset(field->wire_type, &value, MAX_LEVELS)) {
+            decoder_fail(decoder, error_new(ERR_INVALID,
+                                            "field %u of %s is set, and this version of Flotilla does not know it: "
+                                            "upgrade Flotilla, or do without what that field is for",
+                                            field->tag, type->short_name));
+            return;
+        }
+    }
+}
+
 static json_t *object_read(Decoder *decoder, const Type *type, const ProtobufCMessage *message)
 {
     json_t *object = json_object();
     for (const Field *field = type->fields; field < type->fields + type->n_fields; field++) {
+        if (text_starts(field->name, "ignored"))
+            continue;
         bool in_oneof = field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF;
         if (in_oneof && *(uint32_t *)member(message, field->quantifier_offset) != field->id)
             continue;
@@ -290,6 +343,8 @@ static json_t *raw_json_read(Decoder *decoder, const ProtobufCBinaryData *raw)
 static json_t *message_read(Decoder *decoder, const Type *type, const ProtobufCMessage *message)
 {
     const Field *fields = type->fields;
+    if (decoder->refuses_unknown)
+        refuse_unknown(decoder, type, message);
     switch (shape_of(type)) {
     case SHAPE_TIME: {
         const int64_t end_of_year_9999 = 253402300799;
@@ -307,9 +362,9 @@ static json_t *message_read(Decoder *decoder, const Type *type, const ProtobufCM
     }
 }
 
-Error *message_decode(const Type *type, Str bytes, json_t **out)
+static Error *decode(const Type *type, Str bytes, bool refuses_unknown, json_t **out)
 {
-    Decoder decoder = {.bytes_left = 2 * bytes.len + 64 * MIB, .values_left = MAX_VALUES};
+    Decoder decoder = {2 * bytes.len + 64 * MIB, MAX_VALUES, refuses_unknown};
     ProtobufCAllocator allocator = {block_new, block_free, &decoder};
     ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, bytes.len, (const uint8_t *)bytes.ptr);
     json_auto_t *value = NULL;
@@ -323,4 +378,14 @@ Error *message_decode(const Type *type, Str bytes, json_t **out)
         return error_wrap(decoder.err, "decoding %s", type->short_name);
     *out = MOVE(value);
     return NULL;
+}
+
+Error *message_decode(const Type *type, Str bytes, json_t **out)
+{
+    return decode(type, bytes, false, out);
+}
+
+Error *message_decode_request(const Type *type, Str bytes, json_t **out)
+{
+    return decode(type, bytes, true, out);
 }

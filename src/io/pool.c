@@ -96,14 +96,21 @@ static void deliver_finished(evutil_socket_t fd, short what, void *user)
             signal_wake_all(&job->delivered);
 }
 
+static Error *listen_for_results(void)
+{
+    if (pool.wake_event)
+        return NULL;
+    pool.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (pool.wake_fd < 0)
+        return error_errno("starting a thread");
+    pool.wake_event = event_new(loop_base(), pool.wake_fd, EV_READ | EV_PERSIST, deliver_finished, NULL);
+    if (event_add(pool.wake_event, NULL) != 0)
+        abort();
+    return NULL;
+}
+
 static void add_thread(void)
 {
-    if (pool.thread_count == 0) {
-        pool.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-        pool.wake_event = event_new(loop_base(), pool.wake_fd, EV_READ | EV_PERSIST, deliver_finished, NULL);
-        if (event_add(pool.wake_event, NULL) != 0)
-            abort();
-    }
     /* Signals belong to the I/O thread. */
     sigset_t all, before;
     sigfillset(&all);
@@ -141,6 +148,7 @@ Error *pool_run_owned(Error *(*work)(void *user), void *user, void (*release)(vo
             release(user);
         return task_sleep(0);
     }
+    TRY(listen_for_results());
     Job *job = NEW(Job);
     *job = (Job){.work = work, .user = user};
     pthread_mutex_lock(&pool.lock);

@@ -19,6 +19,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "io/address.h"
+#include "io/descriptors.h"
 #include "io/loop.h"
 #include "io/task.h"
 
@@ -270,7 +271,7 @@ Error *socket_connect(const char *address, SSL_CTX *tls, int64_t timeout_ms, str
     Error *err = dial(address, tls, clock_ms() + timeout_ms, out);
     if (err && err->kind != ERR_CANCELLED)
         err->kind = ERR_UNAVAILABLE;
-    return error_wrap(err, "connecting to %s", address);
+    return error_wrap(descriptors_explain(err), "connecting to %s", address);
 }
 
 const char *socket_failure(struct bufferevent *socket, short events)

@@ -137,13 +137,45 @@ Error *tls_server_new(const TlsServerOptions *options, SSL_CTX **out)
     return NULL;
 }
 
+static void free_paths(void *context, void *paths, CRYPTO_EX_DATA *data, int index, long number, void *user)
+{
+    (void)context, (void)data, (void)index, (void)number, (void)user;
+    if (paths)
+        strlist_drop(paths);
+    free(paths);
+}
+
+/* Files that are being replaced may not match for a moment; the connection then fails, and the next one works. */
+static int reload_identity(SSL *ssl, void *user)
+{
+    const StrList *paths = user;
+    if (!SSL_use_certificate_chain_file(ssl, paths->items[0]) ||
+        !SSL_use_PrivateKey_file(ssl, paths->items[1], SSL_FILETYPE_PEM))
+        ERR_clear_error();
+    return 1;
+}
+
+/* A mounted Secret is renewed in place, so each connection reads the files again. */
+static Error *follow_identity(SSL_CTX *context, const char *cert_file, const char *key_file)
+{
+    static int index = -1;
+    TRY(load_identity(context, cert_file, key_file));
+    if (index < 0)
+        index = SSL_CTX_get_ex_new_index(0, NULL, NULL, NULL, free_paths);
+    StrList *paths = NEW(StrList);
+    *paths = strlist_of(cert_file, key_file);
+    SSL_CTX_set_ex_data(context, index, paths);
+    SSL_CTX_set_cert_cb(context, reload_identity, paths);
+    return NULL;
+}
+
 Error *tls_client_new(const TlsClientOptions *options, SSL_CTX **out)
 {
     AUTO(tls_drop) SSL_CTX *context = context_new(TLS_client_method());
     if (options->http2)
         SSL_CTX_set_alpn_protos(context, HTTP2_PROTOCOL, sizeof(HTTP2_PROTOCOL));
     if (!text_empty(options->cert_file))
-        TRY(load_identity(context, options->cert_file, options->key_file));
+        TRY(follow_identity(context, options->cert_file, options->key_file));
     if (options->verify) {
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
         if (!options->ca_files)

@@ -19,7 +19,7 @@ MUST_USE Error *tls_server_new(const TlsServerOptions *options, SSL_CTX **out);
 typedef struct {
     bool verify;                      /* the chain, and the host name that is dialled */
     const StrList *ca_files;          /* the only roots; NULL: the system's */
-    const char *cert_file, *key_file; /* a client certificate, unless empty */
+    const char *cert_file, *key_file; /* a client certificate, unless empty; read again for each connection */
     bool http2;
 } TlsClientOptions;
 

@@ -2,15 +2,19 @@
 
 #include <event2/buffer.h>
 #include <event2/http.h>
+#include <event2/listener.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 
+#include "base/log.h"
 #include "base/metrics.h"
+#include "io/descriptors.h"
 #include "io/loop.h"
 #include "io/loop_delay.h"
 #include "io/socket.h"
 #include "io/task.h"
 
-enum { MAX_HEADER_BYTES = 16 * 1024, IDLE_TIMEOUT_S = 30, MAX_TASKS = 64 };
+enum { MAX_HEADER_BYTES = 16 * 1024, IDLE_TIMEOUT_S = 30, MAX_TASKS = 64, ACCEPT_PAUSE_MS = 250 };
 
 typedef struct {
     const char *path;
@@ -24,7 +28,13 @@ struct Web {
     VEC(Route) routes;
     TaskGroup tasks;
     LoopDelay *loop_delay;
+    struct evconnlistener *listener;
+    Timer *resume;
+    LIST_ENTRY(Web) link;
 };
+
+/* A listener's error callback is given evhttp's pointer and none of ours. */
+static LIST_HEAD(, Web) webs;
 
 typedef struct {
     struct evhttp_request *request; /* ours until it is answered, even if its client has gone */
@@ -70,6 +80,23 @@ static void on_request(struct evhttp_request *request, void *user)
         answer(exchange);
 }
 
+/* The connection stays in the backlog, so without a pause the loop would spin on it. */
+static void on_accept_failed(struct evconnlistener *listener, void *server)
+{
+    AUTO(error_drop) Error *err = error_errno("accepting an HTTP connection");
+    if (!descriptors_ran_out())
+        log_debug("%s", err->message);
+    evconnlistener_disable(listener);
+    for (Web *web = LIST_FIRST(&webs); web; web = LIST_NEXT(web, link))
+        if (web->server == server)
+            timer_start(web->resume, ACCEPT_PAUSE_MS);
+}
+
+static void resume_accepting(void *user)
+{
+    evconnlistener_enable(((Web *)user)->listener);
+}
+
 Error *web_listen(const char *host, int port, Web **out)
 {
     if (port < 0 || port > 65535)
@@ -84,8 +111,13 @@ Error *web_listen(const char *host, int port, Web **out)
     evhttp_set_max_body_size(web->server, 0);
     evhttp_set_timeout(web->server, IDLE_TIMEOUT_S);
     evhttp_set_gencb(web->server, on_request, web);
-    if (evhttp_accept_socket(web->server, fd) != 0)
+    struct evhttp_bound_socket *bound = evhttp_accept_socket_with_handle(web->server, fd);
+    if (!bound)
         abort();
+    web->listener = evhttp_bound_socket_get_listener(bound);
+    web->resume = timer_new(resume_accepting, web);
+    evconnlistener_set_error_cb(web->listener, on_accept_failed);
+    LIST_INSERT_HEAD(&webs, web, link);
     *out = web;
     return NULL;
 }
@@ -132,6 +164,8 @@ void web_drop(Web **web)
     if (*web) {
         task_group_drop(&(*web)->tasks);
         loop_delay_drop(&(*web)->loop_delay);
+        LIST_REMOVE(*web, link);
+        timer_drop(&(*web)->resume);
         evhttp_free((*web)->server);
         vec_drop(&(*web)->routes);
     }

@@ -7,6 +7,7 @@
 #include "model/repository.h"
 #include "rpc/methods.h"
 #include "rpc/render_wire.h"
+#include "rpc/repo_versions.h"
 
 enum { ATTEMPTS = 3, SLOW_ANSWER_MS = 250 };
 
@@ -25,8 +26,8 @@ static void announce_wait(void *user)
 }
 
 /* A lost connection is tried again, as it is usually a repo-server being replaced. */
-static Error *ask(ManifestSource *self, const GrpcMethod *method, const RenderRequest *request, const json_t *message,
-                  json_t **reply)
+static Error *call(ManifestSource *self, const GrpcMethod *method, const RenderRequest *request, const json_t *message,
+                   json_t **reply)
 {
     RepoClient *client = (RepoClient *)self;
     AUTO(timer_drop) Timer *slow = timer_new(announce_wait, (void *)request);
@@ -45,6 +46,18 @@ static Error *ask(ManifestSource *self, const GrpcMethod *method, const RenderRe
         error_drop(&err);
         TRY(task_sleep(attempt == 1 ? 0 : SECOND_MS));
     }
+}
+
+/* The version is asked each time, as the repo-server may have been replaced. */
+static Error *ask(ManifestSource *self, const GrpcMethod *method, const RenderRequest *request, json_t *message,
+                  json_t **reply)
+{
+    if (repo_version_matters(message)) {
+        json_auto_t *about = NULL;
+        TRY(call(self, &RPC_VERSION, request, NULL, &about));
+        TRY(repo_version_adapt(message, doc_str(about, "Version")));
+    }
+    return call(self, method, request, message, reply);
 }
 
 static Error *client_generate(ManifestSource *self, const RenderRequest *request, RenderResult **out)

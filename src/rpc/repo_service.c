@@ -22,7 +22,7 @@ static Metric pending_requests = {"argocd_repo_pending_request_total", "Renders 
 /* argocd-server accepts an Application whose value files match nothing yet, which it knows by this code and text. */
 static Error *with_render_code(GrpcCall *call, Error *err)
 {
-    return err && strstr(err->message, "matched no files") ? grpc_with_code(call, GRPC_NOT_FOUND, err) : err;
+    return render_lacks_value_files(err) ? grpc_with_code(call, GRPC_NOT_FOUND, err) : err;
 }
 
 static Error *serve_generate(void *user, GrpcCall *call, const json_t *request, json_t *reply)

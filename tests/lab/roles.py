@@ -41,6 +41,7 @@ class Workbench:
         self.processes: list[Process] = []
         self.repo_port = free_port()
         self.launcher: list[Any] = []  # what Flotilla's roles are started through, such as nsenter
+        self.argocd = os.environ.get("LAB_ARGOCD", "argocd")  # the program that plays Argo CD's roles
         self.loglevel = os.environ.get("LAB_LOGLEVEL", "info")
         for name in ("git", "plugins", "tmp", "home", "ssh", "tls", "gpg"):
             (self.dir / name).mkdir()
@@ -108,7 +109,7 @@ class Workbench:
     ) -> subprocess.CompletedProcess[str]:
         """Run a program to its end: kubectl, argocd, helm, or a path."""
         done = subprocess.run(
-            [tool(str(program)), *map(str, args)],
+            [tool(self.argocd if program == ARGOCD else str(program)), *map(str, args)],
             env=self.env | (env or {}),
             input=stdin or "",
             text=True,
@@ -152,7 +153,7 @@ class Workbench:
         """A role with these flags and no others."""
         if engine == ARGOCD:
             identity = {"ARGOCD_BINARY_NAME": ARGOCD_NAMES[role]}
-            return self.start(name or role, [tool("argocd"), *flags], identity | (env or {}))
+            return self.start(name or role, [tool(self.argocd), *flags], identity | (env or {}))
         binary = flotilla_binary() if engine == FLOTILLA else Path(engine).resolve()
         process = self.start(name or role, [*self.launcher, binary, role, *flags], env)
         process.under_test = True

@@ -91,12 +91,48 @@ static void bytes_fields_hold_anything(void **state)
     assert_true(json_equal(value, back));
 }
 
+static void a_request_with_an_unknown_field_that_is_set_is_refused(void **state)
+{
+    (void)state;
+    static const struct {
+        Str bytes;
+        const char *refusal;
+    } cases[] = {
+        {STR("\xf8\x07\x01"), "field 127 of ResolveRequest is set"},
+        {STR("\xfa\x07\x01x"), "field 127"},
+        {STR("\xfd\x07\0\0\0\x01"), "field 127"},
+        {STR("\xfa\x07\x04\x0a\x02\x08\x01"), "field 127"},
+        {STR("\x0a\x03\xf8\x07\x01"), "field 127 of Repository"},
+        {STR("\x12\x07\x12\x05\x0a\x03\xf8\x07\x01"), "field 127 of Source"},
+        {STR("\xc0\xb8\x02\x01"), "field 5000"},
+        {STR("\xf8\x07\x00\xfa\x07\x00\xfd\x07\0\0\0\0")}, /* as Go writes what is not set */
+        {STR("\xfa\x07\x04\x0a\x00\x10\x00")},             /* a message of such fields */
+        {STR("\x0a\x05\x2a\x03\x0a\x01x")},                /* a Repository's connectionState */
+        {STR("\x12\x03\x1a\x01x")},                        /* an Application's status */
+        {STR("\xd0\x41\x01")},                             /* 1050, a hint of a newer Flotilla */
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        json_auto_t *value = NULL;
+        Error *err = message_decode_request(&repo__resolve_request__descriptor, cases[i].bytes, &value);
+        if (cases[i].refusal) {
+            assert_error(err, ERR_INVALID, cases[i].refusal);
+            continue;
+        }
+        assert_ok(err);
+        json_auto_t *nothing = json_object();
+        assert_true(doc_equal_ignoring_empty(value, nothing));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(values_survive_a_round_trip), cmocka_unit_test(bytes_from_go_decode),
-        cmocka_unit_test(bad_bytes_are_refused),       cmocka_unit_test(a_small_message_cannot_stand_for_a_huge_one),
+        cmocka_unit_test(values_survive_a_round_trip),
+        cmocka_unit_test(bytes_from_go_decode),
+        cmocka_unit_test(bad_bytes_are_refused),
+        cmocka_unit_test(a_small_message_cannot_stand_for_a_huge_one),
         cmocka_unit_test(bytes_fields_hold_anything),
+        cmocka_unit_test(a_request_with_an_unknown_field_that_is_set_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
