@@ -7,10 +7,12 @@
 #include "base/hash.h"
 #include "base/metrics.h"
 #include "base/version.h"
+#include "io/proxy.h"
 #include "kube/skim.h"
 
 enum {
     LISTS_AT_ONCE = 4,
+    LIST_STALL_MS = 5000, /* of one page; a conversion webhook or an add-on API may hang */
     MAX_BUSY_RETRIES = 10,
     MAX_NETWORK_RETRIES = 3,
     MAX_RETRY_AFTER_S = 60,
@@ -28,10 +30,11 @@ static char *host_of(const char *url)
     return str_dup((Str){host, strcspn(host, "/")});
 }
 
-static bool is_loopback(const char *host)
+static bool is_loopback(const char *host_and_port)
 {
-    return text_starts(host, "localhost:") || text_is(host, "localhost") || text_starts(host, "[::1]") ||
-           (text_starts(host, "127.") && host[strspn(host, "0123456789.:")] == '\0');
+    AUTO_FREE char *host = str_dup(
+        (Str){host_and_port, *host_and_port == '[' ? strcspn(host_and_port, "]") + 1 : strcspn(host_and_port, ":")});
+    return host_is_loopback(host);
 }
 
 KubeClient *kube_client_new(const KubeConfig *config, const KubeOptions *options)
@@ -45,11 +48,10 @@ KubeClient *kube_client_new(const KubeConfig *config, const KubeOptions *options
         text_printf("User-Agent: flotilla/" FLOTILLA_VERSION "%s%s", shard ? " shard/" : "", shard ? shard : "");
     client->host = host_of(kube_config_server(config));
     client->read_only = options && options->read_only;
-    client->bypass_proxy = is_loopback(client->host);
     client->compress = !is_loopback(client->host) && !doc_bool(config->cluster, "disable-compression");
     client->requests.client = client->urgent.client = client;
-    client->in_flight.limit = throttle_limit(&client->throttle);
-    client->listing.limit = LISTS_AT_ONCE;
+    client->in_flight = (Turns){throttle_limit(&client->throttle), THROTTLE_SLOW_MS};
+    client->listing = (Turns){LISTS_AT_ONCE, LIST_STALL_MS};
     client->credentials.gate.limit = client->discovery.gate.limit = 1;
     return client;
 }
@@ -65,10 +67,12 @@ void kube_client_drop(KubeClient **client)
     KubeClient *self = MOVE(*client);
     if (!self || --self->references > 0)
         return;
-    for (size_t i = 0; i < MAX_WATCH_LANES; i++)
-        lane_drop(&self->watching[i]);
-    lane_drop(&self->requests);
-    lane_drop(&self->urgent);
+    for (size_t i = 0; i < MAX_WATCH_CONNECTIONS; i++)
+        connection_drop(&self->watching[i]);
+    connection_drop(&self->requests);
+    connection_drop(&self->urgent);
+    turns_drop(&self->in_flight);
+    turns_drop(&self->listing);
     discovery_drop(&self->discovery);
     credentials_drop(&self->credentials);
     metric_forget(&concurrency, LABELS(self->host), 1);
@@ -164,7 +168,7 @@ static int64_t retry_after_ms(const HttpResponse *response)
 /* One exchange, and one more if it failed on credentials that have been replaced since. */
 static Error *exchange_authenticated(Exchange *exchange, const KubeRequest *request, HttpResponse *response)
 {
-    KubeClient *client = exchange->lane->client;
+    KubeClient *client = exchange->connection->client;
     Credentials *credentials = &client->credentials;
     TRY(credentials_refresh(credentials, &client->config));
     uint64_t used = credentials->generation;
@@ -188,16 +192,16 @@ static Error *exchange_authenticated(Exchange *exchange, const KubeRequest *requ
 
 static Error *exchange_in_turn(Exchange *exchange, const KubeRequest *request, HttpResponse *response)
 {
-    KubeClient *client = exchange->lane->client;
-    TRY(gate_enter(&client->in_flight));
-    AUTO(gate_release) Gate *held = &client->in_flight;
+    KubeClient *client = exchange->connection->client;
+    AUTO(turn_drop) Turn *turn = NULL;
+    TRY(turn_take(&client->in_flight, &turn));
     int64_t sent_ms = clock_ms();
     Error *err = exchange_authenticated(exchange, request, response);
     if (err && !error_is(err, ERR_TIMEOUT))
         return err;
     throttle_observe(&client->throttle,
                      (ThrottleSample){sent_ms, clock_ms(), response->status == 429, client->in_flight.waiting > 0});
-    gate_set_limit(&client->in_flight, throttle_limit(&client->throttle));
+    turns_set_limit(&client->in_flight, throttle_limit(&client->throttle));
     metric_set(&concurrency, (double)client->in_flight.limit, LABELS(client->host));
     return err;
 }
@@ -220,7 +224,7 @@ static int64_t retry_delay(const KubeRequest *request, const HttpResponse *respo
 static Error *send_with_retries(KubeClient *client, const KubeRequest *request, HttpResponse *response)
 {
     for (unsigned tries = 0;; tries++) {
-        Exchange exchange = {.lane = request->urgent ? &client->urgent : &client->requests};
+        Exchange exchange = {.connection = request->urgent ? &client->urgent : &client->requests};
         if (request->urgent)
             return exchange_authenticated(&exchange, request, response);
         Error *err = exchange_in_turn(&exchange, request, response);
@@ -260,12 +264,13 @@ Error *kube_stream(KubeClient *client, const KubeRequest *request, bool watch, H
 {
     AUTO(kube_client_drop) KubeClient *held = kube_client_ref(client);
     *retry_after = 0;
+    AUTO(turn_drop) Turn *turn = NULL;
     if (!watch)
-        TRY(gate_enter(&client->listing));
-    AUTO(gate_release) Gate *turn = watch ? NULL : &client->listing;
-    AUTO(lane_leave) Lane *lane = watch ? lane_join(client) : NULL;
+        TRY(turn_take(&client->listing, &turn));
+    AUTO(connection_end_watch) Connection *connection = watch ? connection_for_watch(client) : NULL;
     AUTO(http_response_drop) HttpResponse response = {0};
-    Exchange exchange = {.lane = lane ? lane : &client->requests, .sink = sink, .user = user, .watch = watch};
+    Exchange exchange = {
+        .connection = connection ? connection : &client->requests, .sink = sink, .user = user, .watch = watch};
     TRY(exchange_authenticated(&exchange, request, &response));
     if (response.status / 100 == 2)
         return NULL;

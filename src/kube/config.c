@@ -7,6 +7,7 @@
 #include "base/fs.h"
 #include "base/hash.h"
 #include "base/yaml.h"
+#include "kube/server_url.h"
 #include "model/cluster.h"
 
 #define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount/"
@@ -181,16 +182,7 @@ static Error *check_base64(const json_t *entry, const char *field)
 
 static Error *finish(KubeConfig *config)
 {
-    Str server = str_trim(str_of(doc_str(config->cluster, "server")));
-    while (str_ends(server, "/"))
-        server.len--;
-    AUTO_FREE char *url = text_printf("%s" STR_FMT, str_contains(server, "://") ? "" : "https://", STR_ARG(server));
-    if (!text_starts(url, "https://") && !text_starts(url, "http://"))
-        return error_new(ERR_INVALID, "server must be an https:// or http:// URL");
-    if (strchr(url, '@'))
-        return error_new(ERR_INVALID, "server must not hold a user name or password");
-    doc_set_str(config->cluster, "server", url);
-
+    TRY(kube_server_url_settle(config->cluster, config->user));
     const json_t *user = config->user;
     if (doc_get(user, "auth-provider"))
         return error_new(ERR_INVALID, "auth-provider is not supported: use an exec credential plugin");

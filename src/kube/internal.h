@@ -6,6 +6,7 @@
 #include "kube/credentials.h"
 #include "kube/discovery.h"
 #include "kube/throttle.h"
+#include "kube/turns.h"
 
 /* One connection, as far as HTTP/2 allows. */
 typedef struct {
@@ -14,9 +15,9 @@ typedef struct {
     size_t watches;
     int64_t heard_ms; /* when the server last sent anything on it */
     Task *prober;
-} Lane;
+} Connection;
 
-enum { MAX_WATCH_LANES = 16 };
+enum { MAX_WATCH_CONNECTIONS = 16 };
 
 typedef struct {
     Map interned;                        /* every KubeResource ever served */
@@ -35,16 +36,16 @@ struct KubeClient {
     size_t references;
     KubeConfig config;
     char *user_agent, *host;
-    bool read_only, compress, bypass_proxy;
+    bool read_only, compress;
     Credentials credentials;
-    Lane requests, urgent, watching[MAX_WATCH_LANES];
+    Connection requests, urgent, watching[MAX_WATCH_CONNECTIONS];
     Throttle throttle;
-    Gate in_flight, listing;
+    Turns in_flight, listing;
     Discovery discovery;
 };
 
-/* One attempt, whose 2xx body goes to sink. A watch gets a watch lane, and anything else waits for a turn to list.
- * *retry_after_ms is what a refusal asked for, else 0. Waits. */
+/* One attempt, whose 2xx body goes to sink. A watch goes on a connection for watches, and anything else waits for a
+ * turn to list. *retry_after_ms is what a refusal asked for, else 0. Waits. */
 MUST_USE Error *kube_stream(KubeClient *client, const KubeRequest *request, bool watch, HttpSink *sink, void *user,
                             int64_t *retry_after_ms);
 
@@ -53,7 +54,7 @@ ERROR_RESULT Error *kube_status_error(int code, Str body);
 
 /* What one attempt needs besides its request. */
 typedef struct {
-    Lane *lane;
+    Connection *connection;
     HttpSink *sink; /* NULL: the body is buffered */
     void *user;
     bool watch;
@@ -62,9 +63,9 @@ typedef struct {
 
 /* One request with the credentials in force; any HTTP status is a success. Waits. */
 MUST_USE Error *kube_exchange(Exchange *exchange, const KubeRequest *request, HttpResponse *response);
-/* The lane with room for one more watch. The caller gives it back with lane_leave. */
-Lane *lane_join(KubeClient *client);
-void lane_leave(Lane **lane);
-void lane_drop(Lane *lane);
+/* The connection with room for one more watch. The caller gives it back with connection_end_watch. */
+Connection *connection_for_watch(KubeClient *client);
+void connection_end_watch(Connection **connection);
+void connection_drop(Connection *connection);
 
 void discovery_drop(Discovery *discovery);

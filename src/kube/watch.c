@@ -9,12 +9,14 @@
 #include "kube/splitter.h"
 
 #define PAGE_SIZE "500"
+#define METADATA_ONLY KUBE_JSON ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1," KUBE_JSON
 enum {
     PAGE_TIMEOUT_MS = 120000,
     MAX_PAGE_RETRIES = 10,
     WATCH_MIN_S = 300, /* and up to twice that, so that watches do not all end together */
     WATCH_GRACE_S = 30,
     HEALTHY_WATCH_MS = 2000,
+    RESTART_MS = 1000, /* no API server is back sooner */
     FIRST_BACKOFF_MS = 200,
     MAX_BACKOFF_MS = 5000,
     MAX_REFUSED_BACKOFF_MS = 30000, /* once the server has answered, but not with a watch */
@@ -28,7 +30,7 @@ typedef struct {
     const WatchSpec *spec;
     Splitter splitter;
     Buf position; /* the resourceVersion to resume from; empty when a list is needed */
-    int64_t retry_after_ms, opened_ms;
+    int64_t retry_after_ms, opened_ms, lost_ms;
 } Follower;
 
 static void follower_release(Follower **slot)
@@ -185,7 +187,50 @@ static Error *watch_once(Follower *follower)
     return stream(follower, &path, true, (seconds + WATCH_GRACE_S) * SECOND_MS);
 }
 
-/* 410: history was compacted. 504: our position is ahead of the server's, as after a restore. 404: a CRD went. */
+static Error *collect(void *reply, Str chunk)
+{
+    buf_append(reply, chunk);
+    return ((Buf *)reply)->len > HTTP_DEFAULT_MAX_BYTES ? error_new(ERR_TOO_LARGE, "a list of one is too large") : NULL;
+}
+
+/* After etcd is restored from a backup, versions start again from the backup's. The server accepts a watch from a
+ * later one, and stays silent until it gets there. So before a watch resumes, the server is asked where it is. */
+static Error *check_position(Follower *follower)
+{
+    AUTO(buf_drop) Buf path = collection_path(follower->spec);
+    AUTO(buf_drop) Buf reply = {0};
+    kube_query(&path, "limit", "1");
+    KubeRequest request = {.path = buf_text(&path), .accept = METADATA_ONLY};
+    TRY(kube_stream(follower->client, &request, false, collect, &reply, &follower->retry_after_ms));
+    Str present = skim_plain(skim_get(skim_get(buf_view(&reply), "metadata"), "resourceVersion"));
+    int64_t theirs = 0, ours = 0;
+    if (str_to_int(present, &theirs) && str_to_int(buf_view(&follower->position), &ours) && theirs < ours)
+        set_position(follower, STR(""));
+    return NULL;
+}
+
+static Error *follow_once(Follower *follower)
+{
+    follower->opened_ms = 0;
+    if (follower->position.len > 0)
+        TRY(check_position(follower));
+    if (follower->position.len == 0)
+        TRY(list_all(follower));
+    return watch_once(follower);
+}
+
+/* A restored server may have passed our position again by the time that we are back, with other changes under the same
+ * numbers. Nothing tells that from a restart, after which a list is due anyway, as the server's history starts anew. */
+static void note_absence(Follower *follower, const Error *err)
+{
+    bool absent = err && (err->code == 0 || err->code >= 500);
+    if (follower->opened_ms || !follower->lost_ms)
+        follower->lost_ms = clock_ms();
+    else if (absent && clock_ms() - follower->lost_ms >= RESTART_MS)
+        set_position(follower, STR(""));
+}
+
+/* 410: history was compacted. 504: our position is ahead of the server's. 404: a CRD went. */
 static bool needs_list(const Error *err)
 {
     return err && (err->code == 410 || err->code == 504 || err->code == 404 || err->code == 400);
@@ -196,12 +241,10 @@ void kube_watch(KubeClient *client, const WatchSpec *spec)
     AUTO(follower_drop) Follower *follower = follower_new(client, spec);
     int last_code = 0;
     for (unsigned failures = 0;;) {
-        follower->opened_ms = 0;
-        AUTO(error_drop) Error *err = follower->position.len == 0 ? list_all(follower) : NULL;
-        if (!err)
-            err = watch_once(follower);
+        AUTO(error_drop) Error *err = follow_once(follower);
         if (task_is_cancelled())
             return;
+        note_absence(follower, err);
         if (needs_list(err))
             set_position(follower, STR(""));
         if (follower->opened_ms && clock_ms() - follower->opened_ms >= HEALTHY_WATCH_MS)

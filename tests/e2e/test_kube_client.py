@@ -140,11 +140,10 @@ def test_an_informer_pages_and_resumes(lab, driver):
         assert sorted(name for _, name, _ in listed) == sorted(f"c{n}" for n in range(510))
         assert {(item["apiVersion"], item["kind"]) for _, _, item in listed} == {("v1", "ConfigMap")}
 
-        relay.refusing = True
-        relay.cut()
+        relay.forget()
         lab.delete("configmaps", "c1")
         lab.patch("configmaps", "c2", {"data": {"text": 'ü "}\\' * 20000}})
-        relay.refusing = False
+        relay.cut()
         heard = driver.hear("seen", "c2")
         assert [told[:2] for told in heard] == [["deleted", "c1"], ["seen", "c2"]]
         assert heard[1][2]["data"]["text"] == 'ü "}\\' * 20000
@@ -239,6 +238,31 @@ def test_only_a_complete_list_reports_deletions(scripted):
     assert told[4:] == [("deleted", "replaced"), ("seen", "replaced"), ("deleted", "gone"), ("listed", "")]
     assert "resourceVersion=5" in server.requests[1][0]
     assert "continue=a%2Bb" in server.requests[5][0]
+
+
+def listing(version, **objects):
+    items = [{"metadata": {"name": name, "uid": name, "resourceVersion": at}} for name, at in objects.items()]
+    return 200, {"metadata": {"resourceVersion": version}, "items": items}
+
+
+@pytest.mark.parametrize(
+    "after_the_cut",
+    [
+        pytest.param([listing("40")], id="the server is behind us"),
+        pytest.param([(503, "", ("Retry-After", "1"))] * 2, id="the server was away, and may have passed us"),
+    ],
+)
+def test_a_watch_lists_again_after_what_may_be_a_restore(scripted, after_the_cut):
+    server, driver = scripted
+    server.replies["/api/v1/configmaps"] = [
+        listing("100", a="90", b="95"),
+        (200, ""),
+        *after_the_cut,
+        listing("120", a="30"),
+    ]
+    driver("inform")
+    told = [tuple(told[:2]) for told in driver.hear("deleted", "b")]
+    assert told[3:] == [("seen", "a"), ("deleted", "b"), ("listed", "")]
 
 
 def test_discovery_without_aggregation_survives_a_broken_group(scripted):

@@ -1,15 +1,20 @@
 /* Connections to the API server, and single exchanges on them.
  *
  * Watches are spread over several connections because libcurl visits every stream of a connection whenever one of them
- * has data. A quiet watch looks the same as a connection that a load balancer has forgotten, so a silent lane is asked
- * for /version, and is closed if nothing at all comes back. */
+ * has data, as long as descriptors are plentiful. A quiet watch looks the same as a connection that a load balancer has
+ * forgotten, so a silent connection is asked for /version, and is closed if nothing at all comes back. */
 #include "kube/internal.h"
 
 #include "base/clock.h"
 #include "base/doc.h"
 #include "base/metrics.h"
+#include "io/descriptors.h"
 
-enum { WATCHES_PER_LANE = 10, SILENCE_MS = 30000, PROBE_TIMEOUT_MS = 15000, REQUEST_TIMEOUT_MS = 60000 };
+enum { WATCHES_PER_CONNECTION = 10, SILENCE_MS = 30000, PROBE_TIMEOUT_MS = 15000, REQUEST_TIMEOUT_MS = 60000 };
+
+/* With the pair through which libcurl can be woken. */
+enum { DESCRIPTORS_PER_CONNECTION = 3 };
+static size_t open_connections; /* to all clusters */
 
 static Metric requests = {"argocd_kubectl_requests_total", "Requests to Kubernetes.", METRIC_COUNTER,
                           .labels = {"host", "method", "code"}};
@@ -57,7 +62,7 @@ typedef struct {
 static Error *on_chunk(void *user, Str chunk)
 {
     Exchange *exchange = ((Hooks *)user)->exchange;
-    exchange->lane->heard_ms = clock_ms();
+    exchange->connection->heard_ms = clock_ms();
     return exchange->sink(exchange->user, chunk);
 }
 
@@ -78,7 +83,6 @@ static HttpRequest transport_for(const KubeClient *client, bool secure)
                                 .key = buf_view(&credentials->key),
                                 .server_name = doc_str(cluster, "tls-server-name"),
                                 .insecure = doc_bool(cluster, "insecure-skip-tls-verify")},
-                        .proxy = client->bypass_proxy ? "" : NULL,
                         .timeout_ms = client->config.request_timeout_ms};
     if (*doc_str(cluster, "proxy-url")) {
         http.proxy = doc_str(cluster, "proxy-url");
@@ -93,17 +97,25 @@ static HttpRequest transport_for(const KubeClient *client, bool secure)
 
 static void count_exchange(const Exchange *exchange, const char *method, int status, int64_t started_ms)
 {
-    const char *host = exchange->lane->client->host;
+    const char *host = exchange->connection->client->host;
     AUTO_FREE char *code = status ? text_printf("%d", status) : text_dup("<error>");
     metric_add(&requests, 1, LABELS(host, method, code));
     if (!exchange->watch)
         metric_observe(&durations, (double)(clock_ms() - started_ms) / 1000, LABELS(host, method));
 }
 
+static void connection_open(Connection *connection)
+{
+    if (connection->http)
+        return;
+    connection->http = http_client_new();
+    open_connections++;
+}
+
 Error *kube_exchange(Exchange *exchange, const KubeRequest *request, HttpResponse *response)
 {
-    Lane *lane = exchange->lane;
-    KubeClient *client = lane->client;
+    Connection *connection = exchange->connection;
+    KubeClient *client = connection->client;
     AUTO_FREE char *url = text_printf("%s%s", kube_client_server(client), request->path);
     /* As in kubectl, credentials never travel in the clear. */
     bool secure = text_starts(url, "https://");
@@ -120,11 +132,10 @@ Error *kube_exchange(Exchange *exchange, const KubeRequest *request, HttpRespons
     http.guard_user = &hooks;
     if (request->timeout_ms || !http.timeout_ms)
         http.timeout_ms = request->timeout_ms ? request->timeout_ms : REQUEST_TIMEOUT_MS;
-    if (!lane->http)
-        lane->http = http_client_new();
+    connection_open(connection);
 
     int64_t started_ms = clock_ms();
-    Error *err = http_stream(lane->http, &http, exchange->sink ? on_chunk : NULL, &hooks, response);
+    Error *err = http_stream(connection->http, &http, exchange->sink ? on_chunk : NULL, &hooks, response);
     if (error_is(err, ERR_CANCELLED) || exchange->refused)
         return err;
     /* A server that refuses before it has read the request may reset the stream, which cuts off only its explanation.
@@ -133,48 +144,53 @@ Error *kube_exchange(Exchange *exchange, const KubeRequest *request, HttpRespons
         error_drop(&err);
     count_exchange(exchange, http.method, response->status, started_ms);
     if (!err)
-        lane->heard_ms = clock_ms();
-    else if (error_is(err, ERR_TIMEOUT) && lane->heard_ms <= started_ms)
-        http_client_reset(lane->http, "the connection stopped answering");
+        connection->heard_ms = clock_ms();
+    else if (error_is(err, ERR_TIMEOUT) && connection->heard_ms <= started_ms)
+        http_client_reset(connection->http, "the connection stopped answering");
+    else if (!response->sent)
+        err = descriptors_explain(err);
     return err;
 }
 
 static void probe_while_silent(void *user)
 {
-    Lane *lane = user;
-    while (!error_discard(task_sleep(MAX(lane->heard_ms + SILENCE_MS - clock_ms(), SECOND_MS)))) {
-        if (clock_ms() - lane->heard_ms < SILENCE_MS)
+    Connection *connection = user;
+    while (!error_discard(task_sleep(MAX(connection->heard_ms + SILENCE_MS - clock_ms(), SECOND_MS)))) {
+        if (clock_ms() - connection->heard_ms < SILENCE_MS)
             continue;
         AUTO(http_response_drop) HttpResponse response = {0};
         KubeRequest probe = {.path = "/version", .timeout_ms = PROBE_TIMEOUT_MS};
-        if (error_discard(kube_exchange(&(Exchange){.lane = lane}, &probe, &response)))
-            lane->heard_ms = clock_ms();
+        if (error_discard(kube_exchange(&(Exchange){.connection = connection}, &probe, &response)))
+            connection->heard_ms = clock_ms();
     }
 }
 
-Lane *lane_join(KubeClient *client)
+Connection *connection_for_watch(KubeClient *client)
 {
-    Lane *lane = &client->watching[0];
-    for (size_t i = 1; i < MAX_WATCH_LANES && lane->watches >= WATCHES_PER_LANE; i++)
-        if (client->watching[i].watches < lane->watches)
-            lane = &client->watching[i];
-    if (lane->watches++ == 0) {
-        lane->client = client;
-        lane->heard_ms = clock_ms();
-        lane->prober = task_start(probe_while_silent, lane);
+    Connection *connection = &client->watching[0];
+    bool may_open = open_connections * DESCRIPTORS_PER_CONNECTION < descriptors_limit() / 4;
+    for (size_t i = 1; i < MAX_WATCH_CONNECTIONS && connection->watches >= WATCHES_PER_CONNECTION; i++)
+        if (client->watching[i].watches < connection->watches && (may_open || client->watching[i].http))
+            connection = &client->watching[i];
+    connection_open(connection);
+    if (connection->watches++ == 0) {
+        connection->client = client;
+        connection->heard_ms = clock_ms();
+        connection->prober = task_start(probe_while_silent, connection);
     }
-    return lane;
+    return connection;
 }
 
-void lane_leave(Lane **lane)
+void connection_end_watch(Connection **connection)
 {
-    Lane *self = MOVE(*lane);
+    Connection *self = MOVE(*connection);
     if (self && --self->watches == 0)
         task_drop(&self->prober);
 }
 
-void lane_drop(Lane *lane)
+void connection_drop(Connection *connection)
 {
-    task_drop(&lane->prober);
-    http_client_drop(&lane->http);
+    task_drop(&connection->prober);
+    open_connections -= connection->http != NULL;
+    http_client_drop(&connection->http);
 }
