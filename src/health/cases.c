@@ -3,7 +3,6 @@
 #include "base/doc.h"
 #include "base/fs.h"
 #include "base/yaml.h"
-#include "model/customizations.h"
 
 typedef struct {
     void (*visit)(void *user, const HealthCase *test);
@@ -35,8 +34,8 @@ static Error *visit_file(const char *dir, Visitor visitor)
     if (!json_is_array(doc_get(file, "tests")))
         return error_new(ERR_INVALID, "%s: tests must be a list", path);
     DOC_EACH(test, doc_get(file, "tests")) {
-        setting_respell_keys(test, KEYS("inputPath", "healthStatus"));
-        setting_respell_keys(doc_get(test, "healthStatus"), KEYS("status", "message"));
+        doc_fold_keys(test, "inputPath,healthStatus");
+        doc_fold_keys(doc_get(test, "healthStatus"), "status,message");
         if (!*doc_str(test, "inputPath"))
             return error_new(ERR_INVALID, "%s: test %zu has no inputPath", path, test_index + 1);
         AUTO_FREE char *input = path_join(dir, doc_str(test, "inputPath"));

@@ -39,28 +39,12 @@ Error *setting_check_lists(const json_t *map, const char *const *fields)
     return NULL;
 }
 
-void setting_respell_keys(json_t *value, const char *const *names)
-{
-    DOC_EACH(item, value)
-        setting_respell_keys(item, names);
-    json_auto_t *written = json_is_object(value) ? json_copy(value) : NULL;
-    const char *key;
-    json_t *member;
-    json_object_foreach(written, key, member) {
-        for (const char *const *name = names; *name; name++)
-            if (strcasecmp(key, *name) == 0 && !json_object_get(written, *name)) {
-                json_object_set(value, *name, member);
-                json_object_del(value, key);
-            }
-    }
-}
-
 static Error *parse_ignore_rule(const char *text, json_t **out)
 {
     static const char *const lists[] = {"jsonPointers", "jqPathExpressions", "managedFieldsManagers", NULL};
     json_auto_t *rule = NULL;
     TRY(setting_parse_yaml(text, JSON_OBJECT, &rule));
-    setting_respell_keys(rule, lists);
+    doc_fold_keys(rule, "jsonPointers,jqPathExpressions,managedFieldsManagers");
     TRY(setting_check_lists(rule, lists));
     *out = MOVE(rule);
     return NULL;
@@ -100,8 +84,7 @@ static Error *read_map_entry(json_t *written, json_t *entry)
     if (json_is_null(written))
         return NULL;
     TRY(check_shape(written, JSON_OBJECT));
-    setting_respell_keys(written, KEYS("health.lua", "health.lua.useOpenLibs", "ignoreDifferences",
-                                       "ignoreResourceUpdates", "knownTypeFields"));
+    doc_fold_keys(written, "health.lua,health.lua.useOpenLibs,ignoreDifferences,ignoreResourceUpdates,knownTypeFields");
     for (size_t i = 0; i < COUNT(texts); i++) {
         const json_t *text = json_object_get(written, texts[i].field);
         if (!text || json_is_null(text))
@@ -167,7 +150,7 @@ Error *customizations_parse(const json_t *data, json_t **out)
             TRY(error_wrap(read_split_key(key + sizeof(PREFIX), json_string_value(value), all), "%s", key));
     }
     json_object_foreach(all, key, value)
-        setting_respell_keys(doc_get(value, "knownTypeFields"), KEYS("field", "type"));
+        doc_fold_keys(doc_get(value, "knownTypeFields"), "field,type");
     *out = MOVE(all);
     return NULL;
 }

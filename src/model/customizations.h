@@ -14,8 +14,3 @@ MUST_USE Error *setting_parse_yaml(const char *text, json_type type, json_t **ou
 
 /* Fails unless each of the NULL-terminated fields of map is absent or a list of strings. */
 MUST_USE Error *setting_check_lists(const json_t *map, const char *const *fields);
-
-/* Go matches keys in any case. Gives the keys of a map, or of each map in a list, the spelling of the NULL-terminated
- * names. A key that is spelt exactly wins over one that is not. */
-void setting_respell_keys(json_t *value, const char *const *names);
-#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})

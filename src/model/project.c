@@ -34,7 +34,9 @@ bool project_permits_source(const json_t *project, const char *repo_url)
         AUTO_FREE char *pattern = text_printf("%s%s", negated ? "!" : "", normal);
         /* What is no URL normalises to nothing: it must neither equal another such text, nor slip past a denial. */
         bool comparable = *normal && (*url || text_is(pattern, "*"));
-        if (comparable && passes(GLOB_SEPARATED, pattern, url))
+        /* A registry written as IP:port has no normal form, and is permitted by its very text. */
+        bool same_text = !negated && *written && text_is(written, repo_url) && !*url;
+        if (same_text || (comparable && passes(GLOB_SEPARATED, pattern, url)))
             permitted = true;
         else if (negated)
             return false;

@@ -151,7 +151,7 @@ static Error *read_filters(Owner *owner, const char *text, const json_t **out)
     TRY(setting_parse_yaml(text, JSON_ARRAY, &filters));
     *out = keep(owner, filters);
     DOC_EACH(filter, filters) {
-        setting_respell_keys(filter, lists);
+        doc_fold_keys(filter, "apiGroups,kinds,clusters");
         TRY(error_wrap(setting_check_lists(filter, lists), "item %zu", filter_index + 1));
         TRY(check_globs(doc_get(filter, "apiGroups")));
         TRY(check_globs(doc_get(filter, "clusters")));
@@ -161,9 +161,9 @@ static Error *read_filters(Owner *owner, const char *text, const json_t **out)
 
 static void respell_global_project(json_t *project)
 {
-    setting_respell_keys(project, KEYS("projectName", "labelSelector"));
-    setting_respell_keys(doc_get(project, "labelSelector"), KEYS("matchLabels", "matchExpressions"));
-    setting_respell_keys(doc_get(project, "labelSelector.matchExpressions"), KEYS("key", "operator", "values"));
+    doc_fold_keys(project, "projectName,labelSelector");
+    doc_fold_keys(doc_get(project, "labelSelector"), "matchLabels,matchExpressions");
+    doc_fold_keys(doc_get(project, "labelSelector.matchExpressions"), "key,operator,values");
 }
 
 static Error *read_global_projects(Owner *owner, const char *text)
@@ -217,7 +217,7 @@ static Error *parse_compare_options(const char *text, json_t **out)
     static const char *const flags[] = {"ignoreAggregatedRoles", "ignoreDifferencesOnResourceUpdates"};
     json_auto_t *options = NULL;
     TRY(setting_parse_yaml(text, JSON_OBJECT, &options));
-    setting_respell_keys(options, KEYS(flags[0], flags[1], "ignoreResourceStatusField"));
+    doc_fold_keys(options, "ignoreAggregatedRoles,ignoreDifferencesOnResourceUpdates,ignoreResourceStatusField");
     for (size_t i = 0; i < COUNT(flags); i++) {
         const json_t *flag = doc_get(options, flags[i]);
         if (flag && !json_is_boolean(flag))
@@ -275,7 +275,7 @@ static void read_old_repository_keys(Owner *owner, const json_t *data)
     for (size_t i = 0; i < COUNT(keys); i++) {
         json_auto_t *list = NULL;
         bool malformed = error_discard(setting_parse_yaml(doc_key_str(data, keys[i]), JSON_ARRAY, &list));
-        setting_respell_keys(list, KEYS("url"));
+        doc_fold_keys(list, "url");
         if (malformed || json_array_size(list) > 0)
             json_object_set_new(found, keys[i], malformed ? json_array() : json_incref(list));
     }

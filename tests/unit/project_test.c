@@ -27,6 +27,8 @@ static void sources_need_a_match_and_no_veto(void **state)
         {"['*', '!https://host/org/*']", "https://host/org/a", false},
         {"['!https://host/org/*']", "https://other/a", true},
         {"['*', '!https://host/[']", "https://other/a", false},
+        {"['10.0.0.1:5000/team']", "10.0.0.1:5000/team", true},
+        {"['10.0.0.1:5000/team']", "10.0.0.2:5000/team", false},
         {"['https://host/[']", "https://host/[", false},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
@@ -139,12 +141,40 @@ static void the_first_fitting_service_account_is_impersonated(void **state)
     json_auto_t *app = test_json("{'spec': {'destination': {'namespace': 'web'}}}");
     AUTO_FREE char *qualified = NULL;
     AUTO_FREE char *plain = NULL;
-    assert_ok(project_service_account(project, app, "https://a", &qualified));
+    assert_ok(project_impersonated_user(project, app, "https://a", true, &qualified));
     assert_string_equal(qualified, "system:serviceaccount:ops:bot");
-    assert_ok(project_service_account(project, app, "https://c", &plain));
+    assert_ok(project_impersonated_user(project, app, "https://c", true, &plain));
     assert_string_equal(plain, "system:serviceaccount:web:bot");
-    assert_error(project_service_account(project, app, "https://b", &plain), ERR_INVALID, "invalid chars");
-    assert_error(project_service_account(project, app, "http://d", &plain), ERR_INVALID, "no matching");
+    assert_error(project_impersonated_user(project, app, "https://b", true, &plain), ERR_INVALID, "invalid chars");
+    assert_error(project_impersonated_user(project, app, "http://d", true, &plain), ERR_INVALID, "no matching");
+    char *nobody = plain;
+    assert_error(project_impersonated_user(project, app, "https://b", false, &nobody), ERR_INVALID, "invalid chars");
+    assert_ok(project_impersonated_user(project, app, "http://d", false, &nobody));
+    assert_null(nobody);
+}
+
+static json_t *the_one_project(void *project, const char *name)
+{
+    (void)name;
+    return json_incref(project);
+}
+
+static void a_global_project_lends_its_service_accounts_after_the_projects_own(void **state)
+{
+    (void)state;
+    json_auto_t *own =
+        project_with("{'destinationServiceAccounts': [{'server': 'a', 'defaultServiceAccount': 'x:own'}]}");
+    json_auto_t *global =
+        project_with("{'destinationServiceAccounts': [{'server': '*', 'defaultServiceAccount': 'x:lent'}]}");
+    json_auto_t *globals = test_json("[{'projectName': 'global', 'labelSelector': {}}]"), *effective = NULL;
+    assert_ok(project_effective(own, &(ProjectScope){.globals = globals, .find = the_one_project, .user = global},
+                                &effective));
+    static const char *const cases[][2] = {{"a", "system:serviceaccount:x:own"}, {"b", "system:serviceaccount:x:lent"}};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO_FREE char *user = NULL;
+        assert_ok(project_impersonated_user(effective, NULL, cases[i][0], true, &user));
+        assert_string_equal(user, cases[i][1]);
+    }
 }
 
 static void namespaces_orphans_and_keys(void **state)
@@ -204,6 +234,7 @@ int main(void)
         cmocka_unit_test(namespaces_orphans_and_keys),
         cmocka_unit_test(unknown_fields_are_named),
         cmocka_unit_test(a_refused_repository_is_named_without_its_password),
+        cmocka_unit_test(a_global_project_lends_its_service_accounts_after_the_projects_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 #include "unit/check.h"
 
+#include "model/leftovers.h"
 #include "model/settings.h"
 
 static Settings *settings_with(const char *key, const char *value)
@@ -123,12 +124,103 @@ static void odd_objects_and_ids(void **state)
     assert_error(tracking_stamp(&tracking, numeric, "a", ""), ERR_INVALID, "\"port\" must be a string");
 }
 
+static json_t *effects_of(const Settings *s)
+{
+    return json_pack("[OOOOOOOb]", s->exclusions, s->inclusions, s->global_projects, s->ignore_differences,
+                     s->ignore_updates, s->known_type_fields, s->health_scripts, s->ignore_aggregated_roles);
+}
+
+static void keys_match_in_any_case(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {"resource.exclusions", "- {apiGroups: [a], kinds: [B], clusters: [c]}",
+         "- {apigroups: [a], Kinds: [B], CLUSTERS: [c]}"},
+        {"resource.compareoptions", "{ignoreAggregatedRoles: true, ignoreResourceStatusField: none}",
+         "{IgnoreAggregatedRoles: true, ignoreresourcestatusfield: none}"},
+        {"resource.customizations.ignoreDifferences.a_B", "{jsonPointers: [/a], jqPathExpressions: [.b]}",
+         "{JSONPointers: [/a], JQPathExpressions: [.b]}"},
+        {"resource.customizations.knownTypeFields.a_B", "- {field: a, type: b}", "- {Field: a, Type: b}"},
+        {"resource.customizations", "a/B: {health.lua: x, health.lua.useOpenLibs: true}",
+         "a/B: {Health.Lua: x, health.lua.useopenlibs: true}"},
+        {"globalProjects", "- {projectName: g, labelSelector: {matchLabels: {Key: V}, matchExpressions: [{key: K}]}}",
+         "- {ProjectName: g, labelselector: {MatchLabels: {Key: V}, matchexpressions: [{Key: K}]}}"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO(settings_drop) Settings *usual = settings_with(cases[i][0], cases[i][1]);
+        AUTO(settings_drop) Settings *odd = settings_with(cases[i][0], cases[i][2]);
+        json_auto_t *expected = effects_of(usual), *actual = effects_of(odd);
+        if (!json_equal(expected, actual))
+            fail_msg("%s", cases[i][2]);
+    }
+}
+
+static void repositories_left_in_argocd_cm_are_named(void **state)
+{
+    (void)state;
+    static const char listed[] = "- {url: 'https://host/a.git', passwordSecret: {name: s}}\n- url: https://host/open";
+    static const struct {
+        const char *key, *value, *repository;
+        ErrorKind kind;
+        bool named;
+    } cases[] = {
+        {"repositories", listed, "{'repo': 'https://host/a'}", ERR_FAILED, true},
+        {"repositories", listed, "{'repo': 'https://host/a', 'password': 'p'}", ERR_DENIED, false},
+        {"repositories", listed, "{'repo': 'https://host/ab'}", ERR_DENIED, false},
+        {"repositories", listed, "{'repo': 'https://host/open'}", ERR_INVALID, false},
+        {"repositories", listed, "{'repo': 'https://host/open'}", ERR_DENIED, true},
+        {"repository.credentials", listed, "{'repo': 'https://host/ab'}", ERR_DENIED, true},
+        {"repositories", "not: [a list", "{'repo': 'https://host/a'}", ERR_DENIED, false},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO(settings_drop) Settings *settings = settings_with(cases[i].key, cases[i].value);
+        AUTO_FREE char *warning = leftovers_settings_warning(settings);
+        assert_true(str_contains(str_of(warning), cases[i].key));
+        json_auto_t *repository = test_json(cases[i].repository);
+        AUTO(error_drop)
+        Error *err = leftovers_explain_repository(settings, repository, error_new(cases[i].kind, "no"));
+        if (err->kind != cases[i].kind || str_contains(str_of(err->message), "argocd-cm") != cases[i].named)
+            fail_msg("case %zu: %s", i, err->message);
+    }
+    AUTO(settings_drop) Settings *emptied = settings_with("repositories", "[]");
+    assert_null(leftovers_settings_warning(emptied));
+}
+
+static void an_object_with_only_the_tracking_label_gets_a_warning(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *metadata;
+        TrackingMethod method;
+        bool warned;
+    } cases[] = {
+        {"{'labels': {'i': 'app'}}", TRACK_ANNOTATION, true},
+        {"{'labels': {'i': 'app'}}", TRACK_ANNOTATION_AND_LABEL, true},
+        {"{'labels': {'i': 'app'}}", TRACK_LABEL, false},
+        {"{'labels': {'i': 'other'}}", TRACK_ANNOTATION, false},
+        {"{}", TRACK_ANNOTATION, false},
+        {"{'labels': {'i': 'app'}, 'annotations': {'" TRACKING_ID_ANNOTATION "': 'x'}}", TRACK_ANNOTATION, false},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        json_auto_t *live = json_pack("{s:o}", "metadata", test_json(cases[i].metadata));
+        AUTO_FREE char *warning = leftovers_tracking_warning(&(Tracking){cases[i].method, "i", ""}, "app", live);
+        if (str_contains(str_of(warning), "resourceTrackingMethod") != cases[i].warned)
+            fail_msg("case %zu", i);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(malformed_keys_are_named),    cmocka_unit_test(exclusions_and_inclusions),
-        cmocka_unit_test(customizations_become_rules), cmocka_unit_test(only_keys_that_matter_change_the_hashes),
-        cmocka_unit_test(stamps_are_read_back),        cmocka_unit_test(odd_objects_and_ids),
+        cmocka_unit_test(malformed_keys_are_named),
+        cmocka_unit_test(exclusions_and_inclusions),
+        cmocka_unit_test(customizations_become_rules),
+        cmocka_unit_test(only_keys_that_matter_change_the_hashes),
+        cmocka_unit_test(stamps_are_read_back),
+        cmocka_unit_test(odd_objects_and_ids),
+        cmocka_unit_test(keys_match_in_any_case),
+        cmocka_unit_test(repositories_left_in_argocd_cm_are_named),
+        cmocka_unit_test(an_object_with_only_the_tracking_label_gets_a_warning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -126,6 +126,41 @@ static void zones_agree_with_the_c_library(void **state)
     }
 }
 
+#define SINCE_NOON "'schedule': '0 12 * * *', 'duration': '1h', " MINE
+#define UNTIL_NOON "'schedule': '0 11 * * *', 'duration': '1h', " MINE
+#define OVERRUN ", 'syncOverrun': true}"
+
+static void an_operation_may_overrun_only_if_every_window_in_its_way_says_so(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *windows;
+        int64_t began_minutes_ago;
+        bool open;
+    } cases[] = {
+        {"{'kind': 'deny', " SINCE_NOON "}", 40, false},
+        {"{'kind': 'deny', " SINCE_NOON OVERRUN, 40, true},
+        {"{'kind': 'deny', " SINCE_NOON OVERRUN, 20, false},
+        {"{'kind': 'deny', " SINCE_NOON OVERRUN ", {'kind': 'deny', " SINCE_NOON "}", 40, false},
+        {"{'kind': 'allow', " UNTIL_NOON "}", 40, false},
+        {"{'kind': 'allow', " UNTIL_NOON OVERRUN, 40, true},
+        {"{'kind': 'allow', " UNTIL_NOON OVERRUN, 100, false},
+        {"{'kind': 'allow', " UNTIL_NOON OVERRUN ", {'kind': 'deny', " SINCE_NOON "}", 40, false},
+    };
+    json_auto_t *app = test_json("{'metadata': {'name': 'web-1'}}");
+    int64_t now;
+    assert_true(time_parse(NOW, &now));
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO_FREE char *text = text_printf("{'spec': {'syncWindows': [%s]}}", cases[i].windows);
+        json_auto_t *project = test_json(text);
+        bool open, anew;
+        assert_ok(window_allows_operation(project, app, false, now - 60 * cases[i].began_minutes_ago, now, &open));
+        assert_ok(window_allows_sync(project, app, false, now, &anew));
+        if (open != cases[i].open || anew)
+            fail_msg("case %zu: the operation %d, a new sync %d", i, open, anew);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -133,6 +168,7 @@ int main(void)
         cmocka_unit_test(schedules_say_when_a_window_is_active),
         cmocka_unit_test(a_window_that_cannot_be_evaluated_denies),
         cmocka_unit_test(zones_agree_with_the_c_library),
+        cmocka_unit_test(an_operation_may_overrun_only_if_every_window_in_its_way_says_so),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
