@@ -36,18 +36,20 @@ SOURCES := $(filter-out %main.c,$(wildcard src/*/*.c))
 OBJECTS := $(patsubst %.c,$(OUT)/obj/%.o,$(SOURCES) $(PROTO_SOURCES))
 ARCHIVE := $(OUT)/libflotilla.a
 
-.PHONY: all binary dev deps lint clean source-flags generated
+.PHONY: all binary dev deps check-deps lint clean source-flags generated
 .SECONDARY:
 
-all: deps
-	@$(MAKE) $(JOBS) binary
+all: check-deps
+	@$(MAKE) $(JOBS) binary optional-jsonnet
 binary: $(OUT)/flotilla
 dev:
-	@$(MAKE) VARIANT=dev binary
+	@$(MAKE) VARIANT=dev binary optional-jsonnet
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 deps:
 	@scripts/install-packages build
+check-deps:
+	@scripts/install-packages --check build
 
 $(OUT)/flotilla: $(OUT)/obj/src/cli/main.o $(ARCHIVE)
 	@echo "link $@"

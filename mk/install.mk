@@ -3,6 +3,7 @@
 PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/^\#define FLOTILLA_VERSION "\(.*\)"/\1/p' src/base/version.h)
 SHARE = $(DESTDIR)$(PREFIX)/share
+PRIVATE_LIB = $(DESTDIR)$(PREFIX)/lib/flotilla
 INSTALLED_BINARY = $(DESTDIR)$(PREFIX)/bin/flotilla
 
 .PHONY: install uninstall deb version
@@ -10,6 +11,7 @@ INSTALLED_BINARY = $(DESTDIR)$(PREFIX)/bin/flotilla
 # Only `binary`, not `all`: after `make`, `sudo make install` has nothing left to build or to fetch.
 install: binary
 	@install -D -m 755 $(OUT)/flotilla "$(INSTALLED_BINARY)"
+	@[ ! -f $(OUT)/libgojsonnet.so ] || install -D -m 644 -t "$(PRIVATE_LIB)" $(OUT)/libgojsonnet.*
 	@set -e; generate() { file="$(SHARE)/$$1"; shift; $(OUT)/flotilla "$$@" >"$$file"; }; umask 022; \
 	    mkdir -p "$(SHARE)/man/man1" "$(SHARE)/bash-completion/completions" "$(SHARE)/$(ZSH_FUNCTIONS)"; \
 	    generate man/man1/flotilla.1 man; \
@@ -26,11 +28,12 @@ ZSH_FUNCTIONS = zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functi
 uninstall:
 	rm -f "$(INSTALLED_BINARY)" "$(SHARE)/man/man1/flotilla.1" "$(SHARE)/bash-completion/completions/flotilla" \
 	    "$(SHARE)/$(ZSH_FUNCTIONS)/_flotilla"
-	rm -rf "$(SHARE)/flotilla" "$(SHARE)/doc/flotilla"
+	rm -rf "$(PRIVATE_LIB)" "$(SHARE)/flotilla" "$(SHARE)/doc/flotilla"
 
 DEB_DIR ?= build
-deb: all
-	@scripts/install-packages deb
+deb:
+	@scripts/install-packages build deb
+	@$(MAKE) $(JOBS) binary jsonnet
 	@MAKE="$(MAKE)" scripts/build-deb $(VERSION) "$(DEB_DIR)"
 
 version:

@@ -9,7 +9,7 @@ SIDECAR_COMMON_LICENCES := Apache-2.0 LGPL-2.1
 
 .PHONY: sidecar sidecar-files
 
-sidecar: deps
+sidecar: check-deps
 	@$(MAKE) $(JOBS) VARIANT=release sidecar-files
 sidecar-files: $(OUT)/flotilla-cmp-server $(OUT)/flotilla-cmp-server.LICENSES
 

@@ -17,7 +17,7 @@ $(OUT)/tests/%: $(OUT)/obj/tests/%.o $(OUT)/libtestsupport.a $(ARCHIVE)
 	@$(LINK) $(LIBS) -lcmocka
 
 unit-programs: $(UNIT_TESTS)
-driver-programs: $(DRIVERS)
+driver-programs: $(DRIVERS) $(OUT)/tests/drivers/libgojsonnet.so
 
 # `make unit T=glob` runs the unit tests whose names start with glob.
 unit:
@@ -29,22 +29,24 @@ drivers:
 
 test-programs:
 	@scripts/install-packages build demo test deb
-	@$(MAKE) $(JOBS) VARIANT=dev binary unit-programs driver-programs
-	@$(MAKE) $(JOBS) VARIANT=release binary sidecar-files
+	@$(MAKE) $(JOBS) VARIANT=dev binary jsonnet unit-programs driver-programs
+	@$(MAKE) $(JOBS) VARIANT=release binary jsonnet sidecar-files
 
 test: test-programs
 	@$(RUN_PYTHON) scripts/run_tests.py $(patsubst $(OUT)/%,$(OUT_dev)/%,$(UNIT_TESTS) $(FUZZ_REPLAYS))
 
 # The end-to-end tests under ThreadSanitizer.
 test-threads: test-programs
-	@$(MAKE) $(JOBS) VARIANT=tsan binary driver-programs
+	@$(MAKE) $(JOBS) VARIANT=tsan binary jsonnet driver-programs
 	@FLOTILLA=$(OUT_tsan)/flotilla $(RUN_PYTHON) scripts/run_tests.py
 
-demo: all
-	@scripts/install-packages demo
+demo:
+	@scripts/install-packages build demo
+	@$(MAKE) all
 	@FLOTILLA=build/flotilla $(RUN_PYTHON) scripts/demo.py $(if $(filter-out 0,$(HOLD)),--hold)
 
 # `make chaos SEED=2 MINUTES=5` commits while things break, and checks the promises. See docs/robustness.md.
-chaos: all
-	@scripts/install-packages demo
+chaos:
+	@scripts/install-packages build demo
+	@$(MAKE) all
 	@FLOTILLA=build/flotilla $(RUN_PYTHON) -m chaos --seed $(or $(SEED),1) --minutes $(or $(MINUTES),30)

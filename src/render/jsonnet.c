@@ -1,6 +1,8 @@
 #include "render/jsonnet.h"
 
 #include <ctype.h>
+#include <limits.h>
+#include <unistd.h>
 
 #include "base/doc.h"
 #include "base/fs.h"
@@ -107,9 +109,29 @@ static void add_variables(Search *search, const char *field)
     }
 }
 
+/* Beside this program as it was built, or where `make install` puts it. */
+static Error *add_library(Plan *plan)
+{
+    static const char *const places[] = {"../libgojsonnet.so", "../../lib/flotilla/libgojsonnet.so"};
+    char program[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", program, sizeof(program) - 1) < 0)
+        return error_errno("finding this program");
+    const char *path = NULL;
+    for (size_t i = 0; i < COUNT(places); i++) {
+        AUTO_FREE char *candidate = path_join(program, places[i]);
+        if (fs_exists(candidate))
+            return plan_add_tool(plan, "jsonnet.library", candidate);
+        path = arena_text(&plan->arena, candidate);
+    }
+    return error_new(ERR_FAILED,
+                     "Jsonnet needs %s, which is missing: in Flotilla's source, run `make jsonnet` and `make install`",
+                     path);
+}
+
 Error *jsonnet_source_plan(Plan *plan, const json_t *files)
 {
     plan->lane = LANE_TOOL;
+    TRY(add_library(plan));
     json_t *libs = json_array();
     doc_set_take(plan->recipe, "jsonnet.libs", libs);
     json_array_append_new(libs, doc_string(str_of(plan->dir)));
@@ -152,8 +174,9 @@ static Error *evaluate(ToolRun *run, const char *path, Manifests *out)
 {
     AUTO_FREE char *settings = doc_dump(doc_get(run->plan->recipe, "jsonnet"));
     AUTO(strlist_drop) StrList argv = strlist_of("flotilla", JSONNET_WORKER_COMMAND, path);
-    AUTO(strlist_drop) StrList env = {0};
-    child_env_inherit(&env, (const char *const[]){"LD_LIBRARY_PATH", NULL});
+    /* A program lives for a moment, so its garbage is collected late, until it comes near its limit. */
+    AUTO(strlist_drop) StrList env = strlist_of("GOGC=200");
+    strlist_addf(&env, "GOMEMLIMIT=%d", JSONNET_MAX_MEMORY / 4 * 3);
     ChildSpec spec = {.argv = &argv,
                       .program = "/proc/self/exe",
                       .env = &env,

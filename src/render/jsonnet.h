@@ -1,4 +1,4 @@
-/* Jsonnet programs in a directory source. libjsonnet has no limits of its own and needs the C++ runtime, so only a
+/* Jsonnet programs in a directory source. go-jsonnet has no limits of its own and brings Go's runtime, so only a
  * child of this binary loads it. */
 #pragma once
 
@@ -20,6 +20,6 @@ MUST_USE Error *jsonnet_source_evaluate(ToolRun *run, const char *path, Manifest
 bool jsonnet_source_imports(const char *program, StrList *out);
 
 /* The child's main function, behind the hidden command JSONNET_WORKER_COMMAND. It evaluates the file argv[1] with the
- * settings {extVars, tlas, libs} on standard input, and imports nothing above its working directory. */
+ * settings {library, extVars, tlas, libs} on standard input, and imports nothing above its working directory. */
 #define JSONNET_WORKER_COMMAND "jsonnet-worker"
 int jsonnet_worker_main(int argc, char **argv);

@@ -9,8 +9,6 @@
 #include "base/yaml.h"
 #include "render/jsonnet.h"
 
-#define LIBRARY "libjsonnet.so.0"
-
 typedef void Bind(void *vm, const char *name, const char *value);
 
 typedef struct {
@@ -75,14 +73,7 @@ static bool find_import(const Evaluator *evaluator, const char *base, const char
     return false;
 }
 
-static char *import_before_0_19(void *user, const char *base, const char *name, char **found_at, int *success)
-{
-    AUTO(buf_drop) Buf contents = {0};
-    *success = find_import(user, base, name, found_at, &contents);
-    return hand_over(user, buf_view(&contents));
-}
-
-static int import_since_0_19(void *user, const char *base, const char *name, char **found_at, char **data, size_t *size)
+static int import_file(void *user, const char *base, const char *name, char **found_at, char **data, size_t *size)
 {
     AUTO(buf_drop) Buf contents = {0};
     bool found = find_import(user, base, name, found_at, &contents);
@@ -102,18 +93,15 @@ static void bind_variables(const Evaluator *evaluator, const json_t *variables, 
 
 static void start_evaluator(Evaluator *evaluator, const json_t *settings)
 {
-    evaluator->library = dlopen(LIBRARY, RTLD_NOW);
+    evaluator->library = dlopen(doc_str(settings, "library.path"), RTLD_NOW);
     if (!evaluator->library)
-        fail("Jsonnet needs " LIBRARY ", which is not installed");
-    const char *(*version)(void) = symbol(evaluator, "jsonnet_version");
+        fail(dlerror());
     void *(*make)(void) = symbol(evaluator, "jsonnet_make");
     void (*on_import)(void *vm, void *callback, void *user) = symbol(evaluator, "jsonnet_import_callback");
     evaluator->allocate = symbol(evaluator, "jsonnet_realloc");
     evaluator->vm = make();
     evaluator->libs = doc_get(settings, "libs");
-    /* The callback's type changed, and the library's name did not. */
-    on_import(evaluator->vm,
-              strverscmp(version(), "v0.19") < 0 ? (void *)import_before_0_19 : (void *)import_since_0_19, evaluator);
+    on_import(evaluator->vm, (void *)import_file, evaluator);
     bind_variables(evaluator, doc_get(settings, "extVars"), "jsonnet_ext_var", "jsonnet_ext_code");
     bind_variables(evaluator, doc_get(settings, "tlas"), "jsonnet_tla_var", "jsonnet_tla_code");
 }

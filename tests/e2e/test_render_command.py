@@ -243,6 +243,17 @@ def test_jsonnet_takes_variables_and_libraries(tree):
     assert (names_of(objects), objects[0]["ratio"]) == (["app3", "text", "a"], 0.1)
 
 
+def test_jsonnet_has_argo_cds_standard_library_and_reads_any_bytes(tree):
+    (tree.root / "app").mkdir(parents=True)
+    (tree.root / "app/bytes").write_bytes(b"\0\xff")
+    value = (
+        "[std.all([true]), std.sum([1, 2]), std.objectRemoveKey({a: 1}, 'a'), std.sha256('')[:4], importbin 'bytes']"
+    )
+    tree.write({"app/main.jsonnet": f"{{kind: 'ConfigMap', metadata: {{name: std.trim(' a ')}}, value: {value}}}"})
+    (made,) = tree.render()
+    assert (made["metadata"]["name"], made["value"]) == ("a", [True, 3, {}, "e3b0", [0, 255]])
+
+
 def test_jsonnet_is_stopped_at_its_limits(tree):
     tree.write({"app/main.jsonnet": "local f(n) = if n == 0 then 0 else f(n - 1) + f(n - 1); f(100)"})
     assert "main.jsonnet" in tree.error(env={"ARGOCD_EXEC_TIMEOUT": "1s"})
