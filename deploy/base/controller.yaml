@@ -36,10 +36,16 @@ spec:
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
             - {name: repo-server-tls, mountPath: /app/config/controller/tls}
+            - {name: repo-server-mtls, mountPath: /app/config/reposerver/mtls}
       volumes:
         - {name: tmp, emptyDir: {}}
         - name: repo-server-tls
           secret: {secretName: argocd-repo-server-tls, optional: true, items: [{key: tls.crt, path: tls.crt}]}
+        - name: repo-server-mtls
+          secret:
+            secretName: argocd-repo-server-mtls
+            optional: true
+            items: [{key: client.crt, path: client.crt}, {key: client.key, path: client.key}]
 ---
 # For scraping each shard, ready or not.
 apiVersion: v1

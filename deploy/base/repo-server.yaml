@@ -39,6 +39,7 @@ spec:
             - {name: tls-certs, mountPath: /app/config/tls}
             - {name: gpg-keys, mountPath: /app/config/gpg/source}
             - {name: repo-server-tls, mountPath: /app/config/reposerver/tls}
+            - {name: repo-server-mtls, mountPath: /app/config/reposerver/mtls}
       volumes:
         - {name: tmp, emptyDir: {}}
         - {name: plugins, emptyDir: {}}
@@ -46,6 +47,8 @@ spec:
         - {name: tls-certs, configMap: {name: argocd-tls-certs-cm, optional: true}}
         - {name: gpg-keys, configMap: {name: argocd-gpg-keys-cm, optional: true}}
         - {name: repo-server-tls, secret: {secretName: argocd-repo-server-tls, optional: true}}
+        - name: repo-server-mtls
+          secret: {secretName: argocd-repo-server-mtls, optional: true, items: [{key: client-ca.crt, path: client-ca.crt}]}
 ---
 apiVersion: v1
 kind: Service

@@ -25,10 +25,10 @@ CHART = {
 
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    if not all((ROOT / "build" / name).exists() for name in ("flotilla", "flotilla-cmp-server")):
+    if not all((ROOT / "build" / name).exists() for name in ("flotilla", "flotilla-cmp-server", "libgojsonnet.so")):
         pytest.skip("needs `make all sidecar`")
     root = tmp_path_factory.mktemp("image")
-    command = ["make", "-s", "-o", "binary", "-o", "sidecar-files", "image-root", f"DESTDIR={root}"]
+    command = ["make", "-s", "-o", "binary", "-o", "jsonnet", "-o", "sidecar-files", "image-root", f"DESTDIR={root}"]
     subprocess.run(command, cwd=ROOT, env={"PATH": os.environ["PATH"]}, check=True)
     return root
 

@@ -14,7 +14,7 @@ from .api import resource_path
 from .plane import Plane
 from .process import Process, http_get
 from .roles import Env, Workbench
-from .tools import ROOT, require
+from .tools import ROOT, folder_of, require
 from .util import Json, dig, free_port, wait_for
 
 REGISTRY = "registry.example/team"
@@ -74,7 +74,7 @@ class Site(Workbench):
         specs = [policy["spec"] for policy in self.get("networkpolicies", target.namespace)["items"]]
         specs = [spec for spec in specs if selects(spec["podSelector"], target.labels)]
         return not specs or any(
-            port in [entry["port"] for entry in rule["ports"]]
+            port in [target.port_number(entry["port"]) for entry in rule["ports"]]
             and ("from" not in rule or any(map(matches, rule["from"])))
             for spec in specs
             for rule in spec["ingress"]
@@ -109,6 +109,10 @@ class Pod:
         (found,) = (container for container in self.spec["containers"] if container["name"] == name)
         return dict(found)
 
+    def port_number(self, port: int | str) -> int:
+        named = {p.get("name"): p["containerPort"] for c in self.spec["containers"] for p in c.get("ports", [])}
+        return int(named.get(port, port))
+
     def _mounts(self, container: Json) -> dict[str, str]:
         return {mount["mountPath"]: str(self.dir / mount["name"]) for mount in container.get("volumeMounts", [])}
 
@@ -117,6 +121,11 @@ class Pod:
         places = self._mounts(container)
         if container["image"] == IMAGE:
             places["/usr/local/bin"] = f"{self.image}/usr/local/bin"
+            # The image has a later cp than this machine may have.
+            argv = [
+                word.replace("/bin/cp ", f"{folder_of('coreutils', 'cp')}/cp ") if "--update=none" in word else word
+                for word in argv
+            ]
             argv[0] = "/usr/local/bin/flotilla" if argv[0] == "flotilla" else argv[0]
         pattern = re.compile(r"(?<!\S)(" + "|".join(map(re.escape, places)) + r")(?=/)")
         argv = [pattern.sub(lambda match: places[match[1]], word) for word in argv]
@@ -164,13 +173,12 @@ class Pod:
         process = self.site.start(f"{self.dir.name}-{name}", argv, self._env(container))
         process.under_test, process.metrics_port = True, self.ports[declared[-1]]
 
-        named = {port.get("name"): port["containerPort"] for port in container.get("ports", [])}
         probes = [container[kind]["httpGet"] for kind in ("livenessProbe", "readinessProbe") if kind in container]
 
         def probes_pass() -> bool:
             try:
                 return process.has_metrics() and all(
-                    http_get(self.ports[named.get(probe["port"], probe["port"])], probe["path"]) for probe in probes
+                    http_get(self.ports[self.port_number(probe["port"])], probe["path"]) for probe in probes
                 )
             except OSError:
                 return False
@@ -184,6 +192,7 @@ class Pod:
         service = self.site.get("services", self.namespace, name)["spec"]
         assert service["selector"].items() <= target.labels.items()
         (port,) = (entry["targetPort"] for entry in service["ports"] if entry["port"] == int(number))
+        port = target.port_number(port)
         assert self.site.admits(target, port, self.namespace, self.labels)
         return f"127.0.0.1:{target.ports[port]}"
 

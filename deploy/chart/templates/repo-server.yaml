@@ -52,6 +52,7 @@ spec:
             - {name: tls-certs, mountPath: /app/config/tls}
             - {name: gpg-keys, mountPath: /app/config/gpg/source}
             - {name: repo-server-tls, mountPath: /app/config/reposerver/tls}
+            - {name: repo-server-mtls, mountPath: /app/config/reposerver/mtls}
         {{- range $plugin, $ports := $pluginPorts }}
         {{- include "flotilla.sidecar" (list $ $plugin $ports) | nindent 8 }}
         {{- end }}
@@ -62,6 +63,8 @@ spec:
         - {name: tls-certs, configMap: {name: argocd-tls-certs-cm, optional: true}}
         - {name: gpg-keys, configMap: {name: argocd-gpg-keys-cm, optional: true}}
         - {name: repo-server-tls, secret: {secretName: argocd-repo-server-tls, optional: true}}
+        - name: repo-server-mtls
+          secret: {secretName: argocd-repo-server-mtls, optional: true, items: [{key: client-ca.crt, path: client-ca.crt}]}
         {{- if .Values.plugins }}
         {{- include "flotilla.sidecarVolumes" . | nindent 8 }}
         {{- end }}
