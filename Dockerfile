@@ -12,10 +12,10 @@ RUN conda create -y -q -p /tools --override-channels -c conda-forge \
     && cp -R /packages/kubernetes-helm-*/info/licenses /licenses/helm \
     && cp -R /packages/kustomize-*/info/licenses /licenses/kustomize \
     && cp -R /packages/coreutils-*/info/licenses /licenses/cp
-# The modules are fetched here, so that the next stage needs no network for them.
+# Go's modules are fetched here too, with whatever CA conda was told to trust.
 COPY jsonnet /jsonnet
 RUN conda create -y -q -p /go --override-channels -c conda-forge go-nocgo=1.26 \
-    && GOMODCACHE=/go/modules /go/bin/go -C /jsonnet mod download
+    && SSL_CERT_FILE="${CONDA_SSL_VERIFY:-}" GOMODCACHE=/go/modules /go/bin/go -C /jsonnet mod download
 
 FROM debian:12-slim AS build
 WORKDIR /src

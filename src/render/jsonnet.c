@@ -7,6 +7,7 @@
 #include "base/doc.h"
 #include "base/fs.h"
 #include "base/map.h"
+#include "base/redact.h"
 #include "base/yaml.h"
 #include "io/child.h"
 #include "io/pool.h"
@@ -186,8 +187,10 @@ static Error *evaluate(ToolRun *run, const char *path, Manifests *out)
                       .max_output = RENDER_MAX_BYTES};
     AUTO(child_result_drop) ChildResult result = {0};
     TRY(child_run(&spec, &result));
-    if (result.status == JSONNET_PROGRAM_FAILED)
-        return error_new(ERR_INVALID, STR_FMT, STR_ARG(str_trim(buf_view(&result.errors))));
+    if (result.status == JSONNET_PROGRAM_FAILED) {
+        AUTO_FREE char *safe = redact_quoted_input(str_trim(buf_view(&result.errors)));
+        return error_new(ERR_INVALID, "%s", safe);
+    }
     if (result.status != 0)
         return error_new(ERR_FAILED, "the evaluator ended with status %d; a program may use at most %d MiB of memory",
                          result.status, JSONNET_MAX_MEMORY >> 20);
