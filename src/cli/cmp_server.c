@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/log.h"
+#include "budget/budget.h"
 #include "cli/plugin_flags.h"
 #include "cli/probes.h"
 #include "io/loop.h"
@@ -15,7 +16,7 @@
 #define DRAIN_MS (20 * SECOND_MS)
 
 typedef struct {
-    const char *config_dir, *work_dir, *metrics_address;
+    const char *config_dir, *work_dir, *metrics_address, *memory_budget;
     int64_t parallelism, metrics_port;
     PluginFlags plugins;
 } Options;
@@ -24,6 +25,7 @@ static const Flag rows[] = {
     {"config-dir-path", FLAG_TEXT, offsetof(Options, config_dir), "/home/argocd/cmp-server/config",
      "Directory that holds plugin.yaml"},
     {"parallelismlimit", FLAG_INT, offsetof(Options, parallelism), "0", "Plugin runs at once; 0 is no limit"},
+    {"memory-budget", FLAG_TEXT, offsetof(Options, memory_budget), NULL, MEMORY_BUDGET_HELP},
     {"metrics-address", FLAG_TEXT, offsetof(Options, metrics_address), "0.0.0.0", "Address for /metrics and /healthz"},
     {"metrics-port", FLAG_INT, offsetof(Options, metrics_port), "0", "Port for /metrics and /healthz; 0 is none"},
     {NULL, FLAG_TEXT, offsetof(Options, work_dir), NULL, "Where sources wait and plugins run",
@@ -36,27 +38,37 @@ static const Flag rows[] = {
     {0},
 };
 
+/* The peaks lie beside the socket, since that directory is a volume in every Pod, and so outlives the container. */
+static Error *open_budget(const Options *options, const Plugin *plugin)
+{
+    AUTO_FREE char *peak_file = text_printf("%s/.%s.peaks", cmp_socket_dir(), plugin->name);
+    return memory_budget_flag_apply(options->memory_budget, peak_file);
+}
+
 static Error *run(void *user, const StrList *operands)
 {
     (void)operands;
     const Options *options = user;
     loop_catch_stop();
+    AUTO_FREE char *as_yaml = path_join(options->config_dir, "plugin.yaml"),
+                   *as_json = path_join(options->config_dir, "plugin.json");
+    const char *path = !fs_exists(as_yaml) && fs_exists(as_json) ? as_json : as_yaml;
+    AUTO(plugin_drop) Plugin *plugin = NULL;
+    TRY(plugin_file_read(path, &plugin));
+    TRY(open_budget(options, plugin));
     AUTO(plugin_host_drop) PluginHost *host = NULL;
     PluginHostOptions host_options = {options->work_dir, (int)MIN(options->parallelism, INT_MAX), .inherit_env = true};
     TRY(plugin_flags_host(&options->plugins, host_options, &host));
-    AUTO_FREE char *path = path_join(options->config_dir, "plugin.yaml"),
-                   *as_json = path_join(options->config_dir, "plugin.json");
     PluginRunner *runner = NULL;
-    TRY(plugin_host_load(host, !fs_exists(path) && fs_exists(as_json) ? as_json : path, &runner));
+    TRY(error_wrap(plugin_host_add_take(host, MOVE(plugin), &runner), "%s", path));
     TRY(plugin_flags_connect(&options->plugins, NULL, NULL, host));
     AUTO(web_drop) Web *web = NULL;
     if (options->metrics_port)
         TRY(probes_listen(options->metrics_address, options->metrics_port, &web));
     AUTO(cmp_server_drop) CmpServer *server = NULL;
     TRY(cmp_server_start(runner, plugin_host_work_dir(host), &server));
-    json_auto_t *queue = plugin_host_snapshot(host);
     log_info("serving plugin %s with a memory budget of %s", plugin_runner_definition(runner)->name,
-             plugin_memory_text(json_integer_value(json_object_get(queue, "memoryBudget"))).text);
+             plugin_memory_text(budget_size()).text);
     loop_wait_for_stop();
     cmp_server_drain(server, DRAIN_MS);
     return NULL;

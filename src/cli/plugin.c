@@ -15,7 +15,7 @@
 
 typedef struct {
     const char *limits[PLUGIN_RESOURCE_COUNT];
-    const char *output, *app_name, *app_namespace, *path;
+    const char *output, *app_name, *app_namespace, *path, *memory_budget;
     StrList parameters, env;
     bool dry_run;
     PluginFlags plugins;
@@ -28,6 +28,7 @@ static const Flag rows[] = {
     {"cpu-limit", FLAG_TEXT, offsetof(Options, limits[PLUGIN_CPU]), NULL, "CPU for this run, such as 500m"},
     {"gpu-limit", FLAG_TEXT, offsetof(Options, limits[PLUGIN_GPU]), NULL, "GPUs for this run's Job"},
     {"ephemeral-storage-limit", FLAG_TEXT, offsetof(Options, limits[PLUGIN_STORAGE]), NULL, "Disk for this run's Job"},
+    {"memory-budget", FLAG_TEXT, offsetof(Options, memory_budget), NULL, MEMORY_BUDGET_HELP},
     {"parameter", FLAG_LIST, offsetof(Options, parameters), NULL, "A plugin parameter, as NAME=VALUE; repeatable",
      .separator = '\n'},
     {"env", FLAG_LIST, offsetof(Options, env), NULL, "NAME=VALUE, which the plugin sees as ARGOCD_ENV_NAME; repeatable",
@@ -197,6 +198,7 @@ static Error *run(void *user, const StrList *operands)
     loop_catch_stop();
     AUTO(plugin_host_drop) PluginHost *host = NULL;
     PluginRunner *runner = NULL;
+    TRY(memory_budget_flag_apply(options->memory_budget, NULL));
     TRY(plugin_flags_host(&options->plugins, (PluginHostOptions){.is_one_off = true}, &host));
     TRY(error_wrap(plugin_host_add_take(host, MOVE(plugin), &runner), "%s", operands->items[0]));
     TRY(plugin_flags_connect(&options->plugins, &options->kube, NULL, host));

@@ -3,11 +3,10 @@
 #include <limits.h>
 
 #include "base/doc.h"
+#include "budget/budget.h"
 #include "plugin/job_spec.h"
 
 const Flag plugin_flags[] = {
-    {"memory-budget", FLAG_TEXT, offsetof(PluginFlags, memory_budget), NULL,
-     "Memory for all plugin runs together, such as 2Gi (default: the container's limit, less headroom)"},
     {"plugin-cgroup", FLAG_TEXT, offsetof(PluginFlags, cgroup), NULL,
      "A delegated cgroup v2 directory, in which the kernel enforces each run's limits"},
     {"lease-namespace", FLAG_TEXT, offsetof(PluginFlags, lease_namespace), NULL,
@@ -32,9 +31,16 @@ Error *plugin_flag_amount(const char *flag, const char *value, PluginResource re
     return error_wrap(err, "--%s", flag);
 }
 
+Error *memory_budget_flag_apply(const char *value, const char *peak_file)
+{
+    int64_t size = 0;
+    TRY(plugin_flag_amount("memory-budget", value, PLUGIN_MEMORY, &size));
+    budget_configure(size, peak_file);
+    return NULL;
+}
+
 Error *plugin_flags_host(const PluginFlags *flags, PluginHostOptions options, PluginHost **out)
 {
-    TRY(plugin_flag_amount("memory-budget", flags->memory_budget, PLUGIN_MEMORY, &options.memory_budget));
     options.cgroup = flags->cgroup;
     return plugin_host_new(&options, out);
 }

@@ -1,6 +1,6 @@
 /* The flags of every command that runs plugins. Put a PluginFlags in the command's options, and list the group:
  *   {"Plugins", plugin_flags, offsetof(Options, plugins)}
- * --parallelismlimit is the command's own, as `up` shares it with the repo-server. */
+ * --parallelismlimit and --memory-budget are the command's own, as `up` shares them with the repo-server. */
 #pragma once
 
 #include "cli/flags.h"
@@ -8,11 +8,16 @@
 #include "plugin/host.h"
 
 typedef struct {
-    const char *memory_budget, *cgroup;
+    const char *cgroup;
     const char *lease_namespace, *job_namespace, *job_callback_address, *job_agent_image;
 } PluginFlags;
 
 extern const Flag plugin_flags[];
+
+#define MEMORY_BUDGET_HELP \
+    "Memory for all renders together, such as 2Gi (default: the container's limit, less headroom)"
+/* Configures the budget, which must come before any plugin is loaded. peak_file may be NULL. */
+MUST_USE Error *memory_budget_flag_apply(const char *value, const char *peak_file);
 
 /* A host with no plugin yet. The flags complete options. */
 MUST_USE Error *plugin_flags_host(const PluginFlags *flags, PluginHostOptions options, PluginHost **out);

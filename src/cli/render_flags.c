@@ -6,6 +6,7 @@
 
 #include "base/fs.h"
 #include "base/glob.h"
+#include "cli/plugin_flags.h"
 
 #define AT(member) offsetof(RenderOptions, member)
 #define REPO_SERVER(name) "ARGOCD_REPO_SERVER_" name
@@ -16,6 +17,7 @@ const Flag render_flags[] = {
     {"parallelismlimit", FLAG_INT, AT(parallelism), "0",
      "Plugin runs at once, and apart from them Helm and Kustomize runs; 0 is automatic",
      .env = REPO_SERVER("PARALLELISM_LIMIT")},
+    {"memory-budget", FLAG_TEXT, AT(memory_budget), NULL, MEMORY_BUDGET_HELP},
     {"repo-cache-expiration", FLAG_DURATION, AT(cache_expiration_ms), "24h",
      "How long a render is reused if it read more than repositories", .env = "ARGOCD_REPO_CACHE_EXPIRATION"},
     {"revision-cache-expiration", FLAG_DURATION, AT(revision_expiration_ms), "3m",
@@ -57,8 +59,12 @@ const Flag render_flags[] = {
 };
 
 /* Whoever can write to the cache decides what is deployed, and anybody can make a directory in /tmp. */
-static Error *default_cache_dir(char **out)
+static Error *find_cache_dir(const RenderOptions *options, char **out)
 {
+    if (!text_empty(options->cache_dir)) {
+        *out = text_dup(options->cache_dir);
+        return NULL;
+    }
     AUTO_FREE char *dir = text_printf("%s/flotilla-cache-%u", temp_root(), (unsigned)geteuid());
     TRY(fs_make_dirs(dir, 0700));
     struct stat found;
@@ -84,15 +90,24 @@ static Error *repos_start(const RenderOptions *options, const char *cache_dir, R
     return repos_new(&repos, out);
 }
 
+Error *rendering_open_budget(const RenderOptions *options)
+{
+    AUTO_FREE char *cache_dir = NULL;
+    TRY(find_cache_dir(options, &cache_dir));
+    TRY(fs_make_dirs(cache_dir, 0700));
+    AUTO_FREE char *peak_file = path_join(cache_dir, "peaks");
+    return memory_budget_flag_apply(options->memory_budget, peak_file);
+}
+
 Error *rendering_start(const RenderOptions *options, const PluginProvider *plugins, bool inherit_env, Rendering *out)
 {
     for (size_t i = 0; i < options->plugin_exclusions.len; i++)
         if (!glob_is_valid(GLOB_FILEPATH, str_of(options->plugin_exclusions.items[i])))
             return error_new(ERR_USAGE, "--plugin-tar-exclude: %s is not a valid pattern",
                              options->plugin_exclusions.items[i]);
-    AUTO_FREE char *cache_dir = text_empty(options->cache_dir) ? NULL : text_dup(options->cache_dir);
-    if (!cache_dir)
-        TRY(default_cache_dir(&cache_dir));
+    AUTO_FREE char *cache_dir = NULL;
+    TRY(find_cache_dir(options, &cache_dir));
+    TRY(rendering_open_budget(options));
     AUTO(repos_drop) Repos *repos = NULL;
     TRY(repos_start(options, cache_dir, &repos));
 

@@ -5,7 +5,7 @@
 #include "render/renderer.h"
 
 typedef struct {
-    const char *cache_dir;
+    const char *cache_dir, *memory_budget;
     int64_t cache_size, cache_expiration_ms, revision_expiration_ms;
     int64_t parallelism; /* --parallelismlimit, which the plugin provider needs as well */
     int64_t max_directory_size, max_chart_size, max_artifact_size, max_index_size;
@@ -23,6 +23,9 @@ typedef struct {
     Repos *repos;
     Renderer *renderer;
 } Rendering;
+
+/* Configures the memory budget. A command with plugins of its own calls it before it loads them. */
+MUST_USE Error *rendering_open_budget(const RenderOptions *options);
 
 /* options and plugins, which may be NULL, are borrowed until the drop. inherit_env: see RendererOptions. */
 MUST_USE Error *rendering_start(const RenderOptions *options, const PluginProvider *plugins, bool inherit_env,

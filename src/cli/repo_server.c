@@ -18,7 +18,7 @@ typedef struct {
     const char *address, *metrics_address;
     int64_t port, metrics_port;
     bool disable_tls;
-    const char *tls_min_version, *tls_max_version, *tls_ciphers, *config_root;
+    const char *tls_min_version, *tls_max_version, *tls_ciphers, *client_ca, *config_root;
     int64_t max_upload_size, max_unpacked_size, plugin_timeout_ms;
     bool list_hidden_directories;
     RenderOptions render;
@@ -41,6 +41,8 @@ static const Flag serving_flags[] = {
      .choices = "1.2|1.3"},
     {"tlsciphers", FLAG_TEXT, AT(tls_ciphers), "TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384",
      "TLS 1.2 suites, joined by colons", .env = "ARGOCD_TLS_CIPHERS"},
+    {"client-ca-path", FLAG_TEXT, AT(client_ca), "/app/config/reposerver/mtls/client-ca.crt",
+     "If this file exists, callers need a certificate from its CA", .env = REPO_SERVER("CLIENT_CA_PATH")},
     {NULL, FLAG_TEXT, AT(config_root), "/app/config", "Holds reposerver/tls/tls.crt and tls.key",
      .env = "ARGOCD_APP_CONF_PATH"},
     {"streamed-manifest-max-tar-size", FLAG_SIZE, AT(max_upload_size), "100M", "Largest uploaded source",
@@ -70,17 +72,25 @@ static const Flag serving_flags[] = {
     {"otlp-address", FLAG_REFUSED, 0, NULL, "traces are not exported", .env = REPO_SERVER("OTLP_ADDRESS")},
     {"otlp-insecure", FLAG_IGNORED, 0, "true", "Traces are not exported", .env = REPO_SERVER("OTLP_INSECURE")},
     {"otlp-headers", FLAG_IGNORED, 0, NULL, "Traces are not exported", .env = "ARGOCD_REPO_OTLP_HEADERS"},
+    {NULL, FLAG_IGNORED, 0, NULL, "Traces are not exported", .env = REPO_SERVER("OTLP_HEADERS")},
     {"otlp-attrs", FLAG_IGNORED, 0, NULL, "Traces are not exported", .env = REPO_SERVER("OTLP_ATTRS")},
     {0},
 };
 
 static Error *server_tls(const Options *options, SSL_CTX **out)
 {
+    if (options->disable_tls && fs_exists(options->client_ca))
+        return error_new(ERR_USAGE, "--client-ca-path cannot be used with --disable-tls");
     if (options->disable_tls)
         return NULL;
     AUTO_FREE char *cert = path_join(options->config_root, "reposerver/tls/tls.crt");
     AUTO_FREE char *key = path_join(options->config_root, "reposerver/tls/tls.key");
-    TlsServerOptions tls = {cert, key, options->tls_min_version, options->tls_max_version, options->tls_ciphers};
+    TlsServerOptions tls = {cert,
+                            key,
+                            options->tls_min_version,
+                            options->tls_max_version,
+                            options->tls_ciphers,
+                            .client_ca_file = options->client_ca};
     return tls_server_new(&tls, out);
 }
 

@@ -84,6 +84,7 @@ typedef struct {
     char **argv, **env;
     int fds[MAX_PASSED_FDS];
     int fd_count, death_signal;
+    size_t max_data;
     pid_t parent;
     int report; /* a pipe, on which the child sends its Failure */
 } Launch;
@@ -131,6 +132,8 @@ static Failure launch_exec(Launch *launch)
     setpgid(0, 0);
     if (launch->death_signal && (prctl(PR_SET_PDEATHSIG, launch->death_signal) != 0 || getppid() != launch->parent))
         return (Failure){ESRCH};
+    if (launch->max_data && setrlimit(RLIMIT_DATA, &(struct rlimit){launch->max_data, launch->max_data}) != 0)
+        return (Failure){errno};
     if (!place_descriptors(launch))
         return (Failure){errno};
     if (launch->dir && chdir(launch->dir) != 0)
@@ -194,6 +197,7 @@ Error *child_spawn(const ChildSpec *spec, const int *fds, size_t fd_count, int d
                      .env = env,
                      .fd_count = (int)MAX(fd_count, 3),
                      .death_signal = death_signal,
+                     .max_data = spec->max_data,
                      .parent = getpid()};
     for (size_t i = 0; i < (size_t)launch.fd_count; i++)
         launch.fds[i] = i < fd_count && fds[i] >= 0 ? fds[i] : null;
@@ -268,7 +272,15 @@ typedef struct {
     Buf *into;
     size_t limit;
     bool keep_tail, overflowed;
+    const ChildSpec *observed; /* set for standard output */
+    pid_t pid;
 } Capture;
+
+static void tell_observer(const Capture *capture)
+{
+    if (capture->observed && capture->observed->observe)
+        capture->observed->observe(capture->observed->user, capture->pid, capture->into->len);
+}
 
 /* Reads a bounded amount, so that endless output cannot hold the loop. Tells whether more may be there now. */
 static bool capture_read(Capture *capture)
@@ -294,6 +306,7 @@ static void on_output(evutil_socket_t fd, short what, void *user)
 {
     (void)fd, (void)what;
     capture_read(user);
+    tell_observer(user);
 }
 
 static Error *capture_open(Capture *capture)
@@ -353,10 +366,15 @@ Error *child_run(const ChildSpec *spec, ChildResult *result)
     TRY(child_spawn(spec, (int[]){input, output.ends[1], errors.ends[1]}, 3, SIGKILL, &pid));
     fd_drop(&output.ends[1]);
     fd_drop(&errors.ends[1]);
+    output.observed = spec;
+    output.pid = pid;
+    tell_observer(&output);
     AUTO(error_drop) Error *err = wait_for_exit(pid, spec->timeout_ms, &output.overflowed);
     result->status = kill_and_reap(pid);
     capture_drain(&output);
     capture_drain(&errors);
+    output.pid = 0;
+    tell_observer(&output);
 
     const char *name = path_base(spec->argv->items[0]);
     if (error_is(err, ERR_TIMEOUT))

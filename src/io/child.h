@@ -15,6 +15,10 @@ typedef struct {
     int64_t timeout_ms;      /* 0: none */
     size_t max_output;       /* of standard output; 0: 256 MiB */
     const char *output_path; /* if set, standard output goes to this new file, uncapped */
+    size_t max_data;         /* its RLIMIT_DATA; 0: ours */
+    /* Optional, for child_run: told of the child, whenever its output has grown, and with a pid of 0 of its end. */
+    void (*observe)(void *user, pid_t pid, size_t output_size);
+    void *user;
 } ChildSpec;
 
 typedef struct {
@@ -33,9 +37,9 @@ MUST_USE Error *child_run(const ChildSpec *spec, ChildResult *result);
  */
 MUST_USE Error *child_output(const ChildSpec *spec, Buf *output);
 
-/* For callers that talk to a child or supervise it themselves. Uses the spec's argv, program, env and dir. fds become
- * the child's descriptors 0, 1, 2 and so on, -1 being /dev/null; it inherits no other. It gets death_signal when we
- * die. */
+/* For callers that talk to a child or supervise it themselves. Uses the spec's argv, program, env, dir and max_data.
+ * fds become the child's descriptors 0, 1, 2 and so on, -1 being /dev/null; it inherits no other. It gets death_signal
+ * when we die. */
 MUST_USE Error *child_spawn(const ChildSpec *spec, const int *fds, size_t fd_count, int death_signal, pid_t *pid);
 /* Waits for that child and reaps it. On ERR_TIMEOUT or ERR_CANCELLED it is still there. */
 MUST_USE Error *child_wait(pid_t pid, int64_t timeout_ms, int *status);

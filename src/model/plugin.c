@@ -11,7 +11,8 @@
 #include "base/yaml.h"
 
 #define DEFAULT_TIMEOUT_MS (10 * MINUTE_MS)
-#define DEFAULT_SCHEDULING_TIMEOUT_MS (5 * SECOND_MS)
+/* The cluster autoscaler gives a new node this long to arrive. */
+#define DEFAULT_SCHEDULING_TIMEOUT_MS (15 * MINUTE_MS)
 #define MAX_TIMEOUT_MS (24 * HOUR_MS)
 #define DEFAULT_JOB_MEMORY ((int64_t)(512 * MIB))
 

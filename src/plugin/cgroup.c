@@ -11,8 +11,6 @@
 #include "base/hash.h"
 
 #define GROUP_PREFIX "flotilla-run-"
-/* Version 1 writes "no limit" as a number near 2^63. */
-#define UNLIMITED (INT64_C(1) << 60)
 
 enum { CPU_PERIOD_US = 100000, LEAST_CPU_QUOTA_US = 1000 };
 
@@ -28,39 +26,6 @@ static Error *write_setting(const char *group, const char *name, const char *val
 {
     AUTO_FREE char *path = path_join(group, name);
     return fs_write(path, str_of(value), 0644);
-}
-
-static int64_t lowest_limit(const char *mount, Str group, const char *setting)
-{
-    int64_t lowest = UNLIMITED;
-    for (size_t end = 0; end <= group.len; end++) {
-        if (end < group.len && group.ptr[end] != '/')
-            continue;
-        AUTO_FREE char *dir = text_printf("%s%.*s", mount, (int)end, group.ptr);
-        AUTO_FREE char *text = read_setting(dir, setting);
-        int64_t limit = 0;
-        if (str_to_int(str_of(text), &limit) && limit > 0)
-            lowest = MIN(lowest, limit);
-    }
-    return lowest;
-}
-
-int64_t cgroup_memory_limit(const char *membership, const char *mount)
-{
-    int64_t lowest = UNLIMITED;
-    AUTO_FREE char *version_1 = path_join(mount, "memory");
-    for (Str rest = str_of(membership), line; str_next(&rest, '\n', &line);) {
-        Str id, controllers, group;
-        if (!str_cut(line, ':', &id, &line) || !str_cut(line, ':', &controllers, &group))
-            continue;
-        int64_t limit = UNLIMITED;
-        if (controllers.len == 0)
-            limit = lowest_limit(mount, group, "memory.max");
-        else if (str_contains(controllers, "memory"))
-            limit = lowest_limit(version_1, group, "memory.limit_in_bytes");
-        lowest = MIN(lowest, limit);
-    }
-    return lowest == UNLIMITED ? 0 : lowest;
 }
 
 Error *cgroup_prepare(const char *parent)

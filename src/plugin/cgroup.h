@@ -1,12 +1,8 @@
-/* Control groups: what this container may use, and a group of its own for each run where one is delegated to us. */
+/* A control group of its own for each run, where one is delegated to us. */
 #pragma once
 
 #include "base/error.h"
 #include "model/plugin_limits.h"
-
-/* The lowest memory limit, v1 or v2, on the way from our cgroup to the root; 0 if there is none.
- * membership is the text of /proc/self/cgroup, and mount is normally /sys/fs/cgroup. */
-int64_t cgroup_memory_limit(const char *membership, const char *mount);
 
 /* Checks that parent is a cgroup v2 directory that we may manage, turns on its memory and CPU controllers for its
  * children, and removes the empty groups of earlier runs. */

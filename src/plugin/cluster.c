@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "plugin/job.h"
-#include "plugin/slot.h"
+#include "plugin/lease.h"
 #include "plugin/state.h"
 
 enum { FAREWELL_MS = 5000 };
@@ -20,9 +20,9 @@ typedef struct {
 static Error *execute(PluginCluster *interface, Execution *execution)
 {
     Cluster *cluster = (Cluster *)interface;
-    AUTO(slot_drop) Slot *slot = NULL;
+    AUTO(plugin_lease_drop) PluginLease *lease = NULL;
     if (!text_empty(cluster->lease_namespace) && execution->plugin->parallelism > 0)
-        TRY(slot_acquire(cluster->jobs.client, cluster->lease_namespace, &cluster->chores, execution, &slot));
+        TRY(plugin_lease_acquire(cluster->jobs.client, cluster->lease_namespace, &cluster->chores, execution, &lease));
     return execution->plugin->job ? job_run(&cluster->jobs, execution) : execution_run_here(execution);
 }
 

@@ -20,7 +20,7 @@ Error *execution_run_here(Execution *execution)
 {
     doc_set_take(execution->order, "manifests", json_true());
     json_auto_t *report = NULL;
-    TRY(worker_run(execution->order, execution->dir, execution->lease_end, &report));
+    TRY(worker_run(execution->order, execution->dir, execution->claim, execution->lease_end, &report));
     return execution_conclude(execution, report);
 }
 

@@ -1,6 +1,7 @@
 /* An admitted run on its way: what the queue, the local worker and the cluster's runners share. */
 #pragma once
 
+#include "budget/budget.h"
 #include "plugin/host.h"
 #include "plugin/request.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     const char *dir; /* holds the source; the manifests are left there */
     const char *work_dir;
     const char *memory_advice;
+    Claim *claim;
     const int64_t *lease_end; /* set while a Lease covers the run: see worker_run */
 
     char *waiting_for; /* what it is held up by now, or NULL */

@@ -12,7 +12,7 @@
 #define MAX_PLUGIN_FILE MIB
 #define FALLBACK_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-enum { LANE_WIDTH = 4 };
+enum { PROBES_AT_ONCE = 4 };
 
 static PluginRunner *find_runner(const PluginHost *host, const char *name)
 {
@@ -80,27 +80,22 @@ Error *plugin_host_new(const PluginHostOptions *options, PluginHost **out)
         TRY(error_wrap(cgroup_prepare(options->cgroup), "--plugin-cgroup"));
     Workdir *workdir = NULL;
     TRY(workdir_new(options->temp_dir, &workdir));
-    int64_t available = budget_available();
     PluginHost *host = NEW(PluginHost);
     *host = (PluginHost){
         .workdir = workdir,
         .cgroup = text_empty(options->cgroup) ? NULL : text_dup(options->cgroup),
         .inherit_env = options->inherit_env,
         .is_one_off = options->is_one_off,
-        .ceiling = MAX(available, options->memory_budget),
         .provider = {.self = host,
-                     .has_queue = true,
                      .queues = plugin_host_queues,
                      .list = provide_list,
                      .detect = provide_detect,
                      .generate = provide_generate,
                      .parameters = provide_parameters,
                      .fingerprint = provide_fingerprint},
-        .admission = {options->parallelism, options->memory_budget ? options->memory_budget : available},
     };
-    if (options->memory_budget > available)
-        log_warn("--memory-budget %s is more than the %s that this container can spare",
-                 plugin_memory_text(options->memory_budget).text, plugin_memory_text(available).text);
+    queue_open(host);
+    budget_set_parallelism(WORK_PLUGIN, options->parallelism);
     metrics_add_collector(report_collect, host);
     *out = host;
     return NULL;
@@ -117,7 +112,6 @@ void plugin_host_drop(PluginHost **host)
         self->cluster->destroy(self->cluster);
     for (size_t i = 0; i < self->runners.len; i++) {
         plugin_drop(&self->runners.items[i]->plugin);
-        peaks_drop(&self->runners.items[i]->peaks);
         free(self->runners.items[i]);
     }
     vec_drop(&self->runners);
@@ -146,7 +140,7 @@ Error *plugin_host_add_take(PluginHost *host, Plugin *plugin, PluginRunner **out
     AUTO(plugin_drop) Plugin *owned = plugin;
     if (find_runner(host, plugin->name))
         return error_new(ERR_INVALID, "metadata.name: another file also defines the plugin \"%s\"", plugin->name);
-    int64_t memory = plugin->bounds.fallback.of[PLUGIN_MEMORY], budget = host->admission.budget;
+    int64_t memory = plugin->bounds.fallback.of[PLUGIN_MEMORY], budget = budget_size();
     if (!plugin->job && memory > budget)
         return error_new(ERR_INVALID,
                          "spec.resources.memory_limit: %s is more than the whole memory budget: use %s or less, or "
@@ -154,8 +148,11 @@ Error *plugin_host_add_take(PluginHost *host, Plugin *plugin, PluginRunner **out
                          plugin_amount_text(PLUGIN_MEMORY, memory).text,
                          plugin_amount_text(PLUGIN_MEMORY, budget).text);
     PluginRunner *runner = NEW(PluginRunner);
-    *runner = (PluginRunner){
-        host, MOVE(owned), {plugin->parallelism}, .discovery.limit = LANE_WIDTH, .announcement.limit = LANE_WIDTH};
+    *runner = (PluginRunner){host,
+                             MOVE(owned),
+                             {plugin->parallelism},
+                             .discovery.limit = PROBES_AT_ONCE,
+                             .announcement.limit = PROBES_AT_ONCE};
     vec_push(&host->runners, runner);
     mem_sort(host->runners.items, host->runners.len, sizeof runner, compare_runners);
     if (out)
@@ -222,7 +219,7 @@ const Plugin *plugin_runner_definition(const PluginRunner *runner)
 void host_complete_order(const PluginHost *host, json_t *order, int64_t memory, int64_t cpu)
 {
     static const char *const harmless[] = {"PATH", "LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR"};
-    doc_set_take(order, "memory", json_integer(memory ? memory : host->ceiling));
+    doc_set_take(order, "memory", json_integer(memory));
     doc_set_take(order, "cpu", json_integer(cpu));
     doc_set_take(order, "inheritEnv", json_boolean(host->inherit_env));
     doc_set_nonempty(order, "cgroup", host->cgroup);

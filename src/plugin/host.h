@@ -1,4 +1,5 @@
-/* The plugins of this process, their queue and their work directory.
+/* The plugins of this process, their queue and their work directory. Runs take their turns and their memory from
+ * the process's budget (budget/budget.h), which must be configured before a plugin is added.
  * Thread: the loop's only. Drop the host after the tasks that call it have ended; that kills whatever still runs. */
 #pragma once
 
@@ -9,12 +10,11 @@ typedef struct PluginHost PluginHost;
 typedef struct PluginRunner PluginRunner; /* one plugin; lives as long as its host */
 
 typedef struct {
-    const char *temp_dir;  /* where the work directory is made; NULL: $TMPDIR, else /tmp */
-    int parallelism;       /* runs at once, of all plugins together; 0: no limit */
-    int64_t memory_budget; /* bytes; 0: what the container allows, less headroom */
-    const char *cgroup;    /* a delegated cgroup v2 directory; NULL: the watchdog */
-    bool inherit_env;      /* commands get this process's environment, as in a sidecar */
-    bool is_one_off;       /* for a person at a terminal: starts and ends are logged only as debug */
+    const char *temp_dir; /* where the work directory is made; NULL: $TMPDIR, else /tmp */
+    int parallelism;      /* runs at once, of all plugins together; 0: no limit */
+    const char *cgroup;   /* a delegated cgroup v2 directory; NULL: the watchdog */
+    bool inherit_env;     /* commands get this process's environment, as in a sidecar */
+    bool is_one_off;      /* for a person at a terminal: starts and ends are logged only as debug */
 } PluginHostOptions;
 
 /* Also clears away what a killed predecessor left in temp_dir. */

@@ -200,6 +200,7 @@ static Error *talk(Attempt *attempt, Link *link)
     const Execution *execution = attempt->execution;
     json_auto_t *answer = json_pack("{s:o}", "order", json_copy(execution->order)), *result = NULL;
     doc_set_take(answer, "order.inheritEnv", json_true());
+    doc_set_take(answer, "order.isOnlyTry", json_true());
     doc_set_take(answer, "order.leashMs", json_integer(execution->lease_end ? LIFELINE_LEASH_MS : UNLEASED_LEASH_MS));
     AUTO_FREE char *source = path_join(execution->dir, ORDER_SOURCE), *output = path_join(execution->dir, ORDER_OUTPUT);
     TRY(link_send_with_file(link, answer, source));
@@ -350,11 +351,28 @@ static Error *attempt_run(const JobRunner *runner, Execution *execution, json_t 
     return NULL;
 }
 
+typedef struct {
+    const Execution *execution;
+    Claim claim;
+    json_t *report;
+} Check;
+
+static Error *parse_output(void *user)
+{
+    Check *check = user;
+    json_auto_t *order = json_pack("{s:b}", "manifests", true);
+    json_decref(MOVE(check->report));
+    return worker_run(order, check->execution->dir, &check->claim, NULL, &check->report);
+}
+
 /* The output is parsed here, where the plugin's memory limit does not apply and the plugin has no say. */
 static Error *check_output(Execution *execution, json_t *report)
 {
-    json_auto_t *order = json_pack("{s:b}", "manifests", true), *checked = NULL;
-    TRY(worker_run(order, execution->dir, NULL, &checked));
+    const PluginRequest *request = execution->request;
+    Check check = {execution, {WORK_PARSE, .name = request->application, .project = request->project}};
+    Error *err = budget_run(&check.claim, parse_output, &check);
+    json_auto_t *checked = check.report;
+    TRY(error_wrap(err, "parsing the output"));
     json_object_update(report, checked);
     return execution_conclude(execution, report);
 }

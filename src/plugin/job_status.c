@@ -1,9 +1,14 @@
 #include "plugin/job_status.h"
 
+#include <signal.h>
+
 #include "base/doc.h"
 
 #define FOUND(state, ...) ((JobFinding){state, text_printf(__VA_ARGS__)})
 #define NOTHING ((JobFinding){JOB_GOING})
+
+/* Below this, a container that fails to start without a word of why is taken to lack memory. */
+#define LEAST_MEMORY_TO_START ((int64_t)(16 * MIB))
 
 #define LIMIT_RANGE_ADVICE \
     "the namespace's LimitRange refuses the Pod: choose memory_limit and cpu_limit within its range"
@@ -56,6 +61,26 @@ static const json_t *find_condition(const json_t *object, const char *type, cons
     return NULL;
 }
 
+/* The runtime's own process starts inside the container's cgroup, and these are its words for dying there. */
+static bool could_not_start_for_memory(const JobSpec *spec, const char *reason, const char *message)
+{
+    static const char *const signs[] = {
+        "OOM-killed",           "memory limit too low",   "cannot allocate memory", "unable to set memory limit",
+        "Minimum memory limit", "memory limit is too low"};
+    for (size_t i = 0; i < COUNT(signs); i++) {
+        if (strcasestr(message, signs[i]))
+            return true;
+    }
+    return spec->limits.of[PLUGIN_MEMORY] < LEAST_MEMORY_TO_START &&
+           text_list_has("StartError,ContainerCannotRun,RunContainerError,CreateContainerError", reason);
+}
+
+static JobFinding too_little_to_start(const JobSpec *spec, const char *message)
+{
+    return FOUND(JOB_OUT_OF_MEMORY, "its memory limit of %s is too small to start a container (%.400s)",
+                 plugin_amount_text(PLUGIN_MEMORY, spec->limits.of[PLUGIN_MEMORY]).text, message);
+}
+
 static JobFinding judge_waiting(const JobSpec *spec, const json_t *status)
 {
     const char *reason = doc_str(status, "state.waiting.reason"), *message = doc_str(status, "state.waiting.message");
@@ -64,6 +89,8 @@ static JobFinding judge_waiting(const JobSpec *spec, const json_t *status)
         return FOUND(JOB_FAILED, "cannot pull the image %s: check %s and job.imagePullSecrets (%s: %.400s)",
                      is_agent ? spec->agent_image : doc_str(spec->plugin->job, "image"),
                      is_agent ? "--job-agent-image" : "the plugin's job.image", reason, message);
+    if (could_not_start_for_memory(spec, reason, message))
+        return too_little_to_start(spec, message);
     /* The token's Secret is made just after the Job, and a quick kubelet may look for it too soon. */
     bool token_is_late = strstr(message, "secret \"flotilla-run-") && strstr(message, "not found");
     if (text_list_has("CreateContainerConfigError,CreateContainerError,RunContainerError", reason) && !token_is_late)
@@ -80,6 +107,12 @@ static JobFinding judge_exit(const JobSpec *spec, const json_t *status)
                      plugin_amount_text(PLUGIN_MEMORY, spec->limits.of[PLUGIN_MEMORY]).text);
     if (doc_int(end, "exitCode") == 0)
         return NOTHING;
+    /* Otherwise the message is the end of the container's log. */
+    bool never_ran = text_list_has("StartError,ContainerCannotRun", doc_str(end, "reason"));
+    if (never_ran && could_not_start_for_memory(spec, doc_str(end, "reason"), doc_str(end, "message")))
+        return too_little_to_start(spec, doc_str(end, "message"));
+    if (doc_int(end, "exitCode") == 128 + SIGKILL && spec->limits.of[PLUGIN_MEMORY] < LEAST_MEMORY_TO_START)
+        return too_little_to_start(spec, "it was killed");
     Str message = str_trim(str_of(doc_str(end, "message")));
     return FOUND(JOB_FAILED, "the container %s ended with status %d and no result%s%s" STR_FMT, doc_str(status, "name"),
                  (int)doc_int(end, "exitCode"),
@@ -155,7 +188,7 @@ JobFinding job_diagnose(const JobSpec *spec, const JobFacts *facts)
         return FOUND(
             JOB_UNSCHEDULABLE,
             "the Pod is unschedulable: lower memory_limit or cpu_limit, check the plugin's job.nodeSelector and "
-            "job.tolerations, or raise job.schedulingTimeout if nodes are added on demand (%.600s)",
+            "job.tolerations, or raise job.schedulingTimeout if a new node takes longer (%.600s)",
             doc_str(unplaced, "message"));
     return !facts->pod && facts->refusal ? judge_refusal(facts->refusal) : NOTHING;
 }

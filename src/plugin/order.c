@@ -1,6 +1,7 @@
 #include "plugin/order.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,7 +11,7 @@
 #include "base/doc.h"
 #include "base/fs.h"
 #include "base/yaml.h"
-#include "plugin/processes.h"
+#include "budget/processes.h"
 #include "plugin/source.h"
 
 enum { COMMAND_SHOWN = 120 };
@@ -32,7 +33,11 @@ static Error *unpack(const json_t *order, const char *dir, const char *root)
 {
     AUTO(fd_drop) int fd = -1;
     TRY(open_in(dir, ORDER_SOURCE, O_RDONLY, &fd));
-    remove_in(dir, ORDER_SOURCE);
+    if (doc_bool(order, "isOnlyTry"))
+        remove_in(dir, ORDER_SOURCE);
+    /* An earlier try may have been killed before it could clear up. */
+    remove_in(dir, "source");
+    remove_in(dir, "tmp");
     TRY(fs_make_dirs(root, 0700));
     return archive_unpack(fd, root, &(UnpackOptions){PLUGIN_MAX_SOURCE, doc_bool(order, "keepModes")});
 }
@@ -119,9 +124,12 @@ static Error *write_manifest(void *user, json_t *document, size_t line)
 
 static Error *convert_output(const char *dir, json_t *report)
 {
+    /* Parsing takes memory too, so it must be possible to stop it. */
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
     AUTO(fd_drop) int input = -1, output = -1;
     TRY(open_in(dir, ORDER_OUTPUT, O_RDONLY, &input));
-    remove_in(dir, ORDER_OUTPUT);
     TRY(open_in(dir, ORDER_MANIFESTS, O_WRONLY | O_CREAT | O_TRUNC, &output));
     off_t size = lseek(input, 0, SEEK_END);
     if (size == 0)

@@ -1,11 +1,10 @@
 /* One piece of plugin work, as it is handed to a worker process or a Job's agent, and the report that comes back.
  * Both are JSON objects.
  *
- * Order:  appPath, keepModes, isRender, env {}, inheritEnv, timeoutMs, leashMs, memory, cpu, cgroup, and one of
- *           commands [[argv]...], with manifests true if the output is to be checked and turned into JSON lines;
- *           pattern and deep, to look for a file;
- *           manifests alone, for output that is already there.
- * Report: error (our own failure, or a bad source), found, peak, killedFor, status, stderr, command, badOutput.
+ * Order:  appPath, keepModes, isRender, isOnlyTry, env {}, inheritEnv, timeoutMs, leashMs, memory, cpu, cgroup, and one
+ * of commands [[argv]...], with manifests true if the output is to be checked and turned into JSON lines; pattern and
+ * deep, to look for a file; manifests alone, for output that is already there. Report: error (our own failure, or a bad
+ * source), found, peak, killedFor, status, stderr, command, badOutput.
  *
  * The work happens in a directory that holds these files. */
 #pragma once
@@ -16,7 +15,7 @@
 #define ORDER_OUTPUT "output"
 #define ORDER_MANIFESTS "manifests"
 
-/* Does the work and returns the report. It removes the source and all that the plugin wrote.
+/* Does the work and returns the report. It removes all that the plugin wrote, and with isOnlyTry the source's archive.
  * Blocks, and takes the process over as supervise does. */
 json_t *order_carry_out(const json_t *order, const char *dir, const Lifeline *lifeline);
 

@@ -1,5 +1,5 @@
-/* Discovery and parameter announcement. Each has a small lane of its own for each plugin, apart from the queue: a stock
- * repo-server takes a detection that times out for "not a plugin", and would render the bare directory. */
+/* Discovery and parameter announcement. They never wait behind renders: a stock repo-server takes a detection that
+ * times out for "not a plugin", and would render the bare directory. */
 #include "base/doc.h"
 #include "base/fs.h"
 #include "io/pool.h"
@@ -10,16 +10,37 @@
 
 #define MAX_ANNOUNCEMENT (4 * MIB)
 
-static Error *probe(PluginRunner *runner, Gate *lane, const PluginCall *call, json_t *order, json_t **report,
+typedef struct {
+    PluginHost *host;
+    const PluginCall *call;
+    const json_t *order;
+    char **dir;
+    json_t **report;
+    Claim claim;
+} Probe;
+
+static Error *run_probe(void *user)
+{
+    Probe *self = user;
+    if (!*self->dir)
+        TRY(workdir_stage(self->host->workdir, self->call, self->dir));
+    json_decref(MOVE(*self->report));
+    TRY(worker_run(self->order, *self->dir, &self->claim, NULL, self->report));
+    return order_report_error(self->order, *self->report, "");
+}
+
+static Error *probe(PluginRunner *runner, AdmissionGroup *group, const PluginCall *call, json_t *order, json_t **report,
                     Buf *output)
 {
-    TRY(gate_enter(lane));
-    AUTO(gate_release) Gate *held = lane;
     AUTO(temp_dir_drop) char *dir = NULL;
-    TRY(workdir_stage(runner->host->workdir, call, &dir));
     host_complete_order(runner->host, order, 0, 0);
-    TRY(worker_run(order, dir, NULL, report));
-    TRY(order_report_error(order, *report, "that is all the memory there is for plugins"));
+    const char *job = group == &runner->discovery ? "discovery" : "announcement";
+    AUTO_FREE char *instance = text_printf("%s %s", job, plugin_call_owner(runner->plugin, call).hex);
+    AUTO_FREE char *family = text_printf("%s %s", job, runner->plugin->name);
+    Probe self = {runner->host, call, order, &dir, report};
+    self.claim = (Claim){WORK_DISCOVERY, group, doc_key_str(call->env, "ARGOCD_APP_NAME"),
+                         doc_key_str(call->env, "ARGOCD_APP_PROJECT_NAME"), .key = peak_key(instance, family)};
+    TRY(budget_run(&self.claim, run_probe, &self));
     AUTO_FREE char *path = path_join(dir, ORDER_OUTPUT);
     return output ? error_wrap(fs_read(path, MAX_ANNOUNCEMENT, output), "the command's output") : NULL;
 }

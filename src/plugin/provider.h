@@ -7,6 +7,9 @@
 #include "base/error.h"
 #include "base/str.h"
 
+/* The priority of a source whose own directory has changed, which is above any that a caller gives. */
+enum { PRIORITY_DIRECTORY_CHANGED = 100 };
+
 /* One call to a plugin. Everything is borrowed until the call returns, and the source is never modified. */
 typedef struct {
     /* The source: exactly one of these. A provider that is not a PluginHost takes only dir. */
@@ -18,13 +21,12 @@ typedef struct {
     const json_t *env;     /* Argo CD's variables for this call, as an object of strings; may be NULL */
     const json_t *git_env; /* more of them, for a generate whose plugin has provideGitCreds only; may be NULL */
     bool fresh;            /* a hard refresh: no earlier run may answer it */
+    int priority;          /* among waiting runs a higher one starts first */
 } PluginCall;
 
+/* It bounds its own runs. */
 typedef struct {
     void *self; /* the first argument of each function */
-
-    /* True if it bounds its own runs, so that a caller should hold no render slot while it waits in generate. */
-    bool has_queue;
 
     /* The plugins' names, sorted, as an array of strings. Waits. */
     Error *(*list)(void *self, json_t **names);

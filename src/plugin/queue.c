@@ -10,6 +10,7 @@
 #include "base/fs.h"
 #include "io/pool.h"
 #include "plugin/order.h"
+#include "plugin/output.h"
 #include "plugin/source.h"
 #include "plugin/state.h"
 
@@ -18,91 +19,48 @@
 #define FIRST_PAUSE_MS (5 * SECOND_MS)
 #define LONGEST_PAUSE_MS MINUTE_MS
 
-static void admit(PluginHost *host);
-
-static void free_if_unused(Run *run)
+static void run_free(SharedWork *work)
 {
-    if (run->listed || run->callers > 0 || run->state != RUN_ENDED)
-        return;
+    Run *run = (Run *)work;
     temp_dir_drop(&run->dir);
     plugin_request_drop(&run->request);
-    error_drop(&run->error);
     free(run->order);
     free(run);
 }
 
-static void unlist(Run *run)
+static void remove_from_run(const Run *run, const char *name)
 {
-    if (run->listed)
-        map_remove(&run->runner->host->runs, run->request.key.hex);
-    run->listed = false;
+    AUTO_FREE char *path = path_join(run->dir, name);
+    error_discard(fs_remove_tree(path));
 }
 
-static void forget(Run *run)
+/* May free the run. */
+static void end(Run *run, Error *err, int64_t keep_ms)
 {
-    unlist(run);
-    free_if_unused(run);
-}
-
-static void expire(void *user)
-{
-    PluginHost *host = user;
-    for (MapIter it = map_iter(&host->runs); map_next(&it);) {
-        Run *run = it.value;
-        if (run->state == RUN_ENDED && clock_ms() - run->since > OUTCOME_KEPT_MS)
-            forget(run);
-    }
-    if (map_count(&host->runs) > 0)
-        timer_start(host->expiry, MINUTE_MS);
-}
-
-static void end(Run *run, Error *err)
-{
-    run->state = RUN_ENDED;
     run->since = clock_ms();
-    run->error = err;
     mem_drop(&run->order);
+    remove_from_run(run, ORDER_SOURCE);
+    remove_from_run(run, ORDER_OUTPUT);
     if (err)
         temp_dir_drop(&run->dir);
-    signal_wake_all(&run->ended);
-}
-
-static int64_t memory_to_admit(const Run *run)
-{
-    const PluginRunner *runner = run->runner;
-    int64_t limit = run->request.limits.of[PLUGIN_MEMORY];
-    if (runner->plugin->job)
-        return 0;
-    return limit ? limit : peaks_estimate(&runner->peaks, run->request.instance.hex, runner->host->admission.budget);
-}
-
-static void learn_from(const Run *run, bool succeeded)
-{
-    /* A run that failed early says nothing about what the work takes. */
-    if (run->runner->plugin->job || (!succeeded && !text_is(run->execution.killed_for, "memory")))
-        return;
-    peaks_record(&run->runner->peaks, run->request.instance.hex, run->execution.peak_memory);
-    const Admission *admission = &run->runner->host->admission;
-    for (size_t i = 0; i < admission->tickets.len; i++) {
-        Ticket *ticket = admission->tickets.items[i];
-        if (!ticket->running)
-            ticket->memory = memory_to_admit(ticket->user);
-    }
+    shared_work_end(&run->shared, err, keep_ms);
 }
 
 static char *memory_advice(const Run *run)
 {
     int64_t limit = run->request.limits.of[PLUGIN_MEMORY], most = run->runner->plugin->bounds.max.of[PLUGIN_MEMORY];
-    if (limit == 0)
-        return text_dup("that is all the memory there is for plugins, so raise the container's memory limit");
     return text_printf("raise the Application's plugin parameter memory_limit%s",
                        limit == most ? ", and the plugin's max_memory_limit" : "");
 }
 
-static Error *execute(Run *run)
+/* One try. */
+static Error *execute(void *user)
 {
+    Run *run = user;
     PluginHost *host = run->runner->host;
     const PluginLimits *limits = &run->request.limits;
+    report_start(run, clock_ms() - run->since);
+    run->since = clock_ms();
     json_auto_t *order = doc_load(str_of(run->order));
     AUTO_FREE char *advice = memory_advice(run);
     if (!run->runner->plugin->job)
@@ -110,7 +68,8 @@ static Error *execute(Run *run)
     else if (!host->cluster)
         return error_new(ERR_INVALID, "spec.job: this process has no connection to Kubernetes");
     Execution *execution = &run->execution;
-    *execution = (Execution){run->runner->plugin, &run->request, order, run->dir, workdir_path(host->workdir), advice};
+    *execution = (Execution){run->runner->plugin,         &run->request, order,      run->dir,
+                             workdir_path(host->workdir), advice,        &run->claim};
     Error *err = host->cluster ? host->cluster->execute(host->cluster, execution) : execution_run_here(execution);
     execution_wait_for(execution, NULL);
     return err;
@@ -119,105 +78,97 @@ static Error *execute(Run *run)
 static void run_task(void *user)
 {
     Run *run = user;
-    PluginHost *host = run->runner->host;
-    int64_t started = run->since;
     /* Git credentials are good only while the call that brought them lasts. */
-    bool credentials_lapsed = run->request.has_credentials && run->callers == 0;
-    end(run, task_is_cancelled() ? error_new(ERR_CANCELLED, "cancelled") : execute(run));
-    admission_remove(&host->admission, &run->ticket);
-    if (!host->closing) {
-        report_end(run, run->since - started);
-        learn_from(run, !run->error);
+    bool credentials_lapsed = run->request.has_credentials && run->shared.callers == 0;
+    Error *err = budget_run(&run->claim, execute, run);
+    if (run->claim.is_too_large) {
+        run->execution.killed_for = "memory";
+        run->execution.peak_memory = run->claim.peak;
     }
-    if (run->error)
-        run->retry_at = run->since + MIN(FIRST_PAUSE_MS << MIN(run->failures, 10), LONGEST_PAUSE_MS);
+    if (!task_is_cancelled())
+        report_end(run, err, clock_ms() - run->since);
+    credentials_lapsed |= run->request.has_credentials && run->claim.stops > 0;
+    run->retry_at = clock_ms() + MIN(FIRST_PAUSE_MS << MIN(run->failures, 10), LONGEST_PAUSE_MS);
     run->failures++;
-    if (run->error && credentials_lapsed)
-        unlist(run);
-    free_if_unused(run);
-    admit(host);
+    end(run, err, err && credentials_lapsed ? 0 : OUTCOME_KEPT_MS);
 }
 
-static void admit(PluginHost *host)
+static void start(void *user)
 {
-    Ticket *ticket;
-    while (!host->closing && (ticket = admission_next(&host->admission))) {
-        Run *run = ticket->user;
-        int64_t now = clock_ms();
-        report_start(run, now - run->since);
-        run->state = RUN_RUNNING;
-        run->since = now;
-        task_spawn(&host->running, run_task, run);
-    }
+    Run *run = user;
+    run->has_started = true;
+    task_spawn(&run->shared.table->tasks, run_task, run);
 }
 
 /* The listed run that can answer this request, if any. */
-static Run *find_answer(const PluginHost *host, const PluginRequest *request)
+static Run *find_answer(PluginHost *host, const PluginRequest *request)
 {
-    Run *run = map_get(&host->runs, request->key.hex);
-    if (!run || run->state == RUN_QUEUED)
+    Run *run = shared_work_find(&host->runs, &request->key);
+    if (!run || !run->has_started)
         return run;
     /* A hard refresh shares only with itself, which comes again after a timeout. */
-    bool old = run->state == RUN_ENDED && (run->error_seen || clock_ms() - run->since > FRESH_KEPT_MS);
+    bool old = run->shared.has_ended && (run->error_seen || clock_ms() - run->since > FRESH_KEPT_MS);
     if (request->fresh && (!run->request.fresh || old))
         return NULL;
     return run->error_seen && clock_ms() >= run->retry_at ? NULL : run;
 }
 
-static Run *find_outdated(const PluginHost *host, const PluginRequest *request)
+static Run *find_outdated(const PluginRequest *request)
 {
-    for (size_t i = 0; i < host->admission.tickets.len && !text_empty(request->application); i++) {
-        Run *run = host->admission.tickets.items[i]->user;
-        if (run->state == RUN_QUEUED && text_is(run->request.instance.hex, request->instance.hex) &&
-            (run->callers == 0 || !text_is(run->request.revision, request->revision)))
+    const Admission *line = budget_line(WORK_PLUGIN);
+    for (size_t i = 0; i < line->tickets.len && !text_empty(request->application); i++) {
+        Run *run = ((Claim *)line->tickets.items[i]->user)->user;
+        if (!run->has_started && text_is(run->request.instance.hex, request->instance.hex) &&
+            (run->shared.callers == 0 || !text_is(run->request.revision, request->revision)))
             return run;
     }
     return NULL;
 }
 
-static Run *enqueue(PluginRunner *runner, PluginRequest *request, char *dir)
+static void supersede(Run *outdated, const PluginRequest *by)
+{
+    budget_withdraw(&outdated->claim);
+    report_superseded(outdated);
+    end(outdated,
+        error_new(ERR_CONFLICT, "the run for revision %s left the queue: %s has asked for %s since",
+                  outdated->request.revision, by->application, by->revision),
+        0);
+}
+
+static Run *enqueue(PluginRunner *runner, PluginRequest *request, char *dir, int priority)
 {
     PluginHost *host = runner->host;
-    Run *run = NEW(Run), *outdated = find_outdated(host, request), *earlier = map_get(&host->runs, request->key.hex);
-    *run = (Run){runner, *request, RUN_QUEUED, clock_ms(), .dir = dir, .listed = true};
+    Run *run = NEW(Run), *outdated = find_outdated(request);
+    const Run *earlier = shared_work_find(&host->runs, &request->key);
+    *run = (Run){.runner = runner, .request = *request, .since = clock_ms(), .dir = dir};
     *request = (PluginRequest){0};
-    run->ticket = (Ticket){&runner->group, run->request.project, memory_to_admit(run), run};
-    if (earlier) {
-        run->failures = earlier->error ? earlier->failures : 0;
-        forget(earlier);
-    }
-    map_put(&host->runs, run->request.key.hex, run);
-    if (outdated) {
-        admission_replace(&host->admission, &outdated->ticket, &run->ticket);
-        report_superseded(outdated);
-        end(outdated, error_new(ERR_CONFLICT, "the run for revision %s left the queue: %s has asked for %s since",
-                                outdated->request.revision, run->request.application, run->request.revision));
-        forget(outdated);
-    } else {
-        admission_add(&host->admission, &run->ticket);
-    }
-    if (!host->expiry)
-        host->expiry = timer_new(expire, host);
-    timer_start_by(host->expiry, MINUTE_MS);
+    run->failures = earlier && earlier->shared.error ? earlier->failures : 0;
+    run->claim = (Claim){WORK_PLUGIN,
+                         &runner->group,
+                         run->request.application,
+                         run->request.project,
+                         priority,
+                         peak_key(run->request.owner.hex, runner->plugin->name),
+                         .limit = run->request.limits.of[PLUGIN_MEMORY],
+                         .is_elsewhere = runner->plugin->job != NULL,
+                         .on_start = start,
+                         .user = run};
+    shared_work_add(&host->runs, &run->shared, &run->request.key);
+    budget_enqueue(&run->claim, outdated ? &outdated->claim : NULL);
+    if (outdated)
+        supersede(outdated, &run->request);
     return run;
 }
 
 typedef struct {
     char *path;
     Digest digest;
-    Buf *text;
 } FileWork;
 
 static Error *digest_source(void *user)
 {
     FileWork *work = user;
     return plugin_source_digest(work->path, &work->digest);
-}
-
-static Error *read_manifests(void *user)
-{
-    const FileWork *work = user;
-    return fs_read(work->path, PLUGIN_MAX_OUTPUT, work->text);
 }
 
 /* May leave the source staged in *dir. */
@@ -236,7 +187,7 @@ static Error *check_call(const PluginRunner *runner, const PluginCall *call)
 {
     PluginLimits limits;
     TRY(plugin_call_limits(runner->plugin, call, &limits));
-    int64_t memory = limits.of[PLUGIN_MEMORY], budget = runner->host->admission.budget;
+    int64_t memory = limits.of[PLUGIN_MEMORY], budget = budget_size();
     if (!runner->plugin->job && memory > budget)
         return error_new(ERR_INVALID,
                          "parameter memory_limit: %s is more than the whole memory budget: use %s or less, or raise "
@@ -247,8 +198,7 @@ static Error *check_call(const PluginRunner *runner, const PluginCall *call)
     return path_escapes(app_path) ? error_new(ERR_INVALID, "illegal appPath: out of workDir bound") : NULL;
 }
 
-/* On success the caller is counted in (*out)->callers. */
-static Error *join_or_enqueue(PluginRunner *runner, const PluginCall *call, Run **out)
+static Error *join_or_enqueue(PluginRunner *runner, const PluginCall *call, SharedWork **out)
 {
     PluginHost *host = runner->host;
     AUTO(temp_dir_drop) char *dir = NULL;
@@ -257,58 +207,60 @@ static Error *join_or_enqueue(PluginRunner *runner, const PluginCall *call, Run 
     if (!dir && !find_answer(host, &request))
         TRY(workdir_stage(host->workdir, call, &dir));
     Run *run = find_answer(host, &request);
-    if (run)
-        report_shared(run);
+    bool is_new = !run;
+    if (is_new)
+        run = enqueue(runner, &request, MOVE(dir), call->priority);
     else
-        run = enqueue(runner, &request, MOVE(dir));
-    if (run->state == RUN_QUEUED) {
+        report_shared(run);
+    if (is_new || run->claim.state == CLAIM_WAITING) {
         /* The newest caller's credentials are the likeliest to be good when it starts. */
         json_auto_t *order = plugin_render_order(runner->plugin, call, &run->request.limits);
         free(run->order);
         run->order = doc_dump(order);
         run->request.fresh |= request.fresh;
+        budget_raise_priority(&run->claim, call->priority);
     }
-    run->callers++;
-    admit(host);
-    *out = run;
+    *out = shared_work_join(&run->shared);
     return NULL;
 }
 
 static Error *take_outcome(Run *run, Buf *out)
 {
-    while (run->state != RUN_ENDED)
-        TRY(signal_wait(&run->ended, NO_TIMEOUT));
-    if (run->error) {
+    TRY(shared_work_wait(&run->shared));
+    if (run->shared.error) {
         run->error_seen = true;
-        return error_copy(run->error);
+        return error_copy(run->shared.error);
     }
     AUTO_FREE char *path = path_join(run->dir, ORDER_MANIFESTS);
-    Error *err = pool_run(read_manifests, &(FileWork){path, .text = out});
+    Error *err = plugin_output_read(path, &run->request, out);
     if (!error_is(err, ERR_CANCELLED))
-        unlist(run);
+        shared_work_forget(&run->shared);
     return err;
 }
 
 Error *plugin_runner_generate(PluginRunner *runner, const PluginCall *call, Buf *out)
 {
     TRY(check_call(runner, call));
-    Run *run = NULL;
-    TRY(join_or_enqueue(runner, call, &run));
-    Error *err = take_outcome(run, out);
-    run->callers--;
-    free_if_unused(run);
-    return err;
+    AUTO(shared_work_leave) SharedWork *joined = NULL;
+    TRY(join_or_enqueue(runner, call, &joined));
+    return take_outcome((Run *)joined, out);
+}
+
+void queue_open(PluginHost *host)
+{
+    host->runs = (WorkTable){run_free};
+}
+
+static void abandon(SharedWork *work)
+{
+    Run *run = (Run *)work;
+    if (run->has_started)
+        return;
+    budget_withdraw(&run->claim);
+    end(run, error_new(ERR_CANCELLED, "cancelled"), 0);
 }
 
 void queue_close(PluginHost *host)
 {
-    host->closing = true;
-    task_group_drop(&host->running);
-    for (MapIter it = map_iter(&host->runs); map_next(&it);) {
-        Run *run = it.value;
-        run->state = RUN_ENDED;
-        forget(run);
-    }
-    admission_drop(&host->admission);
-    timer_drop(&host->expiry);
+    work_table_close(&host->runs, abandon);
 }

@@ -47,6 +47,14 @@ static Digest digest_call(const Plugin *plugin, const PluginCall *call, const ch
     return sha256_finish(hash);
 }
 
+Digest plugin_call_owner(const Plugin *plugin, const PluginCall *call)
+{
+    AUTO_FREE char *text =
+        text_printf("%s\n%s\n%s\n" STR_FMT, plugin->name, doc_key_str(call->env, "ARGOCD_APP_NAME"),
+                    doc_key_str(call->env, "ARGOCD_APP_SOURCE_REPO_URL"), STR_ARG(str_of(call->app_path)));
+    return sha256_of(str_of(text));
+}
+
 Error *plugin_call_limits(const Plugin *plugin, const PluginCall *call, PluginLimits *out)
 {
     const char *text = doc_key_str(call->env, "ARGOCD_APP_PARAMETERS");
@@ -63,6 +71,7 @@ Error *plugin_request_read(const Plugin *plugin, const PluginCall *call, const c
     *out = (PluginRequest){
         .key = digest_call(plugin, call, content),
         .instance = digest_call(plugin, call, NULL),
+        .owner = plugin_call_owner(plugin, call),
         .application = text_dup(doc_key_str(call->env, "ARGOCD_APP_NAME")),
         .project = text_dup(doc_key_str(call->env, "ARGOCD_APP_PROJECT_NAME")),
         .revision = text_dup(doc_key_str(call->env, "ARGOCD_APP_REVISION")),

@@ -8,6 +8,7 @@
 typedef struct {
     Digest key;                             /* equal for calls that one run can answer */
     Digest instance;                        /* equal for calls that differ only in the commit or the cluster's APIs */
+    Digest owner;                           /* equal for one source of one Application, whatever its parameters */
     char *application, *project, *revision; /* "" if the call does not say */
     bool fresh, has_credentials;
     PluginLimits limits;
@@ -18,6 +19,7 @@ MUST_USE Error *plugin_request_read(const Plugin *plugin, const PluginCall *call
                                     PluginRequest *out);
 void plugin_request_drop(PluginRequest *request);
 
+Digest plugin_call_owner(const Plugin *plugin, const PluginCall *call);
 /* Only the check of the limits. */
 MUST_USE Error *plugin_call_limits(const Plugin *plugin, const PluginCall *call, PluginLimits *out);
 

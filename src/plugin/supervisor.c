@@ -13,8 +13,8 @@
 #include "base/clock.h"
 #include "base/doc.h"
 #include "base/fs.h"
+#include "budget/processes.h"
 #include "plugin/cgroup.h"
-#include "plugin/processes.h"
 
 enum {
     SAMPLE_MS = 10,      /* between looks at memory, for a run past half its limit */

@@ -11,11 +11,11 @@
 #include "base/archive.h"
 #include "base/fs.h"
 #include "base/map.h"
+#include "budget/processes.h"
 #include "io/loop.h"
 #include "io/pool.h"
 #include "io/task.h"
 #include "plugin/order.h"
-#include "plugin/processes.h"
 
 #define PREFIX "flotilla-plugins-"
 

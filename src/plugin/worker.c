@@ -12,10 +12,10 @@
 #include "base/clock.h"
 #include "base/doc.h"
 #include "base/fs.h"
+#include "budget/processes.h"
 #include "io/child.h"
 #include "io/task.h"
 #include "plugin/order.h"
-#include "plugin/processes.h"
 
 /* The worker reads its order from ORDER_FD, and has a socket as CHANNEL_FD: beats come in, and the report goes out. */
 enum { ORDER_FD = STDIN_FILENO, CHANNEL_FD = STDOUT_FILENO, STOP_WAIT_MS = 2000 };
@@ -103,7 +103,7 @@ static void stop(pid_t pid, int channel, const char *dir)
         processes_kill_strays(dir);
 }
 
-Error *worker_run(const json_t *order, const char *dir, const int64_t *lease_end, json_t **report)
+Error *worker_run(const json_t *order, const char *dir, Claim *claim, const int64_t *lease_end, json_t **report)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0)
@@ -115,15 +115,16 @@ Error *worker_run(const json_t *order, const char *dir, const int64_t *lease_end
     pid_t pid = 0;
     TRY(error_wrap(spawn(leashed, dir, far_end, &pid), "starting a plugin worker"));
     fd_drop(&far_end);
+    claim_follow(claim, pid, SIGTERM, 0);
     AUTO(buf_drop) Buf text = {0};
     int status = 0;
     Error *err = await_report(channel, lease_end, &text);
     if (!err)
         err = child_wait(pid, NO_TIMEOUT, &status);
-    if (err) {
+    if (err)
         stop(pid, channel, dir);
-        return err;
-    }
+    claim_follow(claim, 0, 0, 0);
+    TRY(err);
     json_t *parsed = doc_load(buf_view(&text));
     if (!parsed || status != 0) {
         json_decref(parsed);
@@ -131,6 +132,7 @@ Error *worker_run(const json_t *order, const char *dir, const int64_t *lease_end
         return error_new(ERR_FAILED, "the process that supervised the run ended with status %d%s", status,
                          status == 128 + SIGKILL ? ": the container may have run out of memory" : "");
     }
+    claim_note_peak(claim, doc_int(parsed, "peak"));
     *report = parsed;
     return NULL;
 }

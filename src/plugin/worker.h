@@ -6,16 +6,17 @@
 
 #include <jansson.h>
 
-#include "base/error.h"
+#include "budget/budget.h"
 
 #define WORKER_COMMAND "plugin-worker"
 
 /* While a run holds a Lease, it gets a byte every BEAT_MS, and gives up after LEASH_MS without one. */
 enum { LIFELINE_BEAT_MS = 1000, LIFELINE_LEASH_MS = 5000 };
 
-/* Waits until the worker and all it started are gone. Cancelling kills them.
+/* Waits until the worker and all it started are gone. Cancelling kills them. Their memory counts for the claim.
  * If lease_end is not NULL, the run is also killed once clock_ms passes *lease_end, or when this process freezes. */
-MUST_USE Error *worker_run(const json_t *order, const char *dir, const int64_t *lease_end, json_t **report);
+MUST_USE Error *worker_run(const json_t *order, const char *dir, Claim *claim, const int64_t *lease_end,
+                           json_t **report);
 
 /* The worker's own main. */
 int worker_main(int argc, char **argv);

@@ -181,7 +181,7 @@ Error *helm_plan(Plan *plan)
     if (*version && !text_list_has("v3,v4", version))
         return error_new(ERR_INVALID,
                          "helm.version: helm version '%s' is not supported: leave it out, or give v3 or v4", version);
-    plan->lane = LANE_TOOL;
+    plan->work = WORK_TOOL;
     plan->run = run_helm;
     /* A template can read any file of its chart. */
     plan_add_input(plan, plan->dir);

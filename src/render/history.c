@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "io/task.h"
 #include "model/repository.h"
 
 enum { MAX_ENTRIES = 50000, KEY_LENGTH = 24 };
@@ -46,7 +47,7 @@ static char *find_changed_input(const RenderMemo *memo, Snapshot *earlier)
         return NULL;
     for (size_t i = 0; i < inputs.len; i++) {
         ContentId before, now;
-        if (error_discard(snapshot_content_id(earlier, inputs.items[i], &before)) ||
+        if (error_discard(task_share_loop()) || error_discard(snapshot_content_id(earlier, inputs.items[i], &before)) ||
             error_discard(snapshot_content_id(memo->snapshot, inputs.items[i], &now)))
             return NULL;
         if (!text_is(before.text, now.text))

@@ -131,7 +131,7 @@ static Error *add_library(Plan *plan)
 
 Error *jsonnet_source_plan(Plan *plan, const json_t *files)
 {
-    plan->lane = LANE_TOOL;
+    plan->work = WORK_TOOL;
     TRY(add_library(plan));
     json_t *libs = json_array();
     doc_set_take(plan->recipe, "jsonnet.libs", libs);
@@ -186,7 +186,7 @@ static Error *evaluate(ToolRun *run, const char *path, Manifests *out)
                       .timeout_ms = run->plan->options->exec_timeout_ms,
                       .max_output = RENDER_MAX_BYTES};
     AUTO(child_result_drop) ChildResult result = {0};
-    TRY(child_run(&spec, &result));
+    TRY(tool_run_child(run, &spec, &result));
     if (result.status == JSONNET_PROGRAM_FAILED) {
         AUTO_FREE char *safe = redact_quoted_input(str_trim(buf_view(&result.errors)));
         return error_new(ERR_INVALID, "%s", safe);

@@ -187,7 +187,7 @@ static Error *plan_helm(Plan *plan, StrList *options)
 
 Error *kustomize_plan(Plan *plan)
 {
-    plan->lane = LANE_TOOL;
+    plan->work = WORK_TOOL;
     plan->run = run_kustomize;
     TRY(plan_binary(plan));
     char *written = arena_text(&plan->arena, doc_str(plan->request->kustomize_options, "buildOptions"));

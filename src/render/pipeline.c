@@ -200,6 +200,7 @@ Error *pipeline_render(Renderer *renderer, const RenderRequest *request, Snapsho
     result->cached = output.origin == OUTPUT_CACHED;
     free(result->reason);
     result->reason = reason_for(renderer, request, &owner, &memo, output.origin);
+    run_output_explain(&output, &result->reason);
     if (output.origin == OUTPUT_RENDERED)
         log_debug("rendered " STR_FMT " at %s: %s", STR_ARG(str_of(request->app_name)), revision, result->reason);
     if (!text_empty(snapshot_revision(snapshot)))

@@ -1,10 +1,14 @@
 #include "render/plan.h"
 
+#include <unistd.h>
+
 #include "base/doc.h"
 #include "base/fs.h"
 #include "base/glob.h"
 #include "base/version.h"
 #include "base/yaml.h"
+#include "io/pool.h"
+#include "io/task.h"
 #include "model/repository.h"
 #include "render/details.h"
 #include "render/override.h"
@@ -12,6 +16,9 @@
 
 /* Raise it when the same recipe and inputs come to give other output. */
 #define KEY_FORMAT "1/" FLOTILLA_VERSION
+
+/* What may be done on the loop: a trip to the pool costs more than that. */
+enum { LOOP_BYTES = 32 * 1024, LOOP_PATHS = 32 };
 
 static const struct {
     const char *block;
@@ -181,6 +188,28 @@ Error *plan_join(Plan *plan, const char *base, const char *reference, const char
     return NULL;
 }
 
+/* Some planners do all their searching on the pool. */
+static bool is_on_the_loop(void)
+{
+    return gettid() == getpid() && task_is_current();
+}
+
+static Error *do_aside(bool is_large, Error *(*work)(void *user), void *user)
+{
+    return is_large && is_on_the_loop() ? pool_run(work, user) : work(user);
+}
+
+typedef struct {
+    Str text;
+    json_t **documents;
+} Parse;
+
+static Error *parse_documents(void *user)
+{
+    const Parse *parse = user;
+    return yamldoc_parse_all(parse->text, parse->documents);
+}
+
 Error *plan_read_yaml(const Plan *plan, const char *path, json_t **out)
 {
     EntryKind kind = ENTRY_ABSENT;
@@ -189,7 +218,9 @@ Error *plan_read_yaml(const Plan *plan, const char *path, json_t **out)
     if (kind == ENTRY_FILE) {
         AUTO(buf_drop) Buf text = {0};
         TRY(snapshot_read(plan->snapshot, path, PLAN_MAX_FILE_BYTES, &text));
-        TRY(error_wrap(yamldoc_parse_all(buf_view(&text), &documents), "%s", path));
+        /* A few aliases can expand to far more than the text. */
+        bool is_large = text.len > LOOP_BYTES || str_contains(buf_view(&text), "&");
+        TRY(error_wrap(do_aside(is_large, parse_documents, &(Parse){buf_view(&text), &documents}), "%s", path));
     }
     *out = json_incref(json_array_get(documents, 0));
     return NULL;
@@ -198,16 +229,30 @@ Error *plan_read_yaml(const Plan *plan, const char *path, json_t **out)
 void plan_add_input(Plan *plan, const char *path)
 {
     strlist_add(&plan->trees.items[0].paths, path);
+    /* Every planner comes here for each file that it finds. A cancellation is noticed at the next wait. */
+    if (is_on_the_loop())
+        error_discard(task_share_loop());
 }
 
-Error *plan_expand_glob(Snapshot *snapshot, const char *base, const char *pattern, bool doublestar, StrList *out)
+typedef struct {
+    Snapshot *snapshot;
+    const char *base, *pattern;
+    bool doublestar;
+    StrList *out;
+} GlobSearch;
+
+static Error *expand_glob(void *user)
 {
+    const GlobSearch *search = user;
+    Snapshot *snapshot = search->snapshot;
+    const char *pattern = search->pattern;
+    bool doublestar = search->doublestar;
     /* Only what lies below the pattern's plain start is walked. */
     size_t plain = strcspn(pattern, "*?[{\\");
     while (plain > 0 && pattern[plain - 1] != '/')
         plain--;
     AUTO_FREE char *prefix = str_dup((Str){pattern, plain});
-    AUTO_FREE char *start = path_join(base, prefix);
+    AUTO_FREE char *start = path_join(search->base, prefix);
     EntryKind kind = ENTRY_ABSENT;
     TRY(snapshot_stat(snapshot, start, &kind));
     if (kind != ENTRY_DIRECTORY)
@@ -221,8 +266,13 @@ Error *plan_expand_glob(Snapshot *snapshot, const char *base, const char *patter
     for (size_t i = 0; i < below.len; i++)
         if (glob_match(doublestar ? GLOB_DOUBLESTAR : GLOB_FILEPATH, str_of(pattern + plain),
                        str_of(below.items[i] + skip)))
-            strlist_add_take(out, path_join(start, below.items[i] + skip));
+            strlist_add_take(search->out, path_join(start, below.items[i] + skip));
     return NULL;
+}
+
+Error *plan_expand_glob(Snapshot *snapshot, const char *base, const char *pattern, bool doublestar, StrList *out)
+{
+    return do_aside(true, expand_glob, &(GlobSearch){snapshot, base, pattern, doublestar, out});
 }
 
 /* Adds the inputs that manifest-generate-paths names, and tells whether it names any. */
@@ -244,7 +294,7 @@ static Error *add_declared_inputs(Plan *plan, bool *declared)
 static void add_stamp(Plan *plan)
 {
     const RenderRequest *request = plan->request;
-    if (plan->lane == LANE_DISCOVERY || text_empty(request->app_label_key) || text_empty(request->app_name))
+    if (plan->work == WORK_DISCOVERY || text_empty(request->app_label_key) || text_empty(request->app_name))
         return;
     doc_set_str(plan->recipe, "stamp.instance", request->app_name);
     doc_set_str(plan->recipe, "stamp.labelKey", request->app_label_key);
@@ -256,7 +306,7 @@ static void add_stamp(Plan *plan)
 static Digest digest_recipe(const Plan *plan)
 {
     AUTO(buf_drop) Buf text = {0};
-    buf_printf(&text, KEY_FORMAT " %d %d ", plan->type, plan->lane == LANE_DISCOVERY);
+    buf_printf(&text, KEY_FORMAT " %d %d ", plan->type, plan->work == WORK_DISCOVERY);
     doc_write_string(&text, str_of(plan->dir));
     doc_write_string(&text, str_of(doc_str(plan->repo, "repo")));
     /* Equal files prove that a caller may see what was made from them, but not what credentials fetched besides. */
@@ -290,27 +340,17 @@ static Error *digest_inputs(Plan *plan, Sha256 *key)
  * tree may hold much that was never committed, so there too only the inputs count. */
 static Error *check_input_links(const Plan *plan)
 {
-    if (plan->lane == LANE_DISCOVERY || !(plan_is_local(plan) || plan->options->allow_oob_symlinks))
+    if (plan->work == WORK_DISCOVERY || !(plan_is_local(plan) || plan->options->allow_oob_symlinks))
         return NULL;
     for (size_t i = 0; i < plan->trees.len; i++)
         TRY(snapshot_check_closure(plan->trees.items[i].snapshot, &plan->trees.items[i].paths));
     return NULL;
 }
 
-Error *plan_seal(Plan *plan)
+static Error *compute_key(void *user)
 {
-    if (plan->reads_anything || plan->unpinned) {
-        bool declared = false;
-        TRY(add_declared_inputs(plan, &declared));
-        plan->keyed_by_commit = !declared && plan->lane != LANE_DISCOVERY;
-        /* A plugin is held to what was declared for it. */
-        if (declared && plan->type == SOURCE_PLUGIN)
-            plan->reads_anything = false;
-    }
+    Plan *plan = user;
     TRY(check_input_links(plan));
-    add_stamp(plan);
-    end_planning(plan);
-    plan->recipe_digest = digest_recipe(plan);
     AUTO(sha256_drop) Sha256 *key = sha256_new();
     sha256_add_field(key, str_of(plan->recipe_digest.hex));
     if (plan_is_local(plan)) {
@@ -321,4 +361,24 @@ Error *plan_seal(Plan *plan)
     }
     plan->key = sha256_finish(key);
     return NULL;
+}
+
+Error *plan_seal(Plan *plan)
+{
+    if (plan->reads_anything || plan->unpinned) {
+        bool declared = false;
+        TRY(add_declared_inputs(plan, &declared));
+        plan->keyed_by_commit = !declared && plan->work != WORK_DISCOVERY;
+        /* A plugin is held to what was declared for it. */
+        if (declared && plan->type == SOURCE_PLUGIN)
+            plan->reads_anything = false;
+    }
+    add_stamp(plan);
+    end_planning(plan);
+    plan->recipe_digest = digest_recipe(plan);
+    size_t paths = 0;
+    for (size_t i = 0; i < plan->trees.len; i++)
+        paths += plan->trees.items[i].paths.len;
+    /* Only Git knows the id of a directory without reading all of it. */
+    return do_aside(paths > LOOP_PATHS || !revision_is_commit(snapshot_revision(plan->snapshot)), compute_key, plan);
 }

@@ -7,11 +7,12 @@
 
 #include "base/arena.h"
 #include "base/hash.h"
+#include "budget/budget.h"
 #include "render/manifests.h"
 #include "render/renderer.h"
 
 typedef struct Workspace Workspace;
-typedef enum { LANE_PARSE, LANE_TOOL, LANE_PLUGIN, LANE_DISCOVERY, LANE_COUNT } Lane;
+#define LANE_PARSE WORK_PARSE
 
 /* The part of one snapshot that a render reads. */
 typedef struct {
@@ -39,8 +40,11 @@ struct Plan {
     json_t *variables; /* with the revision's */
 
     SourceType type;
-    Lane lane;
-    /* Waits. commands is an array, for the lines that it ran. */
+    union {
+        WorkKind work, lane;
+    };
+    Claim *claim; /* set by whoever calls run */
+    /* Waits, and may be called again. commands is an array, for the lines that it ran. */
     Error *(*run)(Plan *plan, Manifests *out, json_t *commands);
     json_t *recipe;
     VEC(PlanTree) trees; /* the source's own is the first */
@@ -80,11 +84,12 @@ MUST_USE Error *plan_join(Plan *plan, const char *base, const char *reference, c
 MUST_USE Error *plan_read_yaml(const Plan *plan, const char *path, json_t **out);
 enum { PLAN_MAX_FILE_BYTES = 4 << 20 };
 
-/* Makes a file or directory of the source's snapshot an input, present or not. */
+/* Makes a file or directory of the source's snapshot an input, present or not. On the loop it may wait, so
+ * that long planning takes turns with other tasks. */
 void plan_add_input(Plan *plan, const char *path);
 /* Appends the paths below base that match a pattern, which is relative to it. */
 MUST_USE Error *plan_expand_glob(Snapshot *snapshot, const char *base, const char *pattern, bool doublestar,
                                  StrList *out);
 
-/* Ends planning, and computes the key. */
+/* Ends planning, and computes the key. Waits. */
 MUST_USE Error *plan_seal(Plan *plan);

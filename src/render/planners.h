@@ -1,4 +1,4 @@
-/* For each type of source, the function that fills in a plan's recipe, inputs, lane and run. All may wait. */
+/* For each type of source, the function that fills in a plan's recipe, inputs, kind of work and run. All may wait. */
 #pragma once
 
 #include "render/plan.h"

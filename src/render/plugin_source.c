@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/doc.h"
+#include "budget/parse_cost.h"
 #include "render/planners.h"
 #include "render/variables.h"
 #include "render/workspace.h"
@@ -27,7 +28,8 @@ static Error *open_call(const Plan *plan, OpenCall *open)
                               .source_id = checkout_id(open->checkout),
                               .app_path = plan->dir,
                               .env = open->env,
-                              .fresh = plan->fresh};
+                              .fresh = plan->fresh,
+                              .priority = plan->claim->priority};
     return NULL;
 }
 
@@ -40,6 +42,18 @@ static json_t *variables_of_list(const StrList *assignments)
         json_object_setn_new(variables, name.ptr, name.len, doc_string(value));
     }
     return variables;
+}
+
+typedef struct {
+    Manifests *out;
+    const char *plugin;
+    Str text;
+} Output;
+
+static Error *parse_output(void *user)
+{
+    const Output *output = user;
+    return manifests_add_output(output->out, output->plugin, output->text);
 }
 
 static Error *run_generate(Plan *plan, Manifests *out, json_t *commands)
@@ -57,7 +71,9 @@ static Error *run_generate(Plan *plan, Manifests *out, json_t *commands)
     AUTO(buf_drop) Buf output = {0};
     TRY(error_wrap(plugins->generate(plugins->self, name, &open.call, &output),
                    "CMP processing failed for application \"%s\"", doc_key_str(open.env, "ARGOCD_APP_NAME")));
-    return manifests_add_output(out, name, buf_view(&output));
+    int64_t cost = 0;
+    TRY(parse_cost(buf_view(&output), &cost));
+    return budget_run_holding(cost, plan->claim->name, parse_output, &(Output){out, name, buf_view(&output)});
 }
 
 static Error *run_discovery(Plan *plan, Manifests *out, json_t *commands)
@@ -123,7 +139,7 @@ Error *plugin_source_plan(Plan *plan, const char *name)
     AUTO(buf_drop) Buf version = {0};
     TRY(kube_version_numbers(plan->request->kube_version, &version));
     plan_call(plan, "generate", name, buf_text(&version));
-    plan->lane = LANE_PLUGIN;
+    plan->work = WORK_PLUGIN;
     plan->run = run_generate;
     return NULL;
 }
@@ -136,13 +152,13 @@ void plugin_discovery_plan(Plan *plan, const char *name, const json_t *names)
     plan_call(plan, "detect", name, as_for_generate ? buf_text(&version) : NULL);
     DOC_EACH(other, *name ? NULL : names)
         add_fingerprint(plan, json_string_value(other));
-    plan->lane = LANE_DISCOVERY;
+    plan->work = WORK_DISCOVERY;
     plan->run = run_discovery;
 }
 
 void plugin_parameters_plan(Plan *plan, const char *name)
 {
     plan_call(plan, "parameters", name, NULL);
-    plan->lane = LANE_DISCOVERY;
+    plan->work = WORK_DISCOVERY;
     plan->run = run_parameters;
 }

@@ -28,24 +28,10 @@ static bool is_git(const RenderRequest *request)
 
 static Error *resolve(ManifestSource *self, const RenderRequest *request, char **revision)
 {
-    RepoQuery query = repo_query_of(request);
-    return repos_resolve(((Renderer *)self)->options.repos, &query, revision);
+    return pipeline_resolve((Renderer *)self, request, revision);
 }
 
-static Error *verify(const Renderer *renderer, const RenderRequest *request, RenderResult *result)
-{
-    /* A caller that has resolved the revision still means the tag that the source names. */
-    const char *named = repo_query_of(request).revision;
-    if (text_is(named, result->revision))
-        named = doc_str(request->source, "targetRevision");
-    char *text = NULL;
-    TRY(repos_verify_signature(renderer->options.repos, request->repo, named, result->revision, &text));
-    free(result->verify_result);
-    result->verify_result = text;
-    return NULL;
-}
-
-static Error *generate(ManifestSource *self, const RenderRequest *request, RenderResult **out)
+static Error *open_and_render(ManifestSource *self, const RenderRequest *request, RenderResult **out)
 {
     Renderer *renderer = (Renderer *)self;
     AUTO(render_result_drop) RenderResult *result = NULL;
@@ -58,10 +44,18 @@ static Error *generate(ManifestSource *self, const RenderRequest *request, Rende
         TRY(pipeline_open(renderer, request, &snapshot));
         TRY(pipeline_render(renderer, request, snapshot, snapshot_revision(snapshot), &result));
     }
-    if (request->verify_signature && is_git(request))
-        TRY(verify(renderer, request, result));
+    TRY(pipeline_verify(renderer, request, result));
     *out = MOVE(result);
     return NULL;
+}
+
+/* A caller takes ERR_TIMEOUT to mean that the render goes on, and that it should ask again. */
+static Error *generate(ManifestSource *self, const RenderRequest *request, RenderResult **out)
+{
+    Error *err = open_and_render(self, request, out);
+    if (error_is(err, ERR_TIMEOUT))
+        err->kind = ERR_UNAVAILABLE;
+    return err;
 }
 
 static bool any_declared(const json_t *declared, const StrList *files)

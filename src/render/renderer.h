@@ -14,8 +14,8 @@ typedef struct {
     int64_t cache_size;          /* --cache-size, in bytes; 0 keeps nothing */
     int64_t cache_expiration_ms; /* --repo-cache-expiration: of renders that read more than repositories; 0: never */
 
-    /* --parallelismlimit: tools at once, and apart from them plugin runs at once. With 0, tools are bounded by the
-     * cores and plugins by their provider alone. */
+    /* --parallelismlimit: tools at once; 0: as many as the container has cores. Plugins are bounded by their provider.
+     */
     int64_t parallelism;
     int64_t exec_timeout_ms;    /* of each run of a tool */
     int64_t max_directory_size; /* --max-combined-directory-manifests-size; 0: no limit */

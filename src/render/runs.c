@@ -1,51 +1,47 @@
 /* A Run is queued, then running in a task of its own, then finished. Callers only ever wait for it, so their
  * cancellation cannot reach it. A success is left in the cache; a failure stays here for a while.
  *
- * Each kind of work has its own lane, so a slow plugin holds up no tool, and a slow tool no plain directory. */
+ * A plugin's run starts at once, since it is queued by the plugin's provider. */
 #include "render/runs.h"
 
-#include <sched.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/doc.h"
-#include "base/log.h"
 #include "base/metrics.h"
-#include "io/loop.h"
-#include "io/task.h"
+#include "budget/container.h"
+#include "budget/parse_cost.h"
+#include "io/shared_work.h"
 
-enum { DISCOVERIES_AT_ONCE = 8, FAILURE_KEPT_MS = 10 * 1000, UNCLAIMED_KEPT_MS = 15 * 60 * 1000 };
+enum {
+    DIRECTORIES_AT_ONCE = 2,
+    DISCOVERIES_AT_ONCE = 8,
+    FAILURE_KEPT_MS = 10 * 1000,
+    UNCLAIMED_KEPT_MS = 15 * 60 * 1000,
+    FRESH_KEPT_MS = 2 * 60 * 1000,
+    MAX_OWNERS = 50000,
+};
 
 typedef struct {
+    SharedWork shared;
     Runs *runs;
     Plan *plan; /* NULL once finished */
-    Digest key, owner;
-    int priority;
-    bool started, fresh;
-    size_t waiters;
-    bool listed; /* in runs->by_key, which like each waiter keeps it alive */
-    Signal finished;
-    int64_t expires_ms;
-    Error *error;
+    Digest owner;
+    Claim claim;
+    int64_t queued_ms;
+    bool has_started, fresh, outcome_taken;
     Buf payload; /* the commands as one line of JSON, then the output */
+    char *reason, *remark;
+    bool reused;
 } Run;
-
-typedef struct {
-    size_t limit, running; /* a limit of 0 admits all */
-    VEC(Run *) queue;
-} RunLane;
 
 struct Runs {
     const RendererOptions *options;
     RenderCache *cache;
-    Map by_key;
-    RunLane lanes[LANE_COUNT];
-    TaskGroup tasks;
-    Timer *expiry;
-    bool closing;
+    WorkTable table;
+    AdmissionGroup groups[WORK_KIND_COUNT];
+    Map directories; /* by owner: a hash of its own directory, when it last had manifests */
 };
-
-static const char *const lane_names[LANE_COUNT] = {"parse", "tool", "plugin", "discovery"};
 
 static Metric renders_metric = {"flotilla_renders_total", "Renders that were run.", METRIC_COUNTER, {"type", "result"}};
 static Metric hits_metric = {
@@ -57,175 +53,174 @@ static Metric duration_metric = {"flotilla_render_duration_seconds",
                                  METRIC_HISTOGRAM,
                                  {"type"},
                                  {0.01, 0.05, 0.25, 1, 5, 20, 60, 300}};
-static Metric queued_metric = {"flotilla_renders_queued", "Renders that wait for a slot.", METRIC_GAUGE, {"lane"}};
-static Metric running_metric = {"flotilla_renders_running", "Renders that hold a slot.", METRIC_GAUGE, {"lane"}};
+static Metric wait_metric = {"argocd_repo_parallelism_wait_duration_seconds", "Time that a render waited for its turn.",
+                             METRIC_HISTOGRAM, .bounds = {0.1, 0.25, 0.5, 1, 2, 4, 10, 20, 60, 120}};
+static Metric queued_metric = {"flotilla_renders_queued", "Renders that wait for their turn.", METRIC_GAUGE, {"lane"}};
+static Metric running_metric = {"flotilla_renders_running", "Renders under way.", METRIC_GAUGE, {"lane"}};
 
 void run_output_drop(RunOutput *output)
 {
     buf_drop(&output->lines);
     json_decref(MOVE(output->commands));
+    free(MOVE(output->reason));
+    free(MOVE(output->remark));
 }
 
-static void free_if_unused(Run *run)
+void run_output_explain(const RunOutput *output, char **reason)
 {
-    if (run->listed || run->waiters > 0)
-        return;
-    plan_drop(&run->plan);
-    error_drop(&run->error);
+    AUTO_FREE char *plain = MOVE(*reason);
+    *reason = text_printf("%s%s%s", output->reason ? output->reason : plain, output->remark ? "; " : "",
+                          output->remark ? output->remark : "");
+}
+
+static void run_free(SharedWork *work)
+{
+    Run *run = (Run *)work;
     buf_drop(&run->payload);
+    free(run->reason);
+    free(run->remark);
     free(run);
 }
 
-static void unlist(Run *run)
+static void count(const Run *run, int queued, int running)
 {
-    if (run->listed)
-        map_remove(&run->runs->by_key, run->key.hex);
-    run->listed = false;
-    free_if_unused(run);
+    metric_add(&queued_metric, queued, LABELS(work_kind_name(run->claim.kind)));
+    metric_add(&running_metric, running, LABELS(work_kind_name(run->claim.kind)));
 }
 
-static void forget_expired(void *user)
+/* Ends a run that has not started. */
+static void abandon(SharedWork *work)
 {
-    Runs *runs = user;
-    int64_t now = clock_ms();
-    for (MapIter it = map_iter(&runs->by_key); map_next(&it);) {
-        Run *run = it.value;
-        if (!run->plan && run->expires_ms <= now)
-            unlist(run);
-        else if (!run->plan)
-            timer_start_by(runs->expiry, MAX(run->expires_ms - now, SECOND_MS));
-    }
-}
-
-static void keep_for(Run *run, int64_t ms)
-{
-    run->expires_ms = run->expires_ms ? MIN(run->expires_ms, clock_ms() + ms) : clock_ms() + ms;
-    timer_start_by(run->runs->expiry, ms);
-}
-
-static size_t count_cores(void)
-{
-    cpu_set_t set;
-    return sched_getaffinity(0, sizeof set, &set) == 0 ? (size_t)CPU_COUNT(&set) : 1;
+    Run *run = (Run *)work;
+    if (run->has_started)
+        return;
+    count(run, -1, 0);
+    budget_withdraw(&run->claim);
+    plan_drop(&run->plan);
+    shared_work_end(work, error_new(ERR_CANCELLED, "cancelled"), 0);
 }
 
 Runs *runs_new(const RendererOptions *options, RenderCache *cache)
 {
     Runs *runs = NEW(Runs);
-    *runs = (Runs){.options = options, .cache = cache, .expiry = timer_new(forget_expired, runs)};
-    size_t limit = (size_t)options->parallelism;
-    runs->lanes[LANE_PARSE].limit = 2;
-    runs->lanes[LANE_TOOL].limit = limit > 0 ? limit : MIN(MAX(count_cores(), 2), 16);
-    runs->lanes[LANE_PLUGIN].limit = options->plugins && options->plugins->has_queue ? 0 : limit;
-    runs->lanes[LANE_DISCOVERY].limit = DISCOVERIES_AT_ONCE;
+    *runs = (Runs){options, cache, {run_free}};
+    int64_t tools = options->parallelism > 0 ? options->parallelism : MIN(MAX(container_cores(), 2), 16);
+    runs->groups[WORK_PARSE].limit = DIRECTORIES_AT_ONCE;
+    runs->groups[WORK_TOOL].limit = (int)MIN(tools, INT32_MAX);
+    runs->groups[WORK_DISCOVERY].limit = DISCOVERIES_AT_ONCE;
     return runs;
 }
 
 void runs_drop(Runs **runs)
 {
-    Runs *self = *runs;
-    if (!self)
+    if (!*runs)
         return;
-    self->closing = true;
-    task_group_drop(&self->tasks);
-    for (MapIter it = map_iter(&self->by_key); map_next(&it);)
-        unlist(it.value);
-    for (size_t i = 0; i < LANE_COUNT; i++)
-        vec_drop(&self->lanes[i].queue);
-    timer_drop(&self->expiry);
+    work_table_close(&(*runs)->table, abandon);
+    map_drop(&(*runs)->directories);
     mem_drop((void *)runs);
 }
 
-static Run *dequeue(RunLane *lane, size_t index)
+/* One try. */
+static Error *produce(void *user)
 {
-    Run *run = lane->queue.items[index];
-    lane->queue.len--;
-    memmove((void *)&lane->queue.items[index], (void *)&lane->queue.items[index + 1],
-            (lane->queue.len - index) * sizeof(Run *));
-    return run;
-}
-
-static void perform(void *user);
-
-static void admit(Runs *runs, Lane which)
-{
-    RunLane *lane = &runs->lanes[which];
-    while (!runs->closing && lane->queue.len > 0 && (lane->limit == 0 || lane->running < lane->limit)) {
-        size_t best = 0;
-        for (size_t i = 1; i < lane->queue.len; i++)
-            if (lane->queue.items[i]->priority > lane->queue.items[best]->priority)
-                best = i;
-        Run *run = dequeue(lane, best);
-        run->started = true;
-        lane->running++;
-        task_spawn(&runs->tasks, perform, run);
-    }
-    metric_set(&queued_metric, (double)lane->queue.len, LABELS(lane_names[which]));
-    metric_set(&running_metric, (double)lane->running, LABELS(lane_names[which]));
-}
-
-static Error *produce(Plan *plan, Buf *payload)
-{
-    int64_t start_ms = clock_ms();
+    Run *run = user;
+    Plan *plan = run->plan;
     json_auto_t *commands = json_array();
     Manifests manifests = {.stamp = doc_get(plan->recipe, "stamp")};
+    buf_drop(&run->payload);
     Error *err = plan->run(plan, &manifests, commands);
-    if (!err) {
-        doc_write(payload, commands);
-        buf_add_char(payload, '\n');
-        buf_append(payload, buf_view(&manifests.text));
-    }
-    buf_drop(&manifests.text);
+    AUTO(buf_drop) Buf text = manifests.text;
+    TRY(err);
+    claim_note_peak(&run->claim, copy_cost(text.len));
+    doc_write(&run->payload, commands);
+    buf_add_char(&run->payload, '\n');
+    buf_append(&run->payload, buf_view(&text));
+    return NULL;
+}
 
+static void report(const Plan *plan, const Error *err, int64_t took_ms)
+{
     const char *type = source_type_name(plan->type), *result = err ? "error" : "success";
-    if (plan->lane == LANE_DISCOVERY) {
+    if (plan->work == WORK_DISCOVERY) {
         metric_add(&discoveries_metric, 1, LABELS(result));
     } else if (!error_is(err, ERR_CONFLICT)) {
         metric_add(&renders_metric, 1, LABELS(type, result));
-        metric_observe(&duration_metric, (double)(clock_ms() - start_ms) / SECOND_MS, LABELS(type));
+        metric_observe(&duration_metric, (double)took_ms / SECOND_MS, LABELS(type));
     }
-    return err;
 }
 
 static void perform(void *user)
 {
     Run *run = user;
-    Runs *runs = run->runs;
-    Lane lane = run->plan->lane;
-    bool cacheable = !plan_is_local(run->plan);
-    run->plan->fresh = run->fresh;
-    run->error = produce(run->plan, &run->payload);
-    runs->lanes[lane].running--;
-    admit(runs, lane);
-    bool stored = !run->error && cacheable && render_cache_put(runs->cache, &run->key, buf_view(&run->payload));
-    plan_drop(&run->plan);
-    signal_wake_all(&run->finished);
+    Plan *plan = run->plan;
+    int64_t start_ms = clock_ms();
+    plan->fresh = run->fresh;
+    plan->claim = &run->claim;
+    Error *err = plan->work == WORK_PLUGIN ? produce(run) : budget_run(&run->claim, produce, run);
+    /* It is the source that takes too long, and asking again will not help. */
+    if (error_is(err, ERR_TIMEOUT) && plan->type != SOURCE_PLUGIN)
+        err->kind = ERR_FAILED;
+    report(plan, err, clock_ms() - start_ms);
+    count(run, 0, -1);
+    if (run->claim.stops > 0 || run->claim.waited_for_memory)
+        run->remark = text_printf("it %s the memory budget",
+                                  run->claim.stops ? "was stopped and run again to keep within" : "waited for room in");
 
-    /* An outcome that is not on disk waits here for a caller that gave up and will ask again. */
-    bool says_nothing = error_is(run->error, ERR_CANCELLED) || error_is(run->error, ERR_CONFLICT);
-    if (stored || says_nothing || !cacheable)
-        unlist(run);
-    else
-        keep_for(run, UNCLAIMED_KEPT_MS);
+    bool cacheable = !plan_is_local(plan);
+    bool stored = !err && cacheable && render_cache_put(run->runs->cache, &plan->key, buf_view(&run->payload));
+    plan_drop(&run->plan);
+    /* For a caller that gave up and will ask again, an outcome waits here unless the cache can answer it. */
+    bool says_nothing = error_is(err, ERR_CANCELLED) || error_is(err, ERR_CONFLICT);
+    int64_t keep_ms = run->fresh ? FRESH_KEPT_MS : stored ? 0 : UNCLAIMED_KEPT_MS;
+    shared_work_end(&run->shared, err, says_nothing || !cacheable ? 0 : keep_ms);
+}
+
+static void start(void *user)
+{
+    Run *run = user;
+    run->has_started = true;
+    count(run, -1, 1);
+    if (!run->claim.is_elsewhere)
+        metric_observe(&wait_metric, (double)(clock_ms() - run->queued_ms) / SECOND_MS, NULL);
+    task_spawn(&run->runs->table.tasks, perform, run);
 }
 
 /* A run that nobody waits for, and that its owner no longer wants, is not worth starting. */
-static void drop_outdated(Runs *runs, Lane which, const Digest *owner)
+static void drop_outdated(Runs *runs, WorkKind kind, const Digest *owner)
 {
-    RunLane *lane = &runs->lanes[which];
-    for (size_t i = lane->queue.len; i-- > 0;)
-        if (lane->queue.items[i]->waiters == 0 && text_is(lane->queue.items[i]->owner.hex, owner->hex))
-            unlist(dequeue(lane, i));
-    metric_set(&queued_metric, (double)lane->queue.len, LABELS(lane_names[which]));
+    const Admission *line = budget_line(kind);
+    for (size_t i = 0; i < line->tickets.len; i++) {
+        const Ticket *ticket = line->tickets.items[i];
+        Run *run = ticket->group == &runs->groups[kind] ? ((Claim *)ticket->user)->user : NULL;
+        if (run && !run->has_started && run->shared.callers == 0 && text_is(run->owner.hex, owner->hex)) {
+            abandon(&run->shared);
+            return;
+        }
+    }
 }
 
-static Run *enqueue_take(Runs *runs, Plan *plan, const Digest *owner)
+static Run *enqueue_take(Runs *runs, Plan *plan, const Digest *owner, const RenderRequest *request, int priority)
 {
+    drop_outdated(runs, plan->work, owner);
     Run *run = NEW(Run);
-    *run = (Run){.runs = runs, .plan = plan, .key = plan->key, .owner = *owner, .listed = true, .priority = INT32_MIN};
-    map_put(&runs->by_key, run->key.hex, run);
-    drop_outdated(runs, plan->lane, owner);
-    vec_push(&runs->lanes[plan->lane].queue, run);
+    *run = (Run){.runs = runs, .plan = plan, .owner = *owner, .queued_ms = clock_ms()};
+    AUTO_FREE char *family = text_printf("%d\n%s\n%s\n%s", plan->type, doc_str(plan->repo, "repo"),
+                                         doc_str(request->source, "chart"), plan->dir);
+    run->claim = (Claim){plan->work,
+                         &runs->groups[plan->work],
+                         arena_text(&plan->arena, request->app_name),
+                         arena_text(&plan->arena, request->project_name),
+                         priority,
+                         .is_elsewhere = plan->type == SOURCE_PLUGIN,
+                         .on_start = start,
+                         .user = run};
+    run->claim.key = peak_key(owner->hex, family);
+    shared_work_add(&runs->table, &run->shared, &plan->key);
+    count(run, 1, 0);
+    if (plan->work == WORK_PLUGIN)
+        start(run);
+    else
+        budget_enqueue(&run->claim, NULL);
     return run;
 }
 
@@ -239,44 +234,42 @@ static void unpack(Buf *payload, OutputOrigin origin, RunOutput *out)
     *payload = (Buf){0};
 }
 
-/* With out NULL it only waits for the end. */
-static Error *await(Run *run, const RenderRequest *request, OutputOrigin origin, RunOutput *out)
+static Error *await(Run *run, const RenderRequest *request, int priority)
 {
-    run->waiters++;
-    if (run->plan) {
-        Lane lane = run->plan->lane;
-        run->priority = MAX(run->priority, request->priority);
-        admit(run->runs, lane);
-        if (request->on_wait && lane != LANE_PARSE)
-            request->on_wait(request->user, lane == LANE_TOOL ? RENDER_WAIT_TOOL : RENDER_WAIT_PLUGIN);
+    WorkKind kind = run->claim.kind;
+    budget_raise_priority(&run->claim, priority);
+    if (run->plan && request->on_wait && (kind != WORK_PARSE || run->claim.waited_for_memory))
+        request->on_wait(request->user,
+                         kind == WORK_TOOL || kind == WORK_PARSE ? RENDER_WAIT_TOOL : RENDER_WAIT_PLUGIN);
+    return shared_work_wait(&run->shared);
+}
+
+static Error *take_outcome(Run *run, OutputOrigin origin, RunOutput *out)
+{
+    run->outcome_taken = true;
+    if (run->shared.error) {
+        shared_work_keep_at_most(&run->shared, FAILURE_KEPT_MS);
+        return error_copy(run->shared.error);
     }
-    Error *err = NULL;
-    while (!err && run->plan)
-        err = signal_wait(&run->finished, NO_TIMEOUT);
-    if (!err && out && run->error) {
-        err = error_copy(run->error);
-        keep_for(run, FAILURE_KEPT_MS);
-    } else if (!err && out) {
-        Buf payload = {0};
-        buf_append(&payload, buf_view(&run->payload));
-        unpack(&payload, origin, out);
-        if (run->listed)
-            map_remove(&run->runs->by_key, run->key.hex);
-        run->listed = false;
-    }
-    run->waiters--;
-    free_if_unused(run);
-    return err;
+    shared_work_forget(&run->shared);
+    Buf copy = {0};
+    if (run->shared.callers > 1)
+        buf_append(&copy, buf_view(&run->payload));
+    unpack(run->shared.callers > 1 ? &copy : &run->payload, run->reused ? OUTPUT_CACHED : origin, out);
+    text_set(&out->reason, run->reason);
+    text_set(&out->remark, run->remark);
+    return NULL;
 }
 
 /* The run that may answer this plan, if any. A hard refresh takes nothing that began without it. */
 static Error *find_run(Runs *runs, const Plan *plan, const RenderRequest *request, Run **out)
 {
-    for (Run *run; (run = map_get(&runs->by_key, plan->key.hex));) {
-        if (!run->plan && (plan->fresh || run->expires_ms <= clock_ms())) {
-            unlist(run);
-        } else if (plan->fresh && run->started && !run->fresh) {
-            TRY(await(run, request, OUTPUT_JOINED, NULL));
+    for (Run *run; (run = shared_work_find(&runs->table, &plan->key));) {
+        if (plan->fresh && run->shared.has_ended && (!run->fresh || run->outcome_taken)) {
+            shared_work_forget(&run->shared);
+        } else if (plan->fresh && run->has_started && !run->fresh) {
+            AUTO(shared_work_leave) SharedWork *joined = shared_work_join(&run->shared);
+            TRY(await(run, request, request->priority));
         } else {
             *out = run;
             break;
@@ -285,16 +278,17 @@ static Error *find_run(Runs *runs, const Plan *plan, const RenderRequest *reques
     return NULL;
 }
 
-Error *runs_execute_take(Runs *runs, Plan *plan, const Digest *owner, const RenderRequest *request, RunOutput *out)
+static Error *execute_take(Runs *runs, Plan *plan, const Digest *owner, const RenderRequest *request, int priority,
+                           RunOutput *out)
 {
     AUTO(plan_drop) Plan *owned = plan;
     bool fresh = plan->fresh;
     AUTO(buf_drop) Buf payload = {0};
     int64_t max_age_ms = plan->reads_outside ? runs->options->cache_expiration_ms : 0;
     if (!fresh && !plan_is_local(plan) && render_cache_get(runs->cache, &plan->key, max_age_ms, &payload)) {
-        if (plan->lane != LANE_DISCOVERY)
+        if (plan->work != WORK_DISCOVERY)
             metric_add(&hits_metric, 1, LABELS(source_type_name(plan->type)));
-        drop_outdated(runs, plan->lane, owner);
+        drop_outdated(runs, plan->work, owner);
         unpack(&payload, OUTPUT_CACHED, out);
         return NULL;
     }
@@ -304,11 +298,35 @@ Error *runs_execute_take(Runs *runs, Plan *plan, const Digest *owner, const Rend
     TRY(find_run(runs, plan, request, &run));
     OutputOrigin origin = run ? OUTPUT_JOINED : OUTPUT_RENDERED;
     if (!run)
-        run = enqueue_take(runs, MOVE(owned), owner);
-    if (fresh) {
+        run = enqueue_take(runs, MOVE(owned), owner, request, priority);
+    AUTO(shared_work_leave) SharedWork *joined = shared_work_join(&run->shared);
+    if (fresh && !run->fresh) {
         run->fresh = true;
-        render_cache_remove(runs->cache, &run->key);
+        render_cache_remove(runs->cache, &run->shared.key);
     }
     plan_drop(&owned);
-    return await(run, request, origin, out);
+    TRY(await(run, request, priority));
+    return take_outcome(run, origin, out);
+}
+
+/* Never NULL, as it is a value in a Map. */
+static void *hash_of_directory(const Plan *plan)
+{
+    ContentId id = {0};
+    if (!plan_is_local(plan))
+        error_discard(snapshot_content_id(plan->snapshot, plan->dir, &id));
+    return (void *)(uintptr_t)(hash_fast(str_of(id.text), 0) | 1);
+}
+
+Error *runs_execute_take(Runs *runs, Plan *plan, const Digest *owner, const RenderRequest *request, RunOutput *out)
+{
+    bool is_discovery = plan->work == WORK_DISCOVERY;
+    void *directory = hash_of_directory(plan), *before = map_get(&runs->directories, owner->hex);
+    int priority = before && before != directory ? PRIORITY_DIRECTORY_CHANGED : request->priority;
+    TRY(execute_take(runs, plan, owner, request, priority, out));
+    if (map_count(&runs->directories) >= MAX_OWNERS)
+        map_drop(&runs->directories);
+    if (!is_discovery)
+        map_put(&runs->directories, owner->hex, directory);
+    return NULL;
 }

@@ -1,4 +1,4 @@
-/* Gets a plan's output: from the cache, from an equal render under way, or by running it when its lane has room.
+/* Gets a plan's output: from the cache, from an equal render under way, or by running it when the budget admits it.
  * Thread: I/O. */
 #pragma once
 
@@ -17,8 +17,12 @@ typedef struct {
     Buf lines;
     json_t *commands;
     OutputOrigin origin;
+    char *reason; /* a plugin's own account of why it ran or did not, or NULL */
+    char *remark; /* more for people to know, or NULL */
 } RunOutput;
 void run_output_drop(RunOutput *output);
+/* Brings those two into a reason, which it frees and replaces. */
+void run_output_explain(const RunOutput *output, char **reason);
 
 /* Consumes the sealed plan. A run goes on if its callers are cancelled; while it is still queued, the next plan of the
  * same owner replaces it. The request gives the priority and on_wait. Waits. */

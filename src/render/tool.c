@@ -1,12 +1,13 @@
 #include "render/tool.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/doc.h"
 #include "base/fs.h"
-#include "io/child.h"
+#include "budget/parse_cost.h"
 #include "render/workspace.h"
 
 extern char **environ;
@@ -39,7 +40,7 @@ static void add_environment(ToolRun *run)
     StrList *env = &run->env;
     /* A tool lives for a moment, so while it is small its garbage is not worth collecting. */
     strlist_add(env, "GOGC=800");
-    strlist_add(env, "GOMEMLIMIT=256MiB");
+    strlist_addf(env, "GOMEMLIMIT=%zuMiB", MIN((size_t)budget_size() / 2 / MIB, 256));
     if (run->plan->options->inherit_env) {
         for (char **entry = environ; *entry; entry++)
             strlist_add(env, *entry);
@@ -103,6 +104,36 @@ static void record_command(const ToolRun *run, const StrList *argv)
     json_array_append_new(run->commands, doc_string(str_of(line)));
 }
 
+static void observe_child(void *user, pid_t pid, size_t output_size)
+{
+    const ToolRun *run = user;
+    claim_follow(run->plan->claim, pid, SIGKILL, run->held + (int64_t)output_size);
+}
+
+Error *tool_run_child(ToolRun *run, const ChildSpec *spec, ChildResult *result)
+{
+    ChildSpec observed = *spec;
+    observed.observe = observe_child;
+    observed.user = run;
+    TRY(child_run(&observed, result));
+    int64_t cost = 0;
+    if (result->status == 0)
+        TRY(parse_cost(buf_view(&result->output), &cost));
+    TRY(claim_hold(run->plan->claim, run->held + cost));
+    run->held += copy_cost(result->output.len);
+    return NULL;
+}
+
+void tool_wait_begin(ToolRun *run)
+{
+    claim_step_aside(run->plan->claim);
+}
+
+Error *tool_wait_end(ToolRun *run)
+{
+    return claim_step_back_in(run->plan->claim);
+}
+
 Error *tool_run(ToolRun *run, const char *dir, const StrList *argv, Buf *output)
 {
     record_command(run, argv);
@@ -113,7 +144,7 @@ Error *tool_run(ToolRun *run, const char *dir, const StrList *argv, Buf *output)
                       .timeout_ms = run->plan->options->exec_timeout_ms,
                       .max_output = RENDER_MAX_BYTES};
     AUTO(child_result_drop) ChildResult result = {0};
-    TRY(error_wrap(child_run(&spec, &result), "`%s %s`", argv->items[0], argv->items[1]));
+    TRY(error_wrap(tool_run_child(run, &spec, &result), "`%s %s`", argv->items[0], argv->items[1]));
     if (result.status != 0) {
         AUTO_FREE char *errors = without_scratch(run, buf_text(&result.errors));
         return error_new(ERR_FAILED, "`%s %s` in %s failed exit status %d: " STR_FMT, argv->items[0], argv->items[1],

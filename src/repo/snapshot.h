@@ -19,7 +19,7 @@ typedef struct Snapshot Snapshot;
 /* A local directory, less any ".git" in it. */
 MUST_USE Error *snapshot_of_directory(const char *dir, Snapshot **out);
 Snapshot *snapshot_ref(Snapshot *snapshot);
-void snapshot_drop(Snapshot **slot);
+void snapshot_drop(Snapshot **snapshot);
 
 /* The full commit id, the chart's version or the artifact's digest; "" for a local directory. */
 const char *snapshot_revision(const Snapshot *snapshot);

@@ -33,8 +33,8 @@ static char *socket_path(const CmpClient *client, const char *name)
     return text_printf("%s/%s" SOCKET_SUFFIX, client->options.socket_dir, name);
 }
 
-/* Sidecars are never forgotten. One that has lost its socket is restarting, and "no such plugin" would have its
- * Applications fail for good, or be rendered as bare directories. */
+/* A sidecar that has lost its socket is restarting, and "no such plugin" would have its Applications fail for good, or
+ * be rendered as bare directories. So none is forgotten, and those that an earlier process knew count too. */
 static Error *notice_sidecars(CmpClient *client)
 {
     AUTO(strlist_drop) StrList files = {0};
@@ -42,9 +42,11 @@ static Error *notice_sidecars(CmpClient *client)
     if (error_is(err, ERR_NOT_FOUND))
         error_drop(&err);
     for (size_t i = 0; i < files.len; i++) {
-        if (!text_ends(files.items[i], SOCKET_SUFFIX))
+        if (!text_ends(files.items[i], SOCKET_SUFFIX) && !text_ends(files.items[i], SOCKET_SUFFIX SIDECAR_NOTE_SUFFIX))
             continue;
-        AUTO_FREE char *name = str_dup((Str){files.items[i], strlen(files.items[i]) - strlen(SOCKET_SUFFIX)});
+        size_t length = strlen(files.items[i]) - strlen(SOCKET_SUFFIX);
+        length -= text_ends(files.items[i], SOCKET_SUFFIX) ? 0 : strlen(SIDECAR_NOTE_SUFFIX);
+        AUTO_FREE char *name = str_dup((Str){files.items[i], length});
         AUTO_FREE char *path = socket_path(client, name);
         if (!map_has(&client->sidecars, name))
             map_put(&client->sidecars, name, sidecar_new(path));
@@ -118,7 +120,7 @@ static Error *provider_detect(void *self, const char *name, const PluginCall *ca
             continue;
         Sidecar *sidecar = map_get(&client->sidecars, names.items[i]);
         /* The absence of a plugin that has said that it does not discover concerns only those who name it. */
-        if (!named && sidecar->incarnation && !sidecar->discovers && !fs_exists(sidecar->path))
+        if (!named && !sidecar->discovers && !fs_exists(sidecar->path))
             continue;
         TRY(error_wrap(sidecar_greet(sidecar), "plugin %s", names.items[i]));
         json_auto_t *reply = NULL;
@@ -130,17 +132,27 @@ static Error *provider_detect(void *self, const char *name, const PluginCall *ca
     return NULL;
 }
 
-static Error *run_plugin(CmpClient *client, const char *name, const PluginCall *call, Buf *out)
+typedef struct {
+    CmpClient *client;
+    const char *name;
+    const PluginCall *call;
+    Buf *out;
+} Generation;
+
+static Error *run_plugin(void *user)
 {
+    const Generation *generation = user;
+    CmpClient *client = generation->client;
+    const PluginCall *call = generation->call;
     Sidecar *sidecar = NULL;
-    TRY(reach_sidecar(client, name, &sidecar));
+    TRY(reach_sidecar(client, generation->name, &sidecar));
     AUTO(parcel_drop) Parcel *parcel = NULL;
     TRY(parcel_for(client, call, &parcel));
     int64_t timeout_ms = sidecar->is_flotilla ? NO_TIMEOUT : client->options.timeout_ms, began = clock_ms();
     json_auto_t *reply = NULL;
     Error *err = sidecar_upload(sidecar, &RPC_CMP_GENERATE, parcel, call, timeout_ms, &reply);
     if (!err)
-        return manifests_to_lines(doc_get(reply, "manifests"), out);
+        return manifests_to_lines(doc_get(reply, "manifests"), generation->out);
     if (timeout_ms == NO_TIMEOUT || err->kind == ERR_CANCELLED ||
         clock_ms() - began < timeout_ms - RPC_DEADLINE_MARGIN_MS)
         return err;
@@ -152,10 +164,7 @@ static Error *run_plugin(CmpClient *client, const char *name, const PluginCall *
 static Error *provider_generate(void *self, const char *name, const PluginCall *call, Buf *out)
 {
     CmpClient *client = self;
-    TRY(sidecar_queue_enter(&client->queue, name, call->env));
-    Error *err = run_plugin(client, name, call, out);
-    sidecar_queue_leave(&client->queue);
-    return err;
+    return sidecar_queue_run(&client->queue, name, call, run_plugin, &(Generation){client, name, call, out});
 }
 
 /* One that is away keeps its last fingerprint, or all its absences would share what was cached during one of them. */
@@ -210,7 +219,6 @@ CmpClient *cmp_client_new(const CmpClientOptions *options)
     CmpClient *client = NEW(CmpClient);
     *client = (CmpClient){
         .provider = {.self = client,
-                     .has_queue = true,
                      .list = provider_list,
                      .detect = provider_detect,
                      .generate = provider_generate,
@@ -218,7 +226,7 @@ CmpClient *cmp_client_new(const CmpClientOptions *options)
                      .fingerprint = provider_fingerprint,
                      .queues = provider_queues},
         .options = *options,
-        .queue = {.limit = options->parallelism},
+        .queue.line.limit = (int)MIN(options->parallelism, INT32_MAX),
         .packing = {.limit = 1},
         .started_ms = clock_ms(),
     };

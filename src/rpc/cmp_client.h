@@ -1,7 +1,7 @@
 /* The plugins behind the sidecar sockets of a directory, as a PluginProvider.
  *
- * A run holds its slot until the sidecar has answered. Cancelling a call ends a stock sidecar's run: it is the renderer
- * that shares runs and keeps them going for callers that have given up. */
+ * A run counts against the limit until the sidecar has answered. Cancelling a call ends a stock sidecar's run: it is
+ * the renderer that shares runs and keeps them going for callers that have given up. */
 #pragma once
 
 #include "plugin/provider.h"

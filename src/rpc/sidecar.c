@@ -11,12 +11,31 @@
 #define GREETING_TIMEOUT_MS (20 * SECOND_MS)
 #define CHUNK_SIZE (64 * KIB)
 
+#define NO_DISCOVERY "named only\n"
+
+static void write_note(const Sidecar *sidecar)
+{
+    AUTO_FREE char *path = text_printf("%s" SIDECAR_NOTE_SUFFIX, sidecar->path);
+    error_discard(fs_write_atomic(path, str_of(sidecar->discovers ? "discovers\n" : NO_DISCOVERY), 0644));
+}
+
+static void read_note(Sidecar *sidecar)
+{
+    AUTO_FREE char *path = text_printf("%s" SIDECAR_NOTE_SUFFIX, sidecar->path);
+    AUTO(buf_drop) Buf note = {0};
+    bool has_note = !error_discard(fs_read(path, KIB, &note));
+    sidecar->discovers = !text_is(buf_text(&note), NO_DISCOVERY);
+    if (!has_note)
+        write_note(sidecar);
+}
+
 Sidecar *sidecar_new(const char *socket_path)
 {
     AUTO_FREE char *address = text_printf("unix:%s", socket_path);
     Sidecar *sidecar = NEW(Sidecar);
     sidecar->path = text_dup(socket_path);
     sidecar->client = grpc_client_new(address, NULL);
+    read_note(sidecar);
     return sidecar;
 }
 
@@ -44,7 +63,10 @@ Error *sidecar_greet(Sidecar *sidecar)
 {
     AUTO_FREE char *incarnation = sidecar_incarnation(sidecar->path);
     if (text_empty(incarnation))
-        return error_new(ERR_UNAVAILABLE, "its socket %s is gone", sidecar->path);
+        return error_new(ERR_UNAVAILABLE,
+                         "its socket %s is gone; if its sidecar was removed for good, delete %s" SIDECAR_NOTE_SUFFIX
+                         " and restart the repo-server",
+                         sidecar->path, sidecar->path);
     if (text_is(incarnation, sidecar->incarnation))
         return NULL;
     /* A stock sidecar that was told to stop removes its socket but goes on serving the old connection. */
@@ -57,6 +79,7 @@ Error *sidecar_greet(Sidecar *sidecar)
     sidecar->discovers = doc_bool(reply, "isDiscoveryConfigured");
     sidecar->wants_git_env = doc_bool(reply, "provideGitCreds");
     sidecar->is_flotilla = doc_bool(reply, "isFlotilla");
+    write_note(sidecar);
     return NULL;
 }
 

@@ -5,13 +5,18 @@
 #include "plugin/provider.h"
 #include "rpc/parcel.h"
 
+/* A note beside each socket tells a repo-server that restarts which sidecars to expect, and whether they discover. That
+ * directory lasts as long as the Pod, and a Pod's sidecars are fixed. */
+#define SIDECAR_NOTE_SUFFIX ".known"
+
 typedef struct {
     char *path;
     GrpcClient *client;
     char *dialled; /* the incarnation that the client last turned to */
     /* What the last sidecar_greet learned, and from which incarnation; NULL before the first. */
     char *incarnation;
-    bool discovers, wants_git_env, is_flotilla;
+    bool discovers; /* true until it is known not to */
+    bool wants_git_env, is_flotilla;
 } Sidecar;
 
 Sidecar *sidecar_new(const char *socket_path);

@@ -9,6 +9,7 @@
 #include "base/doc.h"
 #include "base/fs.h"
 #include "base/metrics.h"
+#include "budget/budget.h"
 #include "io/loop.h"
 #include "io/pool.h"
 #include "io/task.h"
@@ -83,8 +84,10 @@ static Error *dispatch(const Call *call)
         AUTO_FREE char *revision = NULL;
         TRY(source->paths_changed(source, &request, doc_str(call->request, "since"), &changed, &revision));
         value = json_boolean(changed);
-    } else if (doc_is(call->request, "call", "metric")) {
-        value = json_real(metrics_total(doc_str(call->request, "name"), NULL, NULL));
+    } else if (doc_is(call->request, "call", "metrics")) {
+        AUTO(buf_drop) Buf text = {0};
+        TRY(metrics_write(&text, NULL));
+        value = doc_string(buf_view(&text));
     } else {
         return generate(source, &request, call->answer);
     }
@@ -143,23 +146,22 @@ static Error *run(void *settings)
     AUTO(repos_drop) Repos *repos = NULL;
     TRY(repos_new(&repo_options, &repos));
 
+    budget_configure(doc_int(settings, "memoryBudget"), NULL);
     RendererOptions options = renderer_default_options();
     options.repos = repos;
     options.cache_dir = repo_options.cache_dir;
     options.parallelism = doc_int(settings, "parallelism");
+    if (doc_get(settings, "cacheExpirationMs"))
+        options.cache_expiration_ms = doc_int(settings, "cacheExpirationMs");
     if (doc_get(settings, "cacheSize"))
         options.cache_size = doc_int(settings, "cacheSize");
     AUTO(strlist_drop) StrList exclusions = doc_to_strlist(doc_get(settings, "exclusions"));
     options.plugin_exclusions = &exclusions;
     AUTO(plugin_host_drop) PluginHost *host = NULL;
-    PluginProvider provider;
     if (doc_get(settings, "pluginDir")) {
-        TRY(plugin_host_new(&(PluginHostOptions){0}, &host));
+        TRY(plugin_host_new(&(PluginHostOptions){.parallelism = (int)options.parallelism}, &host));
         TRY(plugin_host_load_dir(host, doc_str(settings, "pluginDir")));
-        /* Like a sidecar, it leaves the limit to the renderer. */
-        provider = *plugin_host_provider(host);
-        provider.has_queue = false;
-        options.plugins = &provider;
+        options.plugins = plugin_host_provider(host);
     }
     AUTO(renderer_drop) Renderer *renderer = NULL;
     TRY(renderer_new(&options, &renderer));

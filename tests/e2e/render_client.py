@@ -84,7 +84,8 @@ class Renderer:
         return answer
 
     def metric(self, name: str) -> Any:
-        return self.ask(call="metric", name=name)["value"]
+        lines = self.ask(call="metrics")["value"].splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith((f"{name} ", f"{name}{{")))
 
     def close(self) -> None:
         if self.process.returncode is None:

@@ -187,6 +187,11 @@ def waiting(field, name, reason):
     return {field: [container_status({"name": name, "image": "i"}, state)]}
 
 
+def never_started(message):
+    state = {"terminated": {"exitCode": 128, "reason": "StartError", "message": message}}
+    return {"initContainerStatuses": [container_status({"name": "agent", "image": "i"}, state)]}
+
+
 UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/3 nodes fit"}
 
 
@@ -198,6 +203,11 @@ UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedul
             [f"cannot pull the image {JOB['image']}", "job.image"],
         ),
         (waiting("initContainerStatuses", "agent", "ImagePullBackOff"), ["cannot pull", "--job-agent-image"]),
+        (
+            never_started("runc create failed: container init was OOM-killed (memory limit too low?): unknown"),
+            ["too small to start a container", "raise the Application's plugin parameter memory_limit"],
+        ),
+        (never_started("exec: no such file"), ["--job-agent-image must be Flotilla's image"]),
         ({"conditions": [UNSCHEDULABLE]}, ["unschedulable: lower memory_limit", "0/3 nodes fit"]),
         ({"phase": "Failed", "reason": "DeadlineExceeded"}, ["passed its deadline", "resources.timeout"]),
         (
@@ -209,7 +219,7 @@ UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedul
             ["gave up after 3 Jobs", "low on memory"],
         ),
     ],
-    ids=["image", "agent image", "unschedulable", "deadline", "storage", "evicted every time"],
+    ids=["image", "agent image", "no memory", "no agent", "unschedulable", "deadline", "storage", "evicted every time"],
 )
 def test_a_pod_that_cannot_run_says_why(jobs, status, fragments):
     jobs.kubelet.handle = lambda run: run.report(status)

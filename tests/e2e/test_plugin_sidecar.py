@@ -111,7 +111,7 @@ def test_without_a_limit_it_admits_by_earlier_peaks(workbench, journal):
     assert journal.peak() == 2
 
 
-def test_a_slot_is_held_until_a_daemon_is_gone(workbench, journal):
+def test_a_run_counts_until_its_daemon_is_gone(workbench, journal):
     pid_file = workbench.dir / "daemon"
     work = f"""if [ -e {pid_file} ]; then [ ! -e /proc/$(cat {pid_file}) ] || exit 9; else
     (env -i setsid sh -c 'trap "" TERM; echo $$ > {pid_file}; exec sleep 600' >/dev/null 2>&1 &)

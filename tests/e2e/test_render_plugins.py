@@ -106,7 +106,7 @@ def test_a_slow_plugin_keeps_to_the_limit_and_delays_nothing_else(workbench, plu
     calls = [renderer.send(repo, "a", NAMED, revision=revision)]
     wait_for("the first run", plugin.lines)
     calls += [renderer.send(repo, app, NAMED, revision=revision, priority=n) for n, app in enumerate("bc")]
-    wait_for("two queued", lambda: renderer.metric("flotilla_renders_queued") == 2)
+    wait_for("two queued", lambda: renderer.metric("flotilla_plugin_queue_depth") == 2)
     assert renderer.render(repo, "helm")["waited"] == "tool"
     assert "waited" not in renderer.render(repo, "plain", {"directory": {}})
     plugin.release()
@@ -124,7 +124,7 @@ def test_a_render_outlives_its_caller_and_a_queued_one_gives_way(workbench, plug
         assert renderer.ask(repo, app, NAMED, revision=revision, timeoutMs=200)["error"] == "gave up"
 
     wait_for("a to run", lambda: give_up("a", old) or plugin.lines())
-    wait_for("b to queue", lambda: give_up("b", old) or renderer.metric("flotilla_renders_queued") == 1)
+    wait_for("b to queue", lambda: give_up("b", old) or renderer.metric("flotilla_plugin_queue_depth") == 1)
     joined = [renderer.send(repo, "a", NAMED, revision=old) for _ in range(2)]
     later = renderer.send(repo, "b", NAMED, revision=new)
     wait_for("both of b's discoveries", lambda: renderer.metric("flotilla_render_discoveries_total") == 3)

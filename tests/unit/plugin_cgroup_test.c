@@ -2,6 +2,7 @@
 #include "plugin/cgroup.h"
 
 #include "base/fs.h"
+#include "budget/container.h"
 #include "unit/check.h"
 
 static void put(const char *dir, const char *name, const char *text)
@@ -34,6 +35,23 @@ static void the_lowest_limit_above_us_counts(void **state)
     assert_int_equal(cgroup_memory_limit("5:cpu:/pod\n4:memory:/unseen\n", mount), 4096);
 }
 
+static void a_cpu_quota_is_read_in_both_versions(void **state)
+{
+    (void)state;
+    AUTO(temp_dir_drop) char *mount = NULL;
+    assert_ok(temp_dir_new(NULL, "cgroup-", &mount));
+    put(mount, "pod/container/cpu.max", "max 100000\n");
+    assert_int_equal(cgroup_cpu_limit("0::/pod/container\n", mount), 0);
+    put(mount, "pod/cpu.max", "250000 100000\n");
+    assert_int_equal(cgroup_cpu_limit("0::/pod/container\n", mount), 2500);
+    put(mount, "cpu/cpu.cfs_period_us", "50000\n");
+    put(mount, "cpu/cpu.cfs_quota_us", "-1\n");
+    assert_int_equal(cgroup_cpu_limit("3:cpu,cpuacct:/unseen\n", mount), 0);
+    put(mount, "cpu/cpu.cfs_quota_us", "25000\n");
+    assert_int_equal(cgroup_cpu_limit("3:cpu,cpuacct:/unseen\n", mount), 500);
+    assert_int_equal(cgroup_cpu_limit("3:cpuset:/unseen\n", mount), 0);
+}
+
 static void a_run_gets_its_limits(void **state)
 {
     (void)state;
@@ -55,6 +73,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_lowest_limit_above_us_counts),
+        cmocka_unit_test(a_cpu_quota_is_read_in_both_versions),
         cmocka_unit_test(a_run_gets_its_limits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -45,11 +45,17 @@ TASK_TEST(a_sidecar_that_is_away_is_an_outage_for_those_who_may_need_it)
         {SOCKET_GONE, true, true, true},   {SOCKET_GONE, true, false, true},   {SOCKET_GONE, false, true, false},
         {SOCKET_GONE, false, false, true}, {SOCKET_REFUSES, true, true, true}, {SOCKET_REFUSES, false, true, true},
     };
-    for (size_t i = 0; i < COUNT(cases); i++) {
+    for (size_t round = 0; round < 2 * COUNT(cases); round++) {
+        size_t i = round / 2;
         AUTO(temp_dir_drop) char *dir = NULL;
         assert_ok(temp_dir_new(temp_root(), "sockets", &dir));
         AUTO(cmp_client_drop)
         CmpClient *client = client_of_absent_sidecar(dir, cases[i].discovers, cases[i].greeted, cases[i].absence);
+        /* The same holds for a repo-server that has restarted since. */
+        if (round % 2) {
+            cmp_client_drop(&client);
+            client = cmp_client_new(&(CmpClientOptions){.socket_dir = dir, .temp_dir = dir});
+        }
         const PluginProvider *plugins = cmp_client_provider(client);
         json_auto_t *names = NULL;
         assert_ok(plugins->list(plugins->self, &names));

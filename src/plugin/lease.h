@@ -8,10 +8,10 @@
 #include "kube/client.h"
 #include "plugin/execution.h"
 
-typedef struct Slot Slot;
+typedef struct PluginLease PluginLease;
 
 /* Waits until a Lease is held, keeps renewing it, and sets execution->lease_end. The arguments must outlive the
  * release, which is sent from a task in chores. */
-MUST_USE Error *slot_acquire(KubeClient *client, const char *namespace, TaskGroup *chores, Execution *execution,
-                             Slot **out);
-void slot_drop(Slot **slot);
+MUST_USE Error *plugin_lease_acquire(KubeClient *client, const char *namespace, TaskGroup *chores, Execution *execution,
+                                     PluginLease **out);
+void plugin_lease_drop(PluginLease **lease);

@@ -1,4 +1,4 @@
-#include "plugin/slot.h"
+#include "plugin/lease.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -18,7 +18,7 @@ enum {
     POLL_MS = 250,
 };
 
-struct Slot {
+struct PluginLease {
     KubeClient *client;
     const char *namespace;
     TaskGroup *chores;
@@ -34,92 +34,93 @@ typedef struct {
     int64_t since;
 } Sighting;
 
-static Error *send_lease(const Slot *slot, const char *method, const char *path, const char *type, const json_t *body,
-                         json_t **out)
+static Error *send_lease(const PluginLease *held, const char *method, const char *path, const char *type,
+                         const json_t *body, json_t **out)
 {
     KubeRequest request = {method, path, type, .json = body, .urgent = true, .timeout_ms = REQUEST_MS};
-    return kube_call(slot->client, &request, out);
+    return kube_call(held->client, &request, out);
 }
 
 /* Changes one field, provided that the Lease is still ours. */
-static Error *patch_own(const Slot *slot, const char *field, const char *value)
+static Error *patch_own(const PluginLease *held, const char *field, const char *value)
 {
     json_auto_t *patch = json_pack("[{s:s, s:s, s:s}, {s:s, s:s, s:s}]", "op", "test", "path", "/spec/holderIdentity",
-                                   "value", slot->holder, "op", "add", "path", field, "value", value);
-    return send_lease(slot, "PATCH", slot->path, KUBE_JSON_PATCH, patch, NULL);
+                                   "value", held->holder, "op", "add", "path", field, "value", value);
+    return send_lease(held, "PATCH", held->path, KUBE_JSON_PATCH, patch, NULL);
 }
 
 static void renew(void *user)
 {
-    Slot *slot = user;
+    PluginLease *held = user;
     while (!error_discard(task_sleep(RENEW_MS))) {
         int64_t sent = clock_ms();
-        AUTO(error_drop) Error *err = patch_own(slot, "/spec/renewTime", time_format_micro(clock_wall_ms()).text);
+        AUTO(error_drop) Error *err = patch_own(held, "/spec/renewTime", time_format_micro(clock_wall_ms()).text);
         if (!err)
-            slot->end = sent + TRUSTED_MS;
+            held->end = sent + TRUSTED_MS;
         else if (err->kind == ERR_INVALID || err->kind == ERR_NOT_FOUND)
-            slot->end = 0;
+            held->end = 0;
     }
 }
 
-static bool is_free(const Slot *slot, const json_t *lease, Sighting *sighting)
+static bool is_free(const PluginLease *held, const json_t *lease, Sighting *sighting)
 {
     Digest version = sha256_of(str_of(doc_str(lease, "metadata.resourceVersion")));
     if (!text_is(version.hex, sighting->version.hex))
         *sighting = (Sighting){version, clock_ms()};
     const char *holder = doc_str(lease, "spec.holderIdentity");
     int64_t duration = MAX(MIN(doc_int(lease, "spec.leaseDurationSeconds"), 3600) * SECOND_MS, DURATION_MS);
-    return text_empty(holder) || text_is(holder, slot->holder) || clock_ms() - sighting->since > duration;
+    return text_empty(holder) || text_is(holder, held->holder) || clock_ms() - sighting->since > duration;
 }
 
 /* ERR_CONFLICT if someone else has it. */
-static Error *try_lease(Slot *slot, const char *name, Sighting *sighting)
+static Error *try_lease(PluginLease *held, const char *name, Sighting *sighting)
 {
     AUTO(buf_drop) Buf all = {0}, one = {0};
-    kube_path(&all, LEASES, "leases", slot->namespace, NULL);
-    kube_path(&one, LEASES, "leases", slot->namespace, name);
+    kube_path(&all, LEASES, "leases", held->namespace, NULL);
+    kube_path(&one, LEASES, "leases", held->namespace, name);
     json_auto_t *lease = NULL;
-    Error *err = send_lease(slot, "GET", buf_text(&one), NULL, NULL, &lease);
+    Error *err = send_lease(held, "GET", buf_text(&one), NULL, NULL, &lease);
     if (err && err->kind != ERR_NOT_FOUND)
         return err;
     bool absent = error_discard(err);
-    if (!absent && !is_free(slot, lease, sighting))
+    if (!absent && !is_free(held, lease, sighting))
         return error_new(ERR_CONFLICT, "held");
     TimeText now = time_format_micro(clock_wall_ms());
     json_auto_t *ours = json_pack(
         "{s:s, s:s, s:{s:s, s:O*, s:{s:s}, s:{s:s}}, s:{s:s, s:i, s:s, s:s}}", "apiVersion", LEASES, "kind", "Lease",
         "metadata", "name", name, "resourceVersion", doc_get(lease, "metadata.resourceVersion"), "labels",
         "app.kubernetes.io/managed-by", "flotilla", "annotations", "flotilla.io/format", "1", "spec", "holderIdentity",
-        slot->holder, "leaseDurationSeconds", DURATION_MS / 1000, "acquireTime", now.text, "renewTime", now.text);
-    slot->end = clock_ms() + TRUSTED_MS;
-    text_set(&slot->path, buf_text(&one));
-    err = send_lease(slot, absent ? "POST" : "PUT", buf_text(absent ? &all : &one), NULL, ours, NULL);
+        held->holder, "leaseDurationSeconds", DURATION_MS / 1000, "acquireTime", now.text, "renewTime", now.text);
+    held->end = clock_ms() + TRUSTED_MS;
+    text_set(&held->path, buf_text(&one));
+    err = send_lease(held, absent ? "POST" : "PUT", buf_text(absent ? &all : &one), NULL, ours, NULL);
     if (err && err->code != 0)
-        text_set(&slot->path, NULL);
+        text_set(&held->path, NULL);
     return err;
 }
 
-static Error *try_each(Slot *slot, const Plugin *plugin, Sighting *sightings)
+static Error *try_each(PluginLease *held, const Plugin *plugin, Sighting *sightings)
 {
     Error *err = NULL;
     for (int i = 0; i < plugin->parallelism && (i == 0 || error_is(err, ERR_CONFLICT)); i++) {
         AUTO_FREE char *suffix = text_printf("%.8s-%d", sha256_of(str_of(plugin->name)).hex, i);
         AUTO_FREE char *name = plugin_object_name("plugin", plugin, suffix);
         error_drop(&err);
-        err = try_lease(slot, name, &sightings[i]);
+        err = try_lease(held, name, &sightings[i]);
     }
     return err;
 }
 
-Error *slot_acquire(KubeClient *client, const char *namespace, TaskGroup *chores, Execution *execution, Slot **out)
+Error *plugin_lease_acquire(KubeClient *client, const char *namespace, TaskGroup *chores, Execution *execution,
+                            PluginLease **out)
 {
     char host[256] = "";
     gethostname(host, sizeof host - 1);
     AUTO_FREE char *id = random_hex(6);
-    AUTO(slot_drop) Slot *slot = NEW(Slot);
-    *slot = (Slot){client, namespace, chores, text_printf("%s-%s", host, id)};
+    AUTO(plugin_lease_drop) PluginLease *held = NEW(PluginLease);
+    *held = (PluginLease){client, namespace, chores, text_printf("%s-%s", host, id)};
     AUTO_FREE Sighting *sightings = mem_new((size_t)execution->plugin->parallelism, sizeof *sightings);
-    for (Error *err; (err = try_each(slot, execution->plugin, sightings));) {
+    for (Error *err; (err = try_each(held, execution->plugin, sightings));) {
         if (err->kind == ERR_DENIED)
             return error_wrap(err, "--lease-namespace %s needs the Role in deploy/job-runner", namespace);
         if (err->kind != ERR_CONFLICT && err->kind != ERR_UNAVAILABLE && err->kind != ERR_TIMEOUT)
@@ -130,26 +131,26 @@ Error *slot_acquire(KubeClient *client, const char *namespace, TaskGroup *chores
         TRY(task_sleep(POLL_MS + (int64_t)random_below(2 * POLL_MS)));
     }
     execution_wait_for(execution, NULL);
-    execution->lease_end = &slot->end;
-    slot->renewer = task_start(renew, slot);
-    *out = MOVE(slot);
+    execution->lease_end = &held->end;
+    held->renewer = task_start(renew, held);
+    *out = MOVE(held);
     return NULL;
 }
 
 static void release(void *user)
 {
-    Slot *slot = user;
-    AUTO(error_drop) Error *err = slot->path ? patch_own(slot, "/spec/holderIdentity", "") : NULL;
+    PluginLease *held = user;
+    AUTO(error_drop) Error *err = held->path ? patch_own(held, "/spec/holderIdentity", "") : NULL;
     if (err)
         log_debug("a plugin's Lease is left to expire: %s", err->message);
-    free(slot->holder);
-    free(slot->path);
-    free(slot);
+    free(held->holder);
+    free(held->path);
+    free(held);
 }
 
-void slot_drop(Slot **slot)
+void plugin_lease_drop(PluginLease **lease)
 {
-    Slot *self = MOVE(*slot);
+    PluginLease *self = MOVE(*lease);
     if (!self)
         return;
     task_drop(&self->renewer);
