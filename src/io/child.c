@@ -31,6 +31,16 @@ void child_result_drop(ChildResult *result)
     buf_drop(&result->errors);
 }
 
+void child_errors_shorten(Buf *errors, size_t size)
+{
+    if (errors->len <= size)
+        return;
+    size_t head = size / 4;
+    memmove(errors->data + head, errors->data + errors->len - (size - head), size - head);
+    memset(errors->data + head, '.', 3);
+    buf_resize(errors, size);
+}
+
 void child_env_inherit(StrList *env, const char *const *names)
 {
     for (; *names; names++)
@@ -271,7 +281,7 @@ typedef struct {
     struct event *event;
     Buf *into;
     size_t limit;
-    bool keep_tail, overflowed;
+    bool may_shorten, overflowed;
     const ChildSpec *observed; /* set for standard output */
     pid_t pid;
 } Capture;
@@ -292,8 +302,8 @@ static bool capture_read(Capture *capture)
     ssize_t got = read(capture->ends[0], buf_reserve(capture->into, room), room);
     if (got > 0)
         buf_resize(capture->into, capture->into->len + (size_t)got);
-    if (capture->into->len > capture->limit && capture->keep_tail)
-        buf_consume(capture->into, capture->into->len - capture->limit);
+    if (capture->may_shorten)
+        child_errors_shorten(capture->into, capture->limit);
     capture->overflowed = capture->into->len > capture->limit;
     if (got == 0 || capture->overflowed)
         event_del(capture->event);
@@ -354,7 +364,7 @@ Error *child_run(const ChildSpec *spec, ChildResult *result)
     Capture output = {
         .ends = {-1, -1}, .into = &result->output, .limit = spec->max_output ? spec->max_output : DEFAULT_MAX_OUTPUT};
     AUTO(capture_drop)
-    Capture errors = {.ends = {-1, -1}, .into = &result->errors, .limit = KEPT_ERRORS, .keep_tail = true};
+    Capture errors = {.ends = {-1, -1}, .into = &result->errors, .limit = KEPT_ERRORS, .may_shorten = true};
     TRY(open_input(spec->input, &input));
     TRY(capture_open(&errors));
     if (!spec->output_path)

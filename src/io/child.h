@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     int status; /* the exit status, or 128 + the signal */
     Buf output; /* standard output */
-    Buf errors; /* the last 16 KiB of standard error */
+    Buf errors; /* standard error, shortened to 16 KiB */
 } ChildResult;
 void child_result_drop(ChildResult *result);
 
@@ -45,6 +45,10 @@ MUST_USE Error *child_spawn(const ChildSpec *spec, const int *fds, size_t fd_cou
 MUST_USE Error *child_wait(pid_t pid, int64_t timeout_ms, int *status);
 /* Kills its process group and reaps it, without waiting on the loop. */
 void child_kill(pid_t pid);
+
+/* Cuts the middle out of a long standard error. The end has the cause, and the start shows whether what follows is a
+ * quotation that must not be shown. */
+void child_errors_shorten(Buf *errors, size_t size);
 
 /* Copies those of our variables, named in a NULL-terminated list, that are set. */
 void child_env_inherit(StrList *env, const char *const *names);

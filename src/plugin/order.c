@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/doc.h"
 #include "base/fs.h"
+#include "base/redact.h"
 #include "base/yaml.h"
 #include "budget/processes.h"
 #include "plugin/source.h"
@@ -222,7 +223,7 @@ Error *order_report_error(const json_t *order, const json_t *report, const char 
     if (!err || text_empty(doc_str(report, "stderr")))
         return err;
     AUTO(error_drop) Error *bare = err;
-    return error_new(
-        bare->kind, "%s%s %s", bare->message,
-        doc_int(report, "status") && !doc_get(report, "killedFor") ? ":" : "; stderr:", doc_str(report, "stderr"));
+    AUTO_FREE char *safe = redact_quoted_input(str_of(doc_str(report, "stderr")));
+    return error_new(bare->kind, "%s%s %s", bare->message,
+                     doc_int(report, "status") && !doc_get(report, "killedFor") ? ":" : "; stderr:", safe);
 }

@@ -14,6 +14,7 @@
 #include "base/doc.h"
 #include "base/fs.h"
 #include "budget/processes.h"
+#include "io/child.h"
 #include "plugin/cgroup.h"
 
 enum {
@@ -70,8 +71,7 @@ static bool read_errors(Watch *watch)
     Buf *errors = &watch->verdict->errors;
     ssize_t count = read(watch->errors, buf_reserve(errors, 64 * KIB), 64 * KIB);
     buf_resize(errors, errors->len + (size_t)MAX(count, 0));
-    if (errors->len > ERRORS_KEPT)
-        buf_consume(errors, errors->len - ERRORS_KEPT);
+    child_errors_shorten(errors, ERRORS_KEPT);
     return count > 0;
 }
 

@@ -35,7 +35,7 @@ typedef struct {
     int64_t peak_memory;
     const char *killed_for; /* "memory", "timeout", "output", "cancel", or NULL */
     int status;             /* of the last command that ran: its exit status, or 128 + the signal */
-    Buf errors;             /* the end of its standard error */
+    Buf errors;             /* its standard error, shortened */
     size_t command;         /* its index */
 } Verdict;
 

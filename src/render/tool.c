@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/doc.h"
 #include "base/fs.h"
+#include "base/redact.h"
 #include "budget/parse_cost.h"
 #include "render/workspace.h"
 
@@ -147,8 +148,9 @@ Error *tool_run(ToolRun *run, const char *dir, const StrList *argv, Buf *output)
     TRY(error_wrap(tool_run_child(run, &spec, &result), "`%s %s`", argv->items[0], argv->items[1]));
     if (result.status != 0) {
         AUTO_FREE char *errors = without_scratch(run, buf_text(&result.errors));
+        AUTO_FREE char *safe = plan_is_for_a_person(run->plan) ? text_dup(errors) : redact_quoted_input(str_of(errors));
         return error_new(ERR_FAILED, "`%s %s` in %s failed exit status %d: " STR_FMT, argv->items[0], argv->items[1],
-                         run->plan->path, result.status, STR_ARG(str_trim(str_of(errors))));
+                         run->plan->path, result.status, STR_ARG(str_trim(str_of(safe))));
     }
     if (output) {
         buf_drop(output);
