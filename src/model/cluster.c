@@ -69,7 +69,9 @@ static Error *parse_config(Str text, json_t *cluster)
         return NULL;
     /* The parser's own message quotes the text, which holds credentials. */
     json_error_t where;
-    json_auto_t *config = json_loadb(text.ptr, text.len, 0, &where);
+    json_auto_t *config = json_loadb(text.ptr, text.len, JSON_DECODE_ANY, &where);
+    if (json_is_null(config))
+        return NULL;
     if (!config)
         return error_new(ERR_INVALID, "config is not JSON (line %d, column %d)", where.line, where.column);
     if (!json_is_object(config))

@@ -134,9 +134,13 @@ static Error *explain_failure(const json_t *remotes, Error *err)
     DOC_EACH(remote, remotes) {
         keeps_password |= *doc_str(remote, "password") && !doc_bool(remote, "passCredentials") &&
                           !text_starts(doc_str(remote, "repo"), "oci://");
+        AUTO_FREE char *url = repository_display_url(doc_str(remote, "repo"));
+        /* Helm goes on without an index that it could not get, and then misses it by a name that users never see. */
+        AUTO_FREE char *missed = text_printf("/%s-index.yaml: no such file", doc_str(remote, "name"));
+        if (strstr(err->message, missed))
+            err = error_wrap(err, "the index of %s could not be fetched: check the URL and its credentials", url);
         if (!doc_get(remote, "deniedBy"))
             continue;
-        AUTO_FREE char *url = repository_display_url(doc_str(remote, "repo"));
         strlist_add(&forbidden, without_oci(url));
         project = doc_str(remote, "deniedBy");
     }

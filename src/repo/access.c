@@ -422,7 +422,7 @@ Error *access_login(Arena *arena, Remote *remote, const char **user, const char 
 {
     const json_t *repository = remote->repository;
     bool is_configured = *doc_str(repository, "username") || *doc_str(repository, "password");
-    if (doc_bool(repository, "useAzureWorkloadIdentity") || (!is_configured && azure_is_configured(repository))) {
+    if (doc_bool(repository, "useAzureWorkloadIdentity")) {
         AUTO_FREE char *token = NULL;
         TRY(azure_registry_token(remote, &token));
         *user = AZURE_REGISTRY_USER;

@@ -8,7 +8,6 @@
 #include "io/pool.h"
 #include "model/repository.h"
 #include "repo/charts.h"
-#include "repo/tokens.h"
 
 static bool is_registry(const Remote *remote)
 {
@@ -17,7 +16,8 @@ static bool is_registry(const Remote *remote)
 
 static bool has_password(const Remote *remote)
 {
-    return *doc_str(remote->repository, "password") || *remote->url.user || azure_is_configured(remote->repository);
+    return *doc_str(remote->repository, "password") || *remote->url.user ||
+           doc_bool(remote->repository, "useAzureWorkloadIdentity");
 }
 
 /* Not left to Helm, which would hold all of it in memory, however large. */
@@ -29,12 +29,12 @@ static Error *download_over_http(Remote *remote, const char *url, bool with_cred
     TRY(access_http_request(&arena, remote, escaped, with_credentials, &request));
     if (with_credentials)
         TRY(access_login(&arena, remote, &request.username, &request.password));
-    /* GitHub's API gives a release's file only to those who ask for it so. */
-    const char *const headers[] = {download->is_chart ? "Accept: application/gzip,application/octet-stream" : NULL,
-                                   NULL};
+    /* GitHub's API gives a release's file only to those who ask for it so. An index is decompressed as it is read and
+     * not by libcurl, which refuses the made-up encodings that buckets name. */
+    const char *const headers[] = {
+        download->is_chart ? "Accept: application/gzip,application/octet-stream" : "Accept-Encoding: gzip", NULL};
     request.headers = headers;
     request.max_bytes = download_limit(download->max_size);
-    request.compress = !download->is_chart;
     AUTO(http_response_drop) HttpResponse response = {0};
     AUTO_FREE char *shown = repository_display_url(arena_copy(&arena, (Str){url, strcspn(url, "?")}));
     TRY(error_wrap(access_http_send(remote, &request, download->file, &response), "%s", shown));
@@ -65,14 +65,15 @@ static void release_index(void *index)
 }
 
 typedef struct {
-    const char *path;
+    const Download *download;
     ChartIndex *index;
 } IndexJob;
 
 static Error *read_index(void *user)
 {
     const IndexJob *job = user;
-    return error_wrap(chart_index_read(job->path, job->index), "index.yaml");
+    return error_wrap(chart_index_read(job->download->file, download_limit(job->download->max_size), job->index),
+                      "index.yaml");
 }
 
 static Error *fetch_index(Remote *remote, const char *key, void **out)
@@ -83,7 +84,7 @@ static Error *fetch_index(Remote *remote, const char *key, void **out)
     TRY(download_begin(remote, &download));
     TRY(url_is_http(&remote->url) ? download_over_http(remote, url, true, &download)
                                   : helm_download_index(remote, &download));
-    IndexJob job = {download.file, NEW(ChartIndex)};
+    IndexJob job = {&download, NEW(ChartIndex)};
     Error *err = pool_run(read_index, &job);
     if (err)
         release_index(job.index);

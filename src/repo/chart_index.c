@@ -2,9 +2,9 @@
  *   entries: {<chart>: [{version: V, urls: [U, ...]}, ...]}
  * As in Helm it may be JSON, its keys match in any case, and aliases and merge keys are followed. */
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <yaml.h>
+#include <zlib.h>
 
 #include "base/doc.h"
 #include "repo/charts.h"
@@ -29,6 +29,8 @@ typedef struct {
 
 typedef struct {
     ChartIndex *index;
+    gzFile file;
+    size_t max_size;
     int depth;
     Level levels[MAX_NESTING + 1];
     Map anchors; /* of Node */
@@ -187,12 +189,29 @@ static Error *take_event(Reader *reader, const yaml_event_t *event)
     return NULL;
 }
 
-static Error *read_yaml(FILE *file, Reader *reader)
+static bool is_past_limit(const Reader *reader)
+{
+    return (size_t)gztell(reader->file) > reader->max_size;
+}
+
+static int read_block(void *user, unsigned char *block, size_t size, size_t *got)
+{
+    const Reader *reader = user;
+    *got = gzfread(block, 1, size, reader->file);
+    return !is_past_limit(reader);
+}
+
+static int read_byte(const Reader *reader)
+{
+    return is_past_limit(reader) ? EOF : gzgetc(reader->file);
+}
+
+static Error *read_yaml(Reader *reader)
 {
     AUTO(yaml_parser_delete) yaml_parser_t parser;
     if (!yaml_parser_initialize(&parser))
         abort();
-    yaml_parser_set_input_file(&parser, file);
+    yaml_parser_set_input(&parser, read_block, reader);
     for (bool ended = false; !ended;) {
         AUTO(yaml_event_delete) yaml_event_t event = {0};
         if (!yaml_parser_parse(&parser, &event))
@@ -205,11 +224,11 @@ static Error *read_yaml(FILE *file, Reader *reader)
 }
 
 /* The opening quote has been read. */
-static void read_json_string(FILE *file, Reader *reader, Buf *quoted)
+static void read_json_string(Reader *reader, Buf *quoted)
 {
     buf_resize(quoted, 0);
     buf_add_char(quoted, '"');
-    for (int c = 0, is_escaped = 0; (c = getc_unlocked(file)) != EOF; is_escaped = !is_escaped && c == '\\') {
+    for (int c = 0, is_escaped = 0; (c = read_byte(reader)) != EOF; is_escaped = !is_escaped && c == '\\') {
         if (quoted->len <= MAX_TEXT)
             buf_add_char(quoted, (char)c);
         if (c == '"' && !is_escaped)
@@ -220,21 +239,21 @@ static void read_json_string(FILE *file, Reader *reader, Buf *quoted)
 }
 
 /* The first character has been read. */
-static bool read_json_literal(FILE *file, Reader *reader, Buf *word, int c)
+static bool read_json_literal(Reader *reader, Buf *word, int c)
 {
     buf_resize(word, 0);
-    for (; word->len <= MAX_TEXT && (isalnum(c) || c == '+' || c == '-' || c == '.'); c = getc_unlocked(file))
+    for (; word->len <= MAX_TEXT && (isalnum(c) || c == '+' || c == '-' || c == '.'); c = read_byte(reader))
         buf_add_char(word, (char)c);
-    json_auto_t *value = ungetc(c, file) == EOF ? NULL : doc_load(buf_view(word));
+    json_auto_t *value = gzungetc(c, reader->file) == EOF ? NULL : doc_load(buf_view(word));
     add_scalar(reader, json_is_number(value) ? buf_view(word) : (Str){0}, NULL);
     return value != NULL;
 }
 
 /* libyaml refuses some JSON, such as an emoji written as two escapes. False if the text is not a JSON object. */
-static bool read_json(FILE *file, Reader *reader)
+static bool read_json(Reader *reader)
 {
     AUTO(buf_drop) Buf text = {0};
-    for (int c; (c = getc_unlocked(file)) != EOF;) {
+    for (int c; (c = read_byte(reader)) != EOF;) {
         if (isspace(c) || c == ',' || c == ':')
             continue;
         if (reader->depth == 0 && c != '{')
@@ -247,28 +266,35 @@ static bool read_json(FILE *file, Reader *reader)
             if (reader->depth == 0)
                 return true;
         } else if (c == '"') {
-            read_json_string(file, reader, &text);
-        } else if (!read_json_literal(file, reader, &text, c)) {
+            read_json_string(reader, &text);
+        } else if (!read_json_literal(reader, &text, c)) {
             return false;
         }
     }
     return false;
 }
 
-Error *chart_index_read(const char *path, ChartIndex *out)
+Error *chart_index_read(const char *path, size_t max_size, ChartIndex *out)
 {
-    FILE *file = fopen(path, "rbe");
+    gzFile file = gzopen(path, "rbe");
     if (!file)
         return error_errno("opening the download");
-    AUTO(reader_drop) Reader reader = {out};
+    AUTO(reader_drop) Reader reader = {out, file, max_size};
     Error *err = NULL;
-    if (!read_json(file, &reader)) {
+    if (!read_json(&reader) && !is_past_limit(&reader)) {
         reader_drop(&reader);
         chart_index_drop(out);
-        reader = (Reader){out};
-        err = fseek(file, 0, SEEK_SET) == 0 ? read_yaml(file, &reader) : error_errno("reading the download");
+        reader = (Reader){out, file, max_size};
+        err = gzrewind(file) == 0 ? read_yaml(&reader) : error_new(ERR_INVALID, "its compression is damaged");
     }
-    fclose(file);
+    int status = Z_OK;
+    gzerror(file, &status);
+    if (is_past_limit(&reader) || status != Z_OK) {
+        error_drop(&err);
+        err = status == Z_OK ? error_new(ERR_TOO_LARGE, "it is over the limit of %zu bytes", max_size)
+                             : error_new(ERR_INVALID, "its compression is damaged");
+    }
+    gzclose(file);
     TRY(err);
     return reader.is_index ? NULL : error_new(ERR_INVALID, "it has no \"entries\", so this is no Helm repository");
 }

@@ -11,8 +11,9 @@ typedef struct {
 typedef struct {
     Map charts; /* of ChartEntry */
 } ChartIndex;
-/* Streams the file, so it blocks and does not wait. *out starts zeroed, and is dropped whatever the result. */
-MUST_USE Error *chart_index_read(const char *path, ChartIndex *out);
+/* Streams the file, which may be gzipped, so it blocks and does not wait. *out starts zeroed, and is dropped whatever
+ * the result. */
+MUST_USE Error *chart_index_read(const char *path, size_t max_size, ChartIndex *out);
 void chart_index_drop(ChartIndex *index);
 
 MUST_USE Error *chart_resolve(Remote *remote, const RepoQuery *query, char **out);

@@ -1,10 +1,12 @@
 """What Helm takes, and what hosted chart repositories and registries really do."""
 
 import base64
+import gzip
 import json
 import os
 
 import pytest
+import yaml
 from helm_versions import helm_fixture  # noqa: F401
 from render_client import chart, names_of, start_fixture, values_of  # noqa: F401
 
@@ -95,6 +97,22 @@ def test_every_index_and_archive_that_helm_pulls(workbench, driver, serve):
         workbench.run("helm", "pull", "--repo", server.url, "web", "--version", "1.0.0", "-d", workbench.dir / "tmp")
         assert pull(driver, server.url, "1.x", no_cache=True) == "from: chart", text
     assert server.requests[-1].headers["accept"] == "application/gzip,application/octet-stream"
+
+
+@pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
+def test_encodings_of_an_index(workbench, serve, dump):
+    driver, text = Driver(workbench, max_size=50000), dump(index("c.tgz")).encode()
+
+    def charts(encoding, body):
+        return driver("charts", serve(lambda request: (200, {"Content-Encoding": encoding}, body)).url)
+
+    assert (
+        charts("gzip", gzip.compress(text)) == charts("aws-chunked", text) == [{"name": "web", "versions": ["1.0.0"]}]
+    )
+    with pytest.raises(SourceError, match="too_large: .*50000 bytes"):
+        charts("gzip", gzip.compress(dump(index("c.tgz", description="x" * 60000)).encode()))
+    with pytest.raises(SourceError, match="compression is damaged"):
+        charts("gzip", gzip.compress(text)[:-20])
 
 
 def test_an_index_that_lists_a_registry(workbench, helm, driver, registry, authority, serve):
@@ -285,6 +303,8 @@ def test_a_failed_dependency_names_the_cause(workbench, helm, registry, authorit
         with pytest.raises(GrpcError, match=f"helm repos {forbidden} are not permitted in project 'shop'"):
             generate(workbench, repo, "two", projectName="shop", projectSourceRepos=permitted)
 
+    with pytest.raises(GrpcError, match=f"the index of {home.url} could not be fetched"):
+        generate(workbench, repo, "one", projectSourceRepos=["*"])
     known = {"repos": [{"repo": home.url, "name": "home"} | LOGIN], "projectSourceRepos": ["*"]}
     with pytest.raises(GrpcError, match="only with helm.passCredentials"):
         generate(workbench, repo, "one", **known)

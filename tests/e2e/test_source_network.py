@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab import wait_for
+from lab import FLOTILLA, wait_for
 from lab.sources import LOGIN, Driver, SourceError, basic, git_backend, json_reply
 
 INDEX = json_reply({"entries": {}})
@@ -103,3 +103,8 @@ def test_each_redirect_chooses_its_own_proxy_and_keeps_the_password_at_home(work
         driver("test", {"repo": f"{home.url}/loop", "type": "helm"})
     with pytest.raises(SourceError, match="redirected from HTTPS"):
         driver("test", {"repo": f"{serve(home.handle, authority).url}/b", "type": "helm"})
+
+
+def test_durations_in_the_environment_may_be_days(workbench):
+    names = ("ARGOCD_REPO_CACHE_EXPIRATION", "ARGOCD_EXEC_TIMEOUT", "ARGOCD_GIT_REQUEST_TIMEOUT")
+    assert "malformed" not in workbench.repo_server(FLOTILLA, env=dict.fromkeys(names, "1d")).output()
