@@ -16,7 +16,6 @@ struct Task {
     void *user;
     Fiber *fiber;
     Timer *wakeup;
-    Signal ended;
     TaskGroup *group;
     Task *previous, *next; /* in the group */
     bool running;          /* on the chain of resumed tasks */
@@ -52,7 +51,6 @@ static void group_unlink(Task *task)
 static void task_finish(Task *task)
 {
     task->finished = true;
-    signal_wake_all(&task->ended);
     group_unlink(task);
     fiber_drop(&task->fiber);
     timer_drop(&task->wakeup);
@@ -119,11 +117,6 @@ bool task_try_drop(Task **handle)
 bool task_is_finished(const Task *task)
 {
     return task->finished;
-}
-
-Error *task_join(Task *task)
-{
-    return task->finished ? NULL : signal_wait(&task->ended, NO_TIMEOUT);
 }
 
 void task_spawn(TaskGroup *group, TaskBody *body, void *user)
@@ -323,10 +316,4 @@ void gate_release(Gate **gate)
 {
     if (*gate)
         gate_leave(MOVE(*gate));
-}
-
-void gate_set_limit(Gate *gate, size_t limit)
-{
-    gate->limit = limit;
-    gate_admit(gate);
 }

@@ -22,8 +22,6 @@ void task_drop(Task **handle);
  * returns false and keeps the handle: the task unwinds by itself when that work ends, and a later call succeeds. */
 bool task_try_drop(Task **handle);
 bool task_is_finished(const Task *task);
-/* Waits until the task has finished. The handle must not be dropped meanwhile. */
-MUST_USE Error *task_join(Task *task);
 
 /* Tasks that nobody holds a handle to, such as one for each request. Valid when zeroed; must not move while in use.
  * Each body runs exactly once, if need be already cancelled, so it can own and free user. */
@@ -72,4 +70,3 @@ MUST_USE Error *gate_enter(Gate *gate);
 void gate_leave(Gate *gate);
 /* Leaves, if *gate is not NULL, and clears it. */
 void gate_release(Gate **gate);
-void gate_set_limit(Gate *gate, size_t limit);

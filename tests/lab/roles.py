@@ -58,6 +58,9 @@ class Workbench:
             "ARGOCD_ASK_PASS_SOCK": f"{self.dir}/ask.sock",
             "UBSAN_OPTIONS": "print_stacktrace=1",
         } | {name: os.environ[name] for name in ("ASAN_OPTIONS", "LSAN_OPTIONS") if name in os.environ}
+        if os.sep in self.argocd:
+            # Its repo-server runs two shell scripts of Argo CD's, which are expected beside it.
+            self.env["PATH"] += os.pathsep + str(Path(self.argocd).parent)
 
     def __enter__(self: Self) -> Self:
         return self

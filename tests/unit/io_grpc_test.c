@@ -223,7 +223,8 @@ TASK_TEST(draining_answers_the_calls_under_way)
     json_auto_t *reply = NULL;
     assert_ok(grpc_finish(call, &reply));
     assert_json(reply, "{'value':'late'}");
-    assert_ok(task_join(draining));
+    while (!task_is_finished(draining))
+        assert_ok(task_sleep(1));
 }
 
 TASK_TEST(a_server_that_never_speaks_is_unavailable_not_slow)

@@ -63,7 +63,8 @@ TASK_TEST(a_task_that_lent_its_stack_unwinds_when_the_work_ends)
     assert_ok(task_sleep(5));
     assert_null(work.result);
     sem_post(&work.may_end);
-    assert_ok(task_join(task));
+    while (!task_is_finished(task))
+        assert_ok(task_sleep(1));
     assert_error(work.result, ERR_CANCELLED, "");
     assert_true(task_try_drop(&task));
     pool_stop();
