@@ -5,7 +5,7 @@ repoServer:
   initContainers:
     - name: argocd-sidecar
       image: '{{ .Values.global.image.repository }}:{{ include "argo-cd.defaultTag" . }}'
-      command: [/bin/cp, -f, /usr/local/bin/argocd, /var/run/argocd/argocd]
+      command: [/bin/cp, --remove-destination, /usr/local/bin/argocd, /var/run/argocd/argocd]
       securityContext:
         runAsNonRoot: true
         readOnlyRootFilesystem: true

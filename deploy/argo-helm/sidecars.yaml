@@ -4,7 +4,7 @@ repoServer:
   initContainers:
     - name: flotilla-sidecar
       image: registry.example/flotilla:0.1.0
-      command: [/bin/cp, -f, /usr/local/bin/argocd, /var/run/argocd/argocd]
+      command: [/bin/cp, --remove-destination, /usr/local/bin/argocd, /var/run/argocd/argocd]
       securityContext:
         runAsNonRoot: true
         readOnlyRootFilesystem: true

@@ -159,8 +159,11 @@ static Error *download(ToolRun *run, const json_t *remotes, const StrList *argv)
 {
     Repos *repos = run->plan->options->repos;
     AUTO(repos_connection_drop) Connection *connection = NULL;
-    if (repos && json_array_size(remotes) > 0)
-        TRY(repos_helm_connection(repos, remotes, &connection));
+    AUTO(strlist_drop) StrList urls = {0};
+    DOC_EACH(remote, remotes)
+        strlist_add(&urls, doc_str(remote, "repo"));
+    if (repos)
+        TRY(repos_tool_connection(repos, &urls, &connection));
     return tool_run(run, run->dir, argv, NULL);
 }
 
@@ -172,6 +175,7 @@ Error *helm_build_dependencies(ToolRun *run)
     json_object_foreach(doc_get(run->plan->recipe, "remotes"), written, remote)
         json_array_append(remotes, remote);
     AUTO(repos_helm_access_drop) HelmAccess access = {0};
+    tool_wait_begin(run);
     TRY(error_wrap(repos_helm_access(run->plan->options->repos, remotes, &access),
                    "error building helm chart dependencies"));
     AUTO(strlist_drop) StrList argv = strlist_of("helm", "dependency", "build");
@@ -184,8 +188,9 @@ Error *helm_build_dependencies(ToolRun *run)
     Error *err = download(run, remotes, &argv);
     strlist_drop(&run->env);
     strlist_extend(&run->env, &for_templates);
-    if (err)
-        repos_helm_redact(&access, err->message);
+    if (!err)
+        return tool_wait_end(run);
+    repos_helm_redact(&access, err->message);
     return error_is(err, ERR_FAILED) ? explain_failure(remotes, err)
                                      : error_wrap(err, "error building helm chart dependencies");
 }

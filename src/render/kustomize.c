@@ -131,6 +131,24 @@ static void add_variables(ToolRun *run)
         strlist_addf(&run->env, "%s=%s", name, json_string_value(value));
 }
 
+/* A build that fetches mostly waits, so it takes its turn at the host and not among the tools. */
+static Error *build(ToolRun *run, const StrList *argv, Buf *output)
+{
+    AUTO(strlist_drop) StrList urls = {0};
+    const char *url = NULL;
+    json_t *unused = NULL;
+    json_object_foreach(doc_get(run->plan->recipe, "remotes"), url, unused)
+        strlist_add(&urls, url);
+    if (urls.len == 0 || !run->plan->options->repos)
+        return tool_run(run, run->root, argv, output);
+    AUTO(repos_connection_drop) Connection *connection = NULL;
+    tool_wait_begin(run);
+    TRY(repos_tool_connection(run->plan->options->repos, &urls, &connection));
+    TRY(tool_run(run, run->root, argv, output));
+    repos_connection_drop(&connection);
+    return tool_wait_end(run);
+}
+
 static Error *run_kustomize(Plan *plan, Manifests *out, json_t *commands)
 {
     AUTO(tool_end) ToolRun run = {0};
@@ -152,7 +170,7 @@ static Error *run_kustomize(Plan *plan, Manifests *out, json_t *commands)
     DOC_EACH(version, doc_get(plan->recipe, "apiVersions"))
         strlist_addf(&argv, "--helm-api-versions=%s", json_is_string(version) ? json_string_value(version) : "");
     AUTO(buf_drop) Buf output = {0};
-    TRY(tool_run(&run, run.root, &argv, &output));
+    TRY(build(&run, &argv, &output));
     return manifests_add_output(out, "kustomize build", buf_view(&output));
 }
 

@@ -66,13 +66,25 @@ static void note_remote(Plan *plan)
     plan->reads_outside = plan->unpinned = true;
 }
 
+/* Puts the repository of a remote base, file or chart among the keys of recipe.remotes. */
+static void add_remote(Plan *plan, const char *reference)
+{
+    note_remote(plan);
+    reference += strncasecmp(reference, "git::", 5) == 0 ? 5 : 0;
+    const char *scheme_end = strstr(reference, "://"), *subdir = strstr(scheme_end ? scheme_end + 3 : reference, "//");
+    int length = (int)MIN(strcspn(reference, "?"), subdir ? (size_t)(subdir - reference) : SIZE_MAX);
+    const char *scheme = memchr(reference, ':', (size_t)length) ? "" : "https://";
+    json_object_set_new_nocheck(doc_ensure(plan->recipe, "remotes"),
+                                arena_printf(&plan->arena, "%s%.*s", scheme, length, reference), json_true());
+}
+
 /* *path stays NULL for a URL, or for text that is inline rather than a name. */
 static Error *add_reference(Search *search, const char *dir, const char *reference, const char **path)
 {
     if (text_empty(reference) || strchr(reference, '\n') || (strchr("{[", reference[0]) && strchr(reference, ':')))
         return NULL;
     if (is_remote(reference))
-        note_remote(search->plan);
+        add_remote(search->plan, reference);
     if (strstr(reference, "://"))
         return NULL;
     TRY(plan_join(search->plan, dir, reference, path));
@@ -138,7 +150,7 @@ static Error *add_charts(Search *search, const char *dir, const json_t *kustomiz
         /* A name may lead out of the charts' home. */
         search->plan->reads_anything |= strstr(doc_str(chart, "name"), "..") != NULL;
         if (doc_get(chart, "repo"))
-            note_remote(search->plan);
+            add_remote(search->plan, doc_str(chart, "repo"));
     }
     return add_files(search, dir, charts, false);
 }

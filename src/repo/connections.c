@@ -3,21 +3,20 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "base/doc.h"
 #include "io/loop.h"
 
 /* Of a host, or of one repository on it. Kept while a connection holds or awaits it, or it has a timeout to tell of. */
 typedef struct {
     char *key;
     size_t users;
-    Gate prompt, slow, helm;
+    Gate prompt, slow, tools;
     bool timed_out;
 } Limits;
 
 struct Connection {
     Repos *repos;
     Limits *host, *repository;
-    Gate *in_repository, *in_helm, *in_group;
+    Gate *in_repository, *in_tools, *in_group;
     Timer *turns_slow;
 };
 
@@ -26,8 +25,7 @@ static Limits *limits_hold(Repos *repos, const char *key, size_t limit)
     Limits *limits = map_get(&repos->connection_limits, key);
     if (!limits) {
         limits = NEW(Limits);
-        *limits =
-            (Limits){text_dup(key), .prompt.limit = limit, .slow.limit = limit, .helm.limit = HELM_PROCESSES_PER_HOST};
+        *limits = (Limits){text_dup(key), .prompt.limit = limit, .slow.limit = limit, .tools.limit = TOOLS_PER_HOST};
         map_put(&repos->connection_limits, key, limits);
     }
     limits->users++;
@@ -87,8 +85,8 @@ static Error *begin(Repos *repos, const char *host, const char *repository, Conn
                          limits_hold(repos, both, CONNECTIONS_PER_REPOSITORY)};
     TRY(enter(&self->repository->prompt, &self->in_repository));
     bool is_slow = self->repository->timed_out;
-    if (kind == CONNECTION_BY_HELM)
-        TRY(enter(&self->host->helm, &self->in_helm));
+    if (kind == CONNECTION_BY_TOOL)
+        TRY(enter(&self->host->tools, &self->in_tools));
     TRY(enter(is_slow ? &self->host->slow : &self->host->prompt, &self->in_group));
     if (!is_slow) {
         self->turns_slow = timer_new(move_to_slow_group, self);
@@ -105,20 +103,23 @@ Error *connection_begin(const Remote *remote, const Url *url, ConnectionKind kin
 }
 
 /* Several hosts count as one of their own: a turn at each would let one that hangs hold up the others. */
-Error *repos_helm_connection(Repos *repos, const json_t *repositories, Connection **out)
+Error *repos_tool_connection(Repos *repos, const StrList *written, Connection **out)
 {
     AUTO(strlist_drop) StrList hosts = {0};
     AUTO(strlist_drop) StrList urls = {0};
-    DOC_EACH(repository, repositories) {
-        AUTO(remote_release) Remote *remote = NULL;
-        TRY(remote_hold(repos, repository, true, &remote));
-        strlist_add_take(&hosts, host_key(&remote->url));
-        strlist_add(&urls, remote->shown);
+    for (size_t i = 0; i < written->len; i++) {
+        AUTO(url_drop) Url url = {0};
+        /* The tool will say what is wrong with it. */
+        if (error_discard(url_parse(written->items[i], &url)))
+            continue;
+        strlist_add_take(&hosts, host_key(&url));
+        strlist_add(&urls, url.bare);
     }
+    strlist_sort_unique(&urls);
     strlist_sort_unique(&hosts);
     AUTO_FREE char *host = strlist_join(&hosts, ",");
     AUTO_FREE char *repository = strlist_join(&urls, ",");
-    return begin(repos, host, repository, CONNECTION_BY_HELM, out);
+    return begin(repos, host, repository, CONNECTION_BY_TOOL, out);
 }
 
 Error *connection_result(Connection *connection, Error *err)
@@ -135,7 +136,7 @@ void repos_connection_drop(Connection **slot)
         return;
     timer_drop(&self->turns_slow);
     gate_release(&self->in_group);
-    gate_release(&self->in_helm);
+    gate_release(&self->in_tools);
     gate_release(&self->in_repository);
     limits_release(self->repos, self->repository);
     limits_release(self->repos, self->host);

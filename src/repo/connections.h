@@ -10,11 +10,11 @@
 enum {
     CONNECTIONS_PER_GROUP = 20,
     CONNECTIONS_PER_REPOSITORY = 4,
-    HELM_PROCESSES_PER_HOST = 6, /* each takes tens of megabytes */
+    TOOLS_PER_HOST = 6, /* runs of Helm or Kustomize, each of which takes tens of megabytes */
     SLOW_CONNECTION_MS = 3000,
 };
 
-typedef enum { CONNECTION_OWN, CONNECTION_BY_HELM } ConnectionKind;
+typedef enum { CONNECTION_OWN, CONNECTION_BY_TOOL } ConnectionKind;
 
 /* Waits for the turn of a connection that the remote makes to url's host. While it holds one, a task must not ask for
  * another. */

@@ -113,10 +113,11 @@ static Error *helm_run(Helm *helm, Buf *output)
                       .dir = helm->home,
                       .input = helm->input,
                       .timeout_ms = helm->remote->repos->options.exec_timeout_ms,
-                      .max_output = 4 * MIB};
+                      .max_output = 4 * MIB,
+                      .max_data = memory_limit(helm->max_size)};
     AUTO(repos_connection_drop) Connection *connection = NULL;
     AUTO(child_result_drop) ChildResult result = {0};
-    TRY(connection_begin(helm->remote, &helm->url, CONNECTION_BY_HELM, &connection));
+    TRY(connection_begin(helm->remote, &helm->url, CONNECTION_BY_TOOL, &connection));
     Error *err = connection_result(connection, child_run(&spec, &result));
     if (error_is(err, ERR_NOT_FOUND))
         err->kind = ERR_FAILED; /* a missing helm is not a missing chart */

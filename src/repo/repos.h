@@ -109,9 +109,9 @@ void repos_helm_home(const char *home, StrList *env);
 /* Appends the variables that send a program through the repository's proxy, if it has one. */
 void repos_proxy_variables(const json_t *repository, StrList *env);
 
-/* A turn among the connections to the hosts of these Helm repositories, for a run of somebody else's helm. */
+/* A turn among the connections to the hosts of these URLs, for a run of Helm or Kustomize that fetches from them. */
 typedef struct Connection Connection;
-MUST_USE Error *repos_helm_connection(Repos *repos, const json_t *repositories, Connection **out);
+MUST_USE Error *repos_tool_connection(Repos *repos, const StrList *urls, Connection **out);
 void repos_connection_drop(Connection **slot);
 
 /* The PEM file that tls_dir has for the URL's host, or NULL. Released with free(). */

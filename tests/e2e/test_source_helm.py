@@ -136,8 +136,19 @@ def test_limits_and_digests_hold_when_helm_pulls(workbench, helm, registry, auth
     for version in ("2.0.0", "3.0.0"):
         with pytest.raises(SourceError, match="too_large: .*50000 bytes"):
             pull(driver, repository, version)
+    # Helm sets aside as much memory as a manifest announces.
+    manifest = json.loads(registry.paths["/v2/team/web/manifests/1.0.0"][2])
+    manifest["layers"][0]["size"] = 2 << 30
+    text = json.dumps(manifest).encode()
+    headers = {"Content-Type": manifest["mediaType"], "Docker-Content-Digest": digest_of(text)}
+    for reference in ("4.0.0", digest_of(text)):
+        registry.paths[f"/v2/team/web/manifests/{reference}"] = 200, headers, text
     path = f"/v2/team/web/blobs/{digest_of(ARCHIVE)}"
-    registry.paths[path] = (*registry.paths[path][:2], ARCHIVE[:4] + b"\1\2\3\4" + ARCHIVE[8:])
+    whole = registry.paths[path]
+    registry.paths[path] = 200, {"Content-Length": str(2 << 30)}, b""
+    with pytest.raises(SourceError, match="too_large: .*more than 256 MiB of memory"):
+        pull(driver, repository, "4.0.0")
+    registry.paths[path] = (*whole[:2], ARCHIVE[:4] + b"\1\2\3\4" + ARCHIVE[8:])
     with pytest.raises(SourceError, match="mismatched digest"):
         pull(driver, repository)
 

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from render_client import chart, start_fixture  # noqa: F401
 
 from lab import FLOTILLA, wait_for
 from lab.sources import LOGIN, Driver, SourceError, basic, git_backend, json_reply
@@ -54,6 +55,24 @@ def test_a_repository_that_hangs_leaves_its_host_to_the_others(driver, serve):
             assert len(hold.held) == 4
         finally:
             hold.released.set()
+
+
+@pytest.mark.parametrize("tool", ["helm", "kustomize"])
+def test_a_tool_that_waits_for_a_host_holds_up_no_other_render(workbench, start, serve, tool):
+    hold, repo, renderer = Hold(lambda request: (404, {}, b"")), workbench.repo(), start(parallelism=1)
+    url = f"{serve(hold).url}/hang"
+    for n in range(6):
+        with_dependency = chart(f"stuck{n}", dependencies=[{"name": "lib", "version": "1.0.0", "repository": url}])
+        with_base = {f"stuck{n}/kustomization.yaml": f"resources: ['{url}//base{n}?ref=main']"}
+        repo.commit(chart("well") | (with_dependency if tool == "helm" else with_base))
+    try:
+        calls = [renderer.send(repo, f"stuck{n}") for n in range(6)]
+        wait_for("four downloads", lambda: len(hold.held) >= 4)
+        renderer.render(repo, "well")
+        assert len(hold.held) == 4
+    finally:
+        hold.released.set()
+    assert all("error" in renderer.receive(call) for call in calls)
 
 
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "SSL_CERT_DIR"])

@@ -147,7 +147,7 @@ class WebServer:
                 status, headers, content = owner.handle(request)
                 with contextlib.suppress(ConnectionError):  # Some tests kill the client.
                     self.send_response(status)
-                    for name, value in (headers | {"Content-Length": str(len(content))}).items():
+                    for name, value in ({"Content-Length": str(len(content))} | headers).items():
                         self.send_header(name, value)
                     self.end_headers()
                     self.wfile.write(b"" if self.command == "HEAD" else content)
