@@ -324,8 +324,8 @@ static Error *too_large(const Claim *claim, Usage usage)
 
 static void learn(const Claim *claim, const Error *err)
 {
-    /* A run that failed early says nothing about what the work takes. */
-    bool says_nothing = err && claim->peak <= MAX(claim->ticket.memory.least, 16 * MEBI);
+    /* A run that failed early, or found nothing to do, says nothing about what the work takes. */
+    bool says_nothing = claim->peak <= (err ? MAX(claim->ticket.memory.least, 16 * MEBI) : 0);
     if (is_remembered(claim) && !says_nothing && peaks_record(&budget.peaks, &claim->key, claim->peak))
         estimate_waiting(claim->kind);
 }

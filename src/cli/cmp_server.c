@@ -17,7 +17,7 @@
 
 typedef struct {
     const char *config_dir, *work_dir, *metrics_address, *memory_budget;
-    int64_t parallelism, metrics_port;
+    int64_t parallelism, metrics_port, max_age_ms;
     PluginFlags plugins;
 } Options;
 
@@ -26,6 +26,9 @@ static const Flag rows[] = {
      "Directory that holds plugin.yaml"},
     {"parallelismlimit", FLAG_INT, offsetof(Options, parallelism), "0", "Plugin runs at once; 0 is no limit"},
     {"memory-budget", FLAG_TEXT, offsetof(Options, memory_budget), NULL, MEMORY_BUDGET_HELP},
+    {"repo-cache-expiration", FLAG_DURATION, offsetof(Options, max_age_ms), "24h",
+     "How long a traced result is reused behind Argo CD's repo-server, which does not say",
+     .env = "ARGOCD_REPO_CACHE_EXPIRATION"},
     {"metrics-address", FLAG_TEXT, offsetof(Options, metrics_address), "0.0.0.0", "Address for /metrics and /healthz"},
     {"metrics-port", FLAG_INT, offsetof(Options, metrics_port), "0", "Port for /metrics and /healthz; 0 is none"},
     {NULL, FLAG_TEXT, offsetof(Options, work_dir), NULL, "Where sources wait and plugins run",
@@ -57,7 +60,8 @@ static Error *run(void *user, const StrList *operands)
     TRY(plugin_file_read(path, &plugin));
     TRY(open_budget(options, plugin));
     AUTO(plugin_host_drop) PluginHost *host = NULL;
-    PluginHostOptions host_options = {options->work_dir, (int)MIN(options->parallelism, INT_MAX), .inherit_env = true};
+    PluginHostOptions host_options = {options->work_dir, (int)MIN(options->parallelism, INT_MAX), options->max_age_ms,
+                                      .inherit_env = true};
     TRY(plugin_flags_host(&options->plugins, host_options, &host));
     PluginRunner *runner = NULL;
     TRY(error_wrap(plugin_host_add_take(host, MOVE(plugin), &runner), "%s", path));

@@ -234,6 +234,8 @@ static Error *run_render(void *parsed, const StrList *operands)
     RendererOptions settings = renderer_default_options();
     settings.max_directory_size = options->max_directory_size;
     settings.inherit_env = true;
+    AUTO_FREE char *working_tree = *options->root ? text_dup(options->root) : find_checkout(dir);
+    settings.working_tree = working_tree;
     AUTO(plugin_host_drop) PluginHost *plugins = NULL;
     if (*options->plugin_dir) {
         TRY(plugin_host_new(&(PluginHostOptions){.is_one_off = true}, &plugins));

@@ -128,7 +128,6 @@ static Error *repo_server_run(void *parsed, const StrList *operands)
     CmpClient *sidecars = cmp_client_new(&(CmpClientOptions){
         .socket_dir = cmp_socket_dir(),
         .temp_dir = temp_dir,
-        .exclusions = &options->render.plugin_exclusions,
         .parallelism = (size_t)options->render.parallelism,
         .timeout_ms = options->plugin_timeout_ms ? options->plugin_timeout_ms : NO_TIMEOUT,
     });

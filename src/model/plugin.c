@@ -378,7 +378,7 @@ Error *plugin_parse(Str text, Plugin **out)
     TRY(check_type("spec", spec, JSON_OBJECT));
     TRY(sift_keys(plugin, "", root, "apiVersion kind metadata spec"));
     TRY(sift_keys(plugin, "spec.", spec,
-                  "version init generate discover parameters preserveFileMode provideGitCreds resources job"));
+                  "version init generate discover parameters preserveFileMode provideGitCreds resources job inputs"));
     TRY(read_command("spec.init", member(spec, "init"), &plugin->init));
     TRY(read_command("spec.generate", member(spec, "generate"), &plugin->generate));
     if (!plugin->generate)
@@ -390,6 +390,12 @@ Error *plugin_parse(Str text, Plugin **out)
     TRY(read_parameters(plugin, member(spec, "parameters")));
     TRY(read_switch(spec, "preserveFileMode", &plugin->preserve_file_mode));
     TRY(read_switch(spec, "provideGitCreds", &plugin->provide_git_creds));
+    const json_t *inputs = member(spec, "inputs");
+    plugin->is_traced = text_is(json_string_value(inputs), "traced");
+    if (inputs && !plugin->is_traced)
+        return wrong_value(
+            "spec.inputs", inputs,
+            "\"traced\", its only value: paths are declared by each Application's annotation manifest-generate-paths");
     /* Fields that slipped out from under it must not make the plugin run here, outside its Pod. */
     if (json_is_null(json_object_get(spec, "job")))
         return error_new(ERR_INVALID, "spec.job is empty: indent its image under it, or remove it");

@@ -1,5 +1,5 @@
-/* A plugin's definition (Argo CD's ConfigManagementPlugin, with `resources` and `job`), and the limits of one run.
- * Pure. */
+/* A plugin's definition (Argo CD's ConfigManagementPlugin, with `resources`, `job` and `inputs`), and the limits of one
+ * run. Pure. */
 #pragma once
 
 #include <jansson.h>
@@ -21,6 +21,7 @@ typedef struct {
     json_t *static_parameters; /* an array of announcements */
     json_t *dynamic_parameters;
     bool preserve_file_mode, provide_git_creds;
+    bool is_traced;     /* inputs: traced */
     bool has_resources; /* `resources` or `job` is present, so the limit parameters are reserved */
     PluginBounds bounds;
     int parallelism;

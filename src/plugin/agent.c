@@ -123,7 +123,14 @@ static Error *fetch(const char *dir, Link **link, json_t **answer)
     if (doc_get(*answer, "error"))
         return error_new(ERR_DENIED, "Flotilla refused this Pod: %s", doc_str(*answer, "error"));
     AUTO_FREE char *source = path_join(dir, ORDER_SOURCE);
-    return link_receive_file(*link, doc_int(*answer, "size"), source);
+    TRY(link_receive_file(*link, doc_int(*answer, "size"), source));
+    AUTO_FREE char *pack_dir = path_join(dir, ORDER_PACKS);
+    DOC_EACH(name, doc_get(*answer, "packs")) {
+        AUTO_FREE char *path = path_join(pack_dir, path_base(doc_str(name, "")));
+        TRY(fs_make_dirs(pack_dir, 0700));
+        TRY(link_receive_next_file(*link, INT64_MAX, path));
+    }
+    return NULL;
 }
 
 static bool skip_beats(void *link)
@@ -145,6 +152,9 @@ static Error *serve(const char *volume)
     bool failed = doc_get(report, "error") || doc_get(report, "killedFor") || doc_int(report, "status") != 0;
     AUTO_FREE char *output = failed ? NULL : path_join(dir, ORDER_OUTPUT);
     TRY(error_wrap(link_send_with_file(link, result, output), "returning the result"));
+    AUTO_FREE char *reads = path_join(dir, ORDER_READS);
+    if (doc_get(report, "trace.listedGit"))
+        TRY(error_wrap(link_send_next_file(link, reads), "returning the result"));
     /* Leaving with beats unread would reset the connection, and could cut the output short. */
     while (link_skip_beats(link))
         TRY(block_on(link_fd(link), false, GOODBYE_MS));

@@ -9,6 +9,8 @@ Error *execution_conclude(Execution *execution, const json_t *report)
 {
     static const char *const causes[] = {"memory", "timeout", "output"};
     execution->peak_memory = doc_int(report, "peak");
+    json_decref(execution->trace);
+    execution->trace = json_incref(doc_get(report, "trace"));
     for (size_t i = 0; i < COUNT(causes); i++) {
         if (doc_is(report, "killedFor", causes[i]))
             execution->killed_for = causes[i];

@@ -18,6 +18,7 @@ typedef struct {
     char *waiting_for; /* what it is held up by now, or NULL */
     int64_t peak_memory;
     const char *killed_for; /* "memory", "timeout", "output" or NULL */
+    json_t *trace;          /* of the report, or NULL; the caller releases it */
 } Execution;
 
 /* Runs it in a worker process. Waits. */

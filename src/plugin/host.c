@@ -80,9 +80,14 @@ Error *plugin_host_new(const PluginHostOptions *options, PluginHost **out)
         TRY(error_wrap(cgroup_prepare(options->cgroup), "--plugin-cgroup"));
     Workdir *workdir = NULL;
     TRY(workdir_new(options->temp_dir, &workdir));
+    AUTO_FREE char *packs = path_join(workdir_path(workdir), "packs");
+    AUTO_FREE char *results = path_join(workdir_path(workdir), "results");
     PluginHost *host = NEW(PluginHost);
     *host = (PluginHost){
         .workdir = workdir,
+        .packs = pack_store_new(packs),
+        .last_runs = last_runs_new(results),
+        .max_age_ms = options->max_age_ms,
         .cgroup = text_empty(options->cgroup) ? NULL : text_dup(options->cgroup),
         .inherit_env = options->inherit_env,
         .is_one_off = options->is_one_off,
@@ -115,6 +120,8 @@ void plugin_host_drop(PluginHost **host)
         free(self->runners.items[i]);
     }
     vec_drop(&self->runners);
+    last_runs_drop(&self->last_runs);
+    pack_store_drop(&self->packs);
     workdir_drop(&self->workdir);
     free(self->cgroup);
     free(self);
@@ -204,6 +211,11 @@ const PluginProvider *plugin_host_provider(PluginHost *host)
 const char *plugin_host_work_dir(const PluginHost *host)
 {
     return workdir_path(host->workdir);
+}
+
+PackStore *plugin_host_packs(const PluginHost *host)
+{
+    return host->packs;
 }
 
 PluginHost *plugin_runner_host(const PluginRunner *runner)

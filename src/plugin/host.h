@@ -4,6 +4,7 @@
 #pragma once
 
 #include "model/plugin.h"
+#include "plugin/packs.h"
 #include "plugin/provider.h"
 
 typedef struct PluginHost PluginHost;
@@ -12,6 +13,7 @@ typedef struct PluginRunner PluginRunner; /* one plugin; lives as long as its ho
 typedef struct {
     const char *temp_dir; /* where the work directory is made; NULL: $TMPDIR, else /tmp */
     int parallelism;      /* runs at once, of all plugins together; 0: no limit */
+    int64_t max_age_ms;   /* of a reused result, for a caller that does not say; 0: any */
     const char *cgroup;   /* a delegated cgroup v2 directory; NULL: the watchdog */
     bool inherit_env;     /* commands get this process's environment, as in a sidecar */
     bool is_one_off;      /* for a person at a terminal: starts and ends are logged only as debug */
@@ -39,6 +41,7 @@ const PluginProvider *plugin_host_provider(PluginHost *host);
 
 /* A private directory for incoming archives. It is removed with the host, or by its successor. */
 const char *plugin_host_work_dir(const PluginHost *host);
+PackStore *plugin_host_packs(const PluginHost *host);
 
 /* The queue now. The caller owns the result.
  *   {"parallelism": 1, "memoryBudget": BYTES, "memoryAdmitted": BYTES,

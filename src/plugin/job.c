@@ -195,6 +195,21 @@ static bool lease_is_lost(const Execution *execution)
     return execution->lease_end && clock_ms() > *execution->lease_end;
 }
 
+static Error *send_source(Link *link, json_t *answer, const char *dir)
+{
+    AUTO_FREE char *source = path_join(dir, ORDER_SOURCE), *pack_dir = path_join(dir, ORDER_PACKS);
+    AUTO(strlist_drop) StrList packs = {0};
+    if (fs_is_dir(pack_dir))
+        TRY(fs_list(pack_dir, &packs));
+    doc_set_take(answer, "packs", doc_from_strlist(&packs));
+    TRY(link_send_with_file(link, answer, source));
+    for (size_t i = 0; i < packs.len; i++) {
+        AUTO_FREE char *path = path_join(pack_dir, packs.items[i]);
+        TRY(link_send_next_file(link, path));
+    }
+    return NULL;
+}
+
 static Error *talk(Attempt *attempt, Link *link)
 {
     const Execution *execution = attempt->execution;
@@ -202,8 +217,8 @@ static Error *talk(Attempt *attempt, Link *link)
     doc_set_take(answer, "order.inheritEnv", json_true());
     doc_set_take(answer, "order.isOnlyTry", json_true());
     doc_set_take(answer, "order.leashMs", json_integer(execution->lease_end ? LIFELINE_LEASH_MS : UNLEASED_LEASH_MS));
-    AUTO_FREE char *source = path_join(execution->dir, ORDER_SOURCE), *output = path_join(execution->dir, ORDER_OUTPUT);
-    TRY(link_send_with_file(link, answer, source));
+    AUTO_FREE char *reads = path_join(execution->dir, ORDER_READS), *output = path_join(execution->dir, ORDER_OUTPUT);
+    TRY(send_source(link, answer, execution->dir));
     while (!link_has_input(link)) {
         if (!lease_is_lost(execution))
             TRY(link_send_beat(link));
@@ -219,6 +234,8 @@ static Error *talk(Attempt *attempt, Link *link)
     if (size < 0 || !json_is_integer(doc_get(result, "size")) || !json_is_object(doc_get(result, "report")))
         return error_new(ERR_INVALID, "its answer is not a result");
     TRY(link_receive_file(link, size, output));
+    if (doc_get(result, "report.trace.listedGit"))
+        TRY(link_receive_next_file(link, PLUGIN_MAX_OUTPUT, reads));
     attempt->report = json_incref(doc_get(result, "report"));
     return NULL;
 }

@@ -218,6 +218,21 @@ Error *link_receive_file(Link *link, int64_t size, const char *path)
     return NULL;
 }
 
+Error *link_send_next_file(Link *link, const char *path)
+{
+    json_auto_t *message = json_object();
+    return link_send_with_file(link, message, path);
+}
+
+Error *link_receive_next_file(Link *link, int64_t max_size, const char *path)
+{
+    json_auto_t *message = NULL;
+    TRY(link_receive(link, KIB, &message));
+    if (doc_int(message, "size") > max_size)
+        return error_new(ERR_TOO_LARGE, "%s is past its limit of size", path_base(path));
+    return link_receive_file(link, doc_int(message, "size"), path);
+}
+
 Error *link_send_beat(Link *link)
 {
     return write_all(link, STR("."));

@@ -1,8 +1,9 @@
 /* The TLS connection between a Job's agent and the process that made the Job. One connection carries the whole run:
  *
  *   agent   {"token"}
- *   runner  {"error"}, or {"order", "size"} and the source; then a byte every second, so that the agent knows it lives
- *   agent   {"report", "size"} and the output
+ *   runner  {"error"}, or {"order", "packs", "size"} and the source, and for each pack {"size"} and that file; then a
+ *           byte every second, so that the agent knows it lives
+ *   agent   {"report", "size"} and the output; if the run could be traced, {"size"} and the list of reads
  *   runner  closes
  *
  * A message is its length, as four bytes with the highest first, and a JSON object. The runner's certificate is made at
@@ -35,6 +36,10 @@ MUST_USE Error *link_receive(Link *link, size_t max_size, json_t **message);
 /* Sends the message with the file's "size" added, then the file. A NULL path sends an empty one. */
 MUST_USE Error *link_send_with_file(Link *link, json_t *message, const char *path);
 MUST_USE Error *link_receive_file(Link *link, int64_t size, const char *path);
+
+/* A file with a message that has nothing but its size. */
+MUST_USE Error *link_send_next_file(Link *link, const char *path);
+MUST_USE Error *link_receive_next_file(Link *link, int64_t max_size, const char *path);
 
 MUST_USE Error *link_send_beat(Link *link);
 /* Reads and discards what has arrived, without waiting. False once the link has closed. */

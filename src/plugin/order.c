@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,7 +12,10 @@
 #include "base/redact.h"
 #include "base/yaml.h"
 #include "budget/processes.h"
+#include "plugin/mapped_file.h"
 #include "plugin/source.h"
+
+#define REVISION_FILE "revision"
 
 enum { COMMAND_SHOWN = 120 };
 
@@ -30,6 +32,13 @@ static void remove_in(const char *dir, const char *name)
     error_discard(fs_remove_tree(path));
 }
 
+static Error *attach_history(const char *dir, const char *root)
+{
+    AUTO_FREE char *history = path_join(dir, ORDER_HISTORY), *line = text_printf("%s\n", history);
+    AUTO_FREE char *alternates = path_join(root, ".git/objects/info/alternates");
+    return fs_is_dir(history) ? fs_write(alternates, str_of(line), 0644) : NULL;
+}
+
 static Error *unpack(const json_t *order, const char *dir, const char *root)
 {
     AUTO(fd_drop) int fd = -1;
@@ -40,7 +49,8 @@ static Error *unpack(const json_t *order, const char *dir, const char *root)
     remove_in(dir, "source");
     remove_in(dir, "tmp");
     TRY(fs_make_dirs(root, 0700));
-    return archive_unpack(fd, root, &(UnpackOptions){PLUGIN_MAX_SOURCE, doc_bool(order, "keepModes")});
+    TRY(archive_unpack(fd, root, &(UnpackOptions){PLUGIN_MAX_SOURCE, doc_bool(order, "keepModes")}));
+    return attach_history(dir, root);
 }
 
 static StrList command_environment(const json_t *order, const char *dir, const char *scratch, const char *app_dir)
@@ -75,6 +85,10 @@ static Error *run_commands(const json_t *order, const char *dir, const char *roo
     AUTO(fd_drop) int output = -1;
     TRY(open_in(dir, ORDER_OUTPUT, O_WRONLY | O_CREAT | O_TRUNC, &output));
     AUTO(strlist_drop) StrList env = command_environment(order, dir, scratch, app_dir);
+    AUTO_FREE char *revision_file = path_join(dir, REVISION_FILE), *reads = path_join(dir, ORDER_READS);
+    TRY(fs_write(revision_file, str_of(doc_str(order, "env.ARGOCD_APP_REVISION")), 0600));
+    strlist_addf(&env, "FLOTILLA_REVISION_FILE=%s", revision_file);
+    AUTO(tracer_drop) Tracer *tracer = doc_bool(order, "isTraced") ? tracer_start(root, revision_file) : NULL;
     Supervision supervision = {
         .commands = doc_get(order, "commands"),
         .dir = app_dir,
@@ -84,10 +98,13 @@ static Error *run_commands(const json_t *order, const char *dir, const char *roo
         .limits.of = {[PLUGIN_MEMORY] = doc_int(order, "memory"), [PLUGIN_CPU] = doc_int(order, "cpu")},
         .cgroup = json_string_value(doc_get(order, "cgroup")),
         .lifeline = *lifeline,
+        .tracer = tracer,
     };
     supervision.lifeline.leash_ms = doc_int(order, "leashMs");
     AUTO(verdict_drop) Verdict verdict = {0};
     TRY(supervise(&supervision, &verdict));
+    if (tracer && !verdict.killed_for && verdict.status == 0)
+        doc_set_take(report, "trace", tracer_finish(tracer, reads));
     doc_set_take(report, "peak", json_integer(verdict.peak_memory));
     doc_set_take(report, "status", json_integer(verdict.status));
     doc_set_take(report, "command", json_integer((json_int_t)verdict.command));
@@ -129,17 +146,12 @@ static Error *convert_output(const char *dir, json_t *report)
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    AUTO(fd_drop) int input = -1, output = -1;
-    TRY(open_in(dir, ORDER_OUTPUT, O_RDONLY, &input));
+    AUTO_FREE char *path = path_join(dir, ORDER_OUTPUT);
+    AUTO(mapped_file_drop) Str text = {0};
+    AUTO(fd_drop) int output = -1;
+    TRY(mapped_file_open(path, &text));
     TRY(open_in(dir, ORDER_MANIFESTS, O_WRONLY | O_CREAT | O_TRUNC, &output));
-    off_t size = lseek(input, 0, SEEK_END);
-    if (size == 0)
-        return NULL;
-    void *text = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, input, 0);
-    if (text == MAP_FAILED)
-        return error_errno("reading the plugin's output");
-    AUTO(error_drop) Error *err = yamldoc_each((Str){text, (size_t)size}, write_manifest, &(ManifestSink){output});
-    munmap(text, (size_t)size);
+    AUTO(error_drop) Error *err = text.len ? yamldoc_each(text, write_manifest, &(ManifestSink){output}) : NULL;
     if (err)
         doc_set_str(report, "badOutput", err->message);
     return NULL;

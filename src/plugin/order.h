@@ -1,10 +1,11 @@
 /* One piece of plugin work, as it is handed to a worker process or a Job's agent, and the report that comes back.
  * Both are JSON objects.
  *
- * Order:  appPath, keepModes, isRender, isOnlyTry, env {}, inheritEnv, timeoutMs, leashMs, memory, cpu, cgroup, and one
- * of commands [[argv]...], with manifests true if the output is to be checked and turned into JSON lines; pattern and
- * deep, to look for a file; manifests alone, for output that is already there. Report: error (our own failure, or a bad
- * source), found, peak, killedFor, status, stderr, command, badOutput.
+ * Order:  appPath, keepModes, isRender, isTraced, isOnlyTry, env {}, inheritEnv, timeoutMs, leashMs, memory, cpu,
+ * cgroup, and one of commands [[argv]...], with manifests true if the output is to be checked and turned into JSON
+ * lines; pattern and deep, to look for a file; manifests alone, for output that is already there. Report: error (our
+ * own failure, or a bad source), found, peak, killedFor, status, stderr, command, badOutput, and trace
+ * (plugin/tracer.h).
  *
  * The work happens in a directory that holds these files. */
 #pragma once
@@ -12,6 +13,10 @@
 #include "plugin/supervisor.h"
 
 #define ORDER_SOURCE "source.tar"
+#define ORDER_HISTORY "history" /* a directory of Git objects, for the source's .git to borrow */
+#define ORDER_PACKS ORDER_HISTORY "/pack"
+#define ORDER_LISTING "listing" /* of the source: plugin/listing.h */
+#define ORDER_READS "reads"
 #define ORDER_OUTPUT "output"
 #define ORDER_MANIFESTS "manifests"
 

@@ -10,6 +10,18 @@
 /* The priority of a source whose own directory has changed, which is above any that a caller gives. */
 enum { PRIORITY_DIRECTORY_CHANGED = 100 };
 
+/* Where a checkout has its Git packs. */
+#define PLUGIN_PACK_DIR ".git/objects/pack"
+/* For PluginCall.max_age_ms. */
+enum { PLUGIN_ANY_AGE = -1 };
+
+/* What a call to generate tells besides its manifests. Valid when zeroed. */
+typedef struct {
+    bool reused;    /* the plugin did not run, as nothing that it reads had changed */
+    int64_t age_ms; /* of a reused result */
+    char *reason;   /* for people: why it ran, or did not; may be NULL. Released with free(). */
+} PluginOutcome;
+
 /* One call to a plugin. Everything is borrowed until the call returns, and the source is never modified. */
 typedef struct {
     /* The source: exactly one of these. A provider that is not a PluginHost takes only dir. */
@@ -22,6 +34,12 @@ typedef struct {
     const json_t *git_env; /* more of them, for a generate whose plugin has provideGitCreds only; may be NULL */
     bool fresh;            /* a hard refresh: no earlier run may answer it */
     int priority;          /* among waiting runs a higher one starts first */
+
+    /* For generate only, and all optional. */
+    const StrList *packs;   /* files of the source's .git: in a dir's PLUGIN_PACK_DIR, or sent ahead of an archive */
+    int64_t max_age_ms;     /* of a result that is reused; 0 from a stock repo-server, which does not say */
+    bool is_trial;          /* with fresh: no later call may be answered by it */
+    PluginOutcome *outcome; /* filled in on success */
 } PluginCall;
 
 /* It bounds its own runs. */

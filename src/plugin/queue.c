@@ -2,16 +2,14 @@
  *
  * A run belongs to the host, not to a caller, so callers may come and go. A result is kept until one caller has had it
  * and no longer: caching is the repo-server's job, and whoever asks again wants a new run. A failure is kept for a
- * pause that grows, and answers every call meanwhile. */
+ * pause that grows, and answers every call meanwhile. What a traced plugin may reuse is in plugin/last_runs.h. */
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/doc.h"
 #include "base/fs.h"
-#include "io/pool.h"
 #include "plugin/order.h"
 #include "plugin/output.h"
-#include "plugin/source.h"
 #include "plugin/state.h"
 
 #define OUTCOME_KEPT_MS (2 * HOUR_MS)
@@ -24,6 +22,8 @@ static void run_free(SharedWork *work)
     Run *run = (Run *)work;
     temp_dir_drop(&run->dir);
     plugin_request_drop(&run->request);
+    json_decref(run->execution.trace);
+    free(run->outcome.reason);
     free(run->order);
     free(run);
 }
@@ -40,6 +40,7 @@ static void end(Run *run, Error *err, int64_t keep_ms)
     run->since = clock_ms();
     mem_drop(&run->order);
     remove_from_run(run, ORDER_SOURCE);
+    remove_from_run(run, ORDER_HISTORY);
     remove_from_run(run, ORDER_OUTPUT);
     if (err)
         temp_dir_drop(&run->dir);
@@ -53,12 +54,30 @@ static char *memory_advice(const Run *run)
                        limit == most ? ", and the plugin's max_memory_limit" : "");
 }
 
+/* A run of the same instance may have ended while this one waited. */
+static Error *reuse_after_all(Run *run)
+{
+    PluginOutcome outcome = {0};
+    TRY(last_runs_reuse(run->runner->host->last_runs, &run->request, run->dir, &outcome));
+    if (outcome.reused) {
+        free(run->outcome.reason);
+        run->outcome = outcome;
+    } else {
+        free(outcome.reason);
+    }
+    return NULL;
+}
+
 /* One try. */
 static Error *execute(void *user)
 {
     Run *run = user;
     PluginHost *host = run->runner->host;
     const PluginLimits *limits = &run->request.limits;
+    if (run->runner->plugin->is_traced)
+        TRY(reuse_after_all(run));
+    if (run->outcome.reused)
+        return NULL;
     report_start(run, clock_ms() - run->since);
     run->since = clock_ms();
     json_auto_t *order = doc_load(str_of(run->order));
@@ -68,11 +87,17 @@ static Error *execute(void *user)
     else if (!host->cluster)
         return error_new(ERR_INVALID, "spec.job: this process has no connection to Kubernetes");
     Execution *execution = &run->execution;
+    json_decref(execution->trace);
     *execution = (Execution){run->runner->plugin,         &run->request, order,      run->dir,
                              workdir_path(host->workdir), advice,        &run->claim};
     Error *err = host->cluster ? host->cluster->execute(host->cluster, execution) : execution_run_here(execution);
     execution_wait_for(execution, NULL);
-    return err;
+    TRY(err);
+    /* Nothing is kept of a run that was stopped. It is kept before the turn passes on, as the next may reuse it. */
+    TRY(claim_hold(&run->claim, 0));
+    FinishedRun finished = {run->runner->plugin, &run->request, run->dir, execution->trace, run->since};
+    last_runs_record(host->last_runs, &finished, &run->outcome);
+    return NULL;
 }
 
 static void run_task(void *user)
@@ -85,7 +110,9 @@ static void run_task(void *user)
         run->execution.killed_for = "memory";
         run->execution.peak_memory = run->claim.peak;
     }
-    if (!task_is_cancelled())
+    if (run->outcome.reused)
+        report_reused(run->runner, &run->request);
+    else if (!task_is_cancelled())
         report_end(run, err, clock_ms() - run->since);
     credentials_lapsed |= run->request.has_credentials && run->claim.stops > 0;
     run->retry_at = clock_ms() + MIN(FIRST_PAUSE_MS << MIN(run->failures, 10), LONGEST_PAUSE_MS);
@@ -160,90 +187,86 @@ static Run *enqueue(PluginRunner *runner, PluginRequest *request, char *dir, int
     return run;
 }
 
-typedef struct {
-    char *path;
-    Digest digest;
-} FileWork;
-
-static Error *digest_source(void *user)
+static void take_into_account(Run *run, const PluginCall *call, int priority)
 {
-    FileWork *work = user;
-    return plugin_source_digest(work->path, &work->digest);
+    /* The newest caller's credentials are the likeliest to be good when it starts. */
+    json_auto_t *order = plugin_render_order(run->runner->plugin, call, &run->request.limits);
+    free(run->order);
+    run->order = doc_dump(order);
+    run->request.fresh |= call->fresh;
+    budget_raise_priority(&run->claim, priority);
 }
 
-/* May leave the source staged in *dir. */
-static Error *read_request(PluginRunner *runner, const PluginCall *call, char **dir, PluginRequest *request)
+/* Takes what it needs of the intake and of the outcome so far. */
+static Run *join_or_enqueue(PluginRunner *runner, const PluginCall *call, Intake *intake, PluginOutcome *outcome)
 {
-    if (!text_empty(call->source_id))
-        return plugin_request_read(runner->plugin, call, call->source_id, request);
-    TRY(workdir_stage(runner->host->workdir, call, dir));
-    AUTO_FREE char *path = path_join(*dir, ORDER_SOURCE);
-    FileWork work = {path};
-    TRY(pool_run(digest_source, &work));
-    return plugin_request_read(runner->plugin, call, work.digest.hex, request);
+    bool is_changed = last_runs_directory_changed(runner->host->last_runs, &intake->request);
+    int priority = MAX(call->priority, is_changed ? PRIORITY_DIRECTORY_CHANGED : 0);
+    Run *run = find_answer(runner->host, &intake->request);
+    if (run) {
+        report_shared(run);
+    } else {
+        run = enqueue(runner, &intake->request, MOVE(intake->dir), priority);
+        run->outcome.reason = MOVE(outcome->reason);
+    }
+    if (!run->shared.has_ended && (!run->order || run->claim.state == CLAIM_WAITING))
+        take_into_account(run, call, priority);
+    return run;
 }
 
-static Error *check_call(const PluginRunner *runner, const PluginCall *call)
+static Error *read_manifests(const char *dir, const PluginRequest *request, Buf *out)
 {
-    PluginLimits limits;
-    TRY(plugin_call_limits(runner->plugin, call, &limits));
-    int64_t memory = limits.of[PLUGIN_MEMORY], budget = budget_size();
-    if (!runner->plugin->job && memory > budget)
-        return error_new(ERR_INVALID,
-                         "parameter memory_limit: %s is more than the whole memory budget: use %s or less, or raise "
-                         "--memory-budget and the container's memory",
-                         plugin_amount_text(PLUGIN_MEMORY, memory).text,
-                         plugin_amount_text(PLUGIN_MEMORY, budget).text);
-    AUTO_FREE char *app_path = path_join(".", call->app_path);
-    return path_escapes(app_path) ? error_new(ERR_INVALID, "illegal appPath: out of workDir bound") : NULL;
+    AUTO_FREE char *path = path_join(dir, ORDER_MANIFESTS);
+    return plugin_output_read(path, request, out);
 }
 
-static Error *join_or_enqueue(PluginRunner *runner, const PluginCall *call, SharedWork **out)
+static Error *take_outcome(Run *run, Buf *out, PluginOutcome *outcome)
+{
+    AUTO(shared_work_leave) SharedWork *joined = shared_work_join(&run->shared);
+    TRY(shared_work_wait(joined));
+    if (joined->error) {
+        run->error_seen = true;
+        return error_copy(joined->error);
+    }
+    free(outcome->reason);
+    *outcome = run->outcome;
+    outcome->reason = outcome->reason ? text_dup(outcome->reason) : NULL;
+    Error *err = read_manifests(run->dir, &run->request, out);
+    if (!error_is(err, ERR_CANCELLED))
+        shared_work_forget(joined);
+    return err;
+}
+
+static Error *generate(PluginRunner *runner, const PluginCall *call, Buf *out, PluginOutcome *outcome)
 {
     PluginHost *host = runner->host;
-    AUTO(temp_dir_drop) char *dir = NULL;
-    AUTO(plugin_request_drop) PluginRequest request = {0};
-    TRY(read_request(runner, call, &dir, &request));
-    if (!dir && !find_answer(host, &request))
-        TRY(workdir_stage(host->workdir, call, &dir));
-    Run *run = find_answer(host, &request);
-    bool is_new = !run;
-    if (is_new)
-        run = enqueue(runner, &request, MOVE(dir), call->priority);
-    else
-        report_shared(run);
-    if (is_new || run->claim.state == CLAIM_WAITING) {
-        /* The newest caller's credentials are the likeliest to be good when it starts. */
-        json_auto_t *order = plugin_render_order(runner->plugin, call, &run->request.limits);
-        free(run->order);
-        run->order = doc_dump(order);
-        run->request.fresh |= request.fresh;
-        budget_raise_priority(&run->claim, call->priority);
+    AUTO(intake_drop) Intake intake = {0};
+    TRY(intake_read(runner, call, &intake));
+    if (runner->plugin->is_traced && !find_answer(host, &intake.request))
+        TRY(last_runs_reuse(host->last_runs, &intake.request, intake.dir, outcome));
+    if (outcome->reused) {
+        report_reused(runner, &intake.request);
+        Run *outdated = find_outdated(&intake.request);
+        if (outdated)
+            supersede(outdated, &intake.request);
+        return read_manifests(intake.dir, &intake.request, out);
     }
-    *out = shared_work_join(&run->shared);
-    return NULL;
-}
-
-static Error *take_outcome(Run *run, Buf *out)
-{
-    TRY(shared_work_wait(&run->shared));
-    if (run->shared.error) {
-        run->error_seen = true;
-        return error_copy(run->shared.error);
-    }
-    AUTO_FREE char *path = path_join(run->dir, ORDER_MANIFESTS);
-    Error *err = plugin_output_read(path, &run->request, out);
-    if (!error_is(err, ERR_CANCELLED))
-        shared_work_forget(&run->shared);
-    return err;
+    if (!find_answer(host, &intake.request))
+        TRY(intake_stage(runner, call, &intake));
+    Run *run = join_or_enqueue(runner, call, &intake, outcome);
+    intake_drop(&intake);
+    return take_outcome(run, out, outcome);
 }
 
 Error *plugin_runner_generate(PluginRunner *runner, const PluginCall *call, Buf *out)
 {
-    TRY(check_call(runner, call));
-    AUTO(shared_work_leave) SharedWork *joined = NULL;
-    TRY(join_or_enqueue(runner, call, &joined));
-    return take_outcome((Run *)joined, out);
+    PluginOutcome outcome = {0};
+    Error *err = generate(runner, call, out, &outcome);
+    if (!err && call->outcome)
+        *call->outcome = outcome;
+    else
+        free(outcome.reason);
+    return err;
 }
 
 void queue_open(PluginHost *host)

@@ -17,6 +17,9 @@ static Metric kills_total = {"flotilla_plugin_kills_total", "Plugin runs that we
 static Metric shared_total = {"flotilla_plugin_shared_calls_total",
                               "Calls answered by a run that an earlier call began.", METRIC_COUNTER,
                               .labels = {"plugin"}};
+static Metric reused_total = {"flotilla_plugin_reused_total",
+                              "Calls answered without a run, as nothing that the plugin reads had changed.",
+                              METRIC_COUNTER, .labels = {"plugin"}};
 static Metric wait_seconds = {"flotilla_plugin_wait_seconds", "Time that runs spent in the queue.", METRIC_HISTOGRAM,
                               .labels = {"plugin"}, .bounds = SECONDS};
 static Metric run_seconds = {"flotilla_plugin_run_seconds", "Time from a run's start until its last process was gone.",
@@ -63,12 +66,13 @@ void report_end(const Run *run, const Error *err, int64_t ran_ms)
     if (killed_for)
         metric_add(&kills_total, 1, LABELS(plugin, killed_for));
     /* The error itself goes to the caller: it quotes the plugin's stderr, which may hold anything. */
-    log_app(level_for(run, err), application_of(run), "plugin %s: %s%s after %s, with a peak of %s", plugin,
+    log_app(level_for(run, err), application_of(run), "plugin %s: %s%s after %s, with a peak of %s%s%s", plugin,
             killed_for ? "killed for "
             : err      ? "failed"
                        : "finished",
             killed_for ? killed_for : "", duration_format(ran_ms).text,
-            plugin_memory_text(run->execution.peak_memory).text);
+            plugin_memory_text(run->execution.peak_memory).text, run->outcome.reason ? "; cause: " : "",
+            run->outcome.reason ? run->outcome.reason : "");
 }
 
 void report_superseded(const Run *run)
@@ -76,6 +80,13 @@ void report_superseded(const Run *run)
     metric_add(&runs_total, 1, LABELS(run->runner->plugin->name, "superseded"));
     log_app(LOG_INFO, application_of(run), "plugin %s: a later request replaces the waiting run for revision %s",
             run->runner->plugin->name, run->request.revision);
+}
+
+void report_reused(const PluginRunner *runner, const PluginRequest *request)
+{
+    metric_add(&reused_total, 1, LABELS(runner->plugin->name));
+    log_app(LOG_DEBUG, request->application, "plugin %s: its last result holds for revision %s", runner->plugin->name,
+            request->revision);
 }
 
 void report_shared(const Run *run)

@@ -27,20 +27,21 @@ static char *sorted_list(const char *list)
     return strlist_join(&items, ",");
 }
 
-static Digest digest_call(const Plugin *plugin, const PluginCall *call, const char *content)
+/* Without content, the revision does not count either. */
+static Digest digest_call(const Plugin *plugin, const PluginCall *call, const char *content, bool with_cluster)
 {
     json_auto_t *inputs = json_object();
     const char *name;
     json_t *value;
     json_object_foreach((json_t *)call->env, name, value) {
-        bool varies = text_starts(name, "ARGOCD_APP_REVISION") || text_starts(name, "KUBE_");
-        if (is_credential(name) || (varies && !content))
+        if (is_credential(name) || (!content && text_starts(name, "ARGOCD_APP_REVISION")) ||
+            (!with_cluster && text_starts(name, "KUBE_")))
             continue;
         AUTO_FREE char *sorted = text_is(name, "KUBE_API_VERSIONS") ? sorted_list(json_string_value(value)) : NULL;
         json_object_set_new(inputs, name, sorted ? json_string(sorted) : json_incref(value));
     }
     AUTO_FREE char *text = doc_dump(inputs), *app_path = path_join(".", call->app_path);
-    const char *fields[] = {plugin->name, app_path, content, text};
+    const char *fields[] = {plugin->name, app_path, content, text, content && call->is_trial ? "trial" : ""};
     AUTO(sha256_drop) Sha256 *hash = sha256_new();
     for (size_t i = 0; i < COUNT(fields); i++)
         sha256_add_field(hash, str_of(fields[i]));
@@ -69,13 +70,17 @@ Error *plugin_request_read(const Plugin *plugin, const PluginCall *call, const c
     PluginLimits limits;
     TRY(plugin_call_limits(plugin, call, &limits));
     *out = (PluginRequest){
-        .key = digest_call(plugin, call, content),
-        .instance = digest_call(plugin, call, NULL),
+        .key = digest_call(plugin, call, content, true),
+        .settings = digest_call(plugin, call, NULL, true),
+        .instance = digest_call(plugin, call, NULL, false),
         .owner = plugin_call_owner(plugin, call),
         .application = text_dup(doc_key_str(call->env, "ARGOCD_APP_NAME")),
         .project = text_dup(doc_key_str(call->env, "ARGOCD_APP_PROJECT_NAME")),
         .revision = text_dup(doc_key_str(call->env, "ARGOCD_APP_REVISION")),
         .fresh = call->fresh,
+        .is_trial = call->is_trial,
+        .is_from_stock = call->max_age_ms == 0,
+        .max_age_ms = call->max_age_ms,
         .has_credentials = plugin->provide_git_creds,
         .limits = limits,
     };
@@ -121,6 +126,7 @@ json_t *plugin_render_order(const Plugin *plugin, const PluginCall *call, const 
 {
     json_t *order = order_new(plugin, call, plugin->timeout_ms), *env = doc_get(order, "env");
     doc_set_take(order, "isRender", json_true());
+    doc_set_take(order, "isTraced", json_boolean(plugin->is_traced));
     doc_set_take(order, "commands", json_pack("[O*O]", plugin->init, plugin->generate));
     if (plugin->provide_git_creds && call->git_env)
         json_object_update(env, (json_t *)call->git_env);

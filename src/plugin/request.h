@@ -3,14 +3,18 @@
 
 #include "base/hash.h"
 #include "model/plugin.h"
+#include "plugin/listing.h"
 #include "plugin/provider.h"
 
 typedef struct {
     Digest key;                             /* equal for calls that one run can answer */
+    Digest settings;                        /* equal for calls that differ only in the commit */
     Digest instance;                        /* equal for calls that differ only in the commit or the cluster's APIs */
     Digest owner;                           /* equal for one source of one Application, whatever its parameters */
     char *application, *project, *revision; /* "" if the call does not say */
-    bool fresh, has_credentials;
+    bool fresh, is_trial, has_credentials, is_from_stock;
+    int64_t max_age_ms;   /* as the call has it */
+    SourceDigests source; /* zeroed, unless the caller has read the source */
     PluginLimits limits;
 } PluginRequest;
 

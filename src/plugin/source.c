@@ -1,78 +1,13 @@
 #include "plugin/source.h"
 
-#include <archive.h>
-#include <archive_entry.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "base/archive.h"
 #include "base/fs.h"
 
-static void reader_drop(struct archive **reader)
-{
-    archive_read_free(MOVE(*reader));
-}
-
-static Error *damaged(struct archive *reader)
-{
-    const char *cause = archive_error_string(reader);
-    return error_new(ERR_INVALID, "the source archive is damaged: %s", cause ? cause : "it ends early");
-}
-
-static bool is_git_metadata(const char *name)
+bool plugin_source_is_git_metadata(const char *name)
 {
     return text_is(name, ".git") || text_starts(name, ".git/") || strstr(name, "/.git/") || text_ends(name, "/.git");
-}
-
-static Error *digest_entry(struct archive *reader, struct archive_entry *entry, Sha256 *hash)
-{
-    const char *written = archive_entry_pathname(entry);
-    if (!written || path_escapes(written))
-        return error_new(ERR_INVALID, "illegal filepath in archive: %.200s", written ? written : "");
-    AUTO_FREE char *name = path_clean(written);
-    if (is_git_metadata(name))
-        return NULL;
-    mode_t mode = archive_entry_mode(entry);
-    AUTO_FREE char *facts = text_printf("%o %" PRId64, (unsigned)(mode & (S_ISREG(mode) ? S_IFMT | S_IXUSR : S_IFMT)),
-                                        (int64_t)archive_entry_size(entry));
-    sha256_add_field(hash, str_of(name));
-    sha256_add_field(hash, str_of(facts));
-    sha256_add_field(hash, str_of(archive_entry_symlink(entry)));
-    char chunk[32 * KIB];
-    la_ssize_t count;
-    while ((count = archive_read_data(reader, chunk, sizeof chunk)) > 0)
-        sha256_add(hash, (Str){chunk, (size_t)count});
-    return count < 0 ? damaged(reader) : NULL;
-}
-
-Error *plugin_source_digest(const char *archive, Digest *out)
-{
-    AUTO(fd_drop) int fd = open(archive, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return error_errno("%s", archive);
-    AUTO(reader_drop) struct archive *reader = archive_read_new();
-    archive_read_support_filter_gzip(reader);
-    archive_read_support_format_tar(reader);
-    if (archive_read_open_fd(reader, fd, 64 * KIB) != ARCHIVE_OK)
-        return damaged(reader);
-    AUTO(sha256_drop) Sha256 *hash = sha256_new();
-    uint64_t size = 0;
-    for (size_t count = 0;; count++) {
-        struct archive_entry *entry = NULL;
-        int status = archive_read_next_header(reader, &entry);
-        if (status == ARCHIVE_EOF)
-            break;
-        if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
-            return damaged(reader);
-        size += MIN((uint64_t)archive_entry_size(entry), PLUGIN_MAX_SOURCE + 1);
-        if (size > PLUGIN_MAX_SOURCE || count >= ARCHIVE_MAX_ENTRIES)
-            return error_new(ERR_TOO_LARGE, "the source is larger than 16Gi or %d files", ARCHIVE_MAX_ENTRIES);
-        TRY(digest_entry(reader, entry, hash));
-    }
-    *out = sha256_finish(hash);
-    return NULL;
 }
 
 /* NULL if the path is absent or leads outside root, which is itself resolved. */

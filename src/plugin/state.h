@@ -1,9 +1,10 @@
-/* The insides of a PluginHost, shared by host.c, probe.c, queue.c, report.c and cluster.c. */
+/* The insides of a PluginHost, shared by host.c, intake.c, probe.c, queue.c, report.c and cluster.c. */
 #pragma once
 
 #include "budget/budget.h"
 #include "io/shared_work.h"
 #include "plugin/execution.h"
+#include "plugin/last_runs.h"
 #include "plugin/workdir.h"
 
 struct PluginRunner {
@@ -14,6 +15,9 @@ struct PluginRunner {
 
 struct PluginHost {
     Workdir *workdir;
+    PackStore *packs;
+    LastRuns *last_runs;
+    int64_t max_age_ms;
     char *cgroup;
     bool inherit_env, is_one_off;
     VEC(PluginRunner *) runners; /* in name order */
@@ -31,6 +35,7 @@ typedef struct {
     bool has_started;
     int64_t since; /* when it last began to wait, began to run, or ended */
     Execution execution;
+    PluginOutcome outcome;
     char *dir;
     char *order; /* as text, which is smaller while it waits */
 
@@ -42,6 +47,17 @@ typedef struct {
 /* Adds to an order what a command needs in order to run on this machine. memory may be 0. */
 void host_complete_order(const PluginHost *host, json_t *order, int64_t memory, int64_t cpu);
 
+/* A call that has been checked and read. Valid when zeroed. */
+typedef struct {
+    PluginRequest request;
+    char *dir; /* an order's, with the source in it; NULL until that is needed */
+} Intake;
+void intake_drop(Intake *intake);
+/* Both wait. */
+MUST_USE Error *intake_read(PluginRunner *runner, const PluginCall *call, Intake *out);
+/* Gives it all that a run needs on disk. */
+MUST_USE Error *intake_stage(PluginRunner *runner, const PluginCall *call, Intake *intake);
+
 void queue_open(PluginHost *host);
 /* Kills what runs, and forgets everything. */
 void queue_close(PluginHost *host);
@@ -50,5 +66,6 @@ void queue_close(PluginHost *host);
 void report_start(const Run *run, int64_t waited_ms);
 void report_end(const Run *run, const Error *err, int64_t ran_ms);
 void report_superseded(const Run *run);
+void report_reused(const PluginRunner *runner, const PluginRequest *request);
 void report_shared(const Run *run);
 void report_collect(void *host, Buf *out);

@@ -111,8 +111,11 @@ static void sample_memory(Watch *watch)
 static Error *step(Watch *watch)
 {
     const Lifeline *lifeline = &watch->order->lifeline;
-    struct pollfd fds[] = {
-        {watch->signals, POLLIN}, {watch->output, POLLIN}, {watch->errors, POLLIN}, {lifeline->fd, POLLIN}};
+    struct pollfd fds[] = {{watch->signals, POLLIN},
+                           {watch->output, POLLIN},
+                           {watch->errors, POLLIN},
+                           {lifeline->fd, POLLIN},
+                           {tracer_fd(watch->order->tracer), POLLIN}};
     int64_t pause = watch->next_sample - clock_ms();
     if (poll(fds, COUNT(fds), (int)MAX(pause, 0)) < 0 && errno != EINTR)
         return error_errno("poll");
@@ -123,6 +126,8 @@ static Error *step(Watch *watch)
         TRY(read_output(watch));
     if (fds[2].revents)
         read_errors(watch);
+    if (fds[4].revents)
+        tracer_drain(watch->order->tracer);
     if (fds[3].revents)
         watch->last_heard = now;
     if ((fds[3].revents && !lifeline->drain(lifeline->user)) ||

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/str.h"
 #include "model/plugin_limits.h"
+#include "plugin/tracer.h"
 
 #define PLUGIN_MAX_OUTPUT (100 * MIB)
 
@@ -29,6 +30,7 @@ typedef struct {
     PluginLimits limits; /* memory by the watchdog, and both memory and CPU by the cgroup */
     const char *cgroup;  /* the delegated parent, or NULL */
     Lifeline lifeline;
+    Tracer *tracer; /* to keep drained, or NULL */
 } Supervision;
 
 typedef struct {

@@ -27,12 +27,12 @@ typedef struct {
     Gate packing;
     bool packed;
     int callers;
-} Pack;
+} Tarball;
 
 struct Workdir {
     char *path;
     int lock;
-    Map packs; /* by source id */
+    Map tarballs; /* by source id */
     Timer *sweeper;
 };
 
@@ -68,24 +68,24 @@ static void clear_abandoned(const char *parent)
     }
 }
 
-static void pack_free(void *user)
+static void tarball_free(void *user)
 {
-    Pack *pack = user;
-    unlink(pack->path);
-    free(pack->path);
-    free(pack);
+    Tarball *tarball = user;
+    unlink(tarball->path);
+    free(tarball->path);
+    free(tarball);
 }
 
-static void sweep_packs(void *user)
+static void sweep_tarballs(void *user)
 {
     Workdir *workdir = user;
-    for (MapIter it = map_iter(&workdir->packs); map_next(&it);) {
-        const Pack *pack = it.value;
+    for (MapIter it = map_iter(&workdir->tarballs); map_next(&it);) {
+        const Tarball *tarball = it.value;
         struct stat info;
-        if (pack->callers == 0 && (stat(pack->path, &info) != 0 || info.st_nlink == 1))
-            pack_free(map_remove(&workdir->packs, it.key));
+        if (tarball->callers == 0 && (stat(tarball->path, &info) != 0 || info.st_nlink == 1))
+            tarball_free(map_remove(&workdir->tarballs, it.key));
     }
-    if (map_count(&workdir->packs) > 0)
+    if (map_count(&workdir->tarballs) > 0)
         timer_start(workdir->sweeper, SWEEP_MS);
 }
 
@@ -106,7 +106,7 @@ Error *workdir_new(const char *parent, Workdir **out)
         if (lock < 0 || !fs_is_dir(path))
             continue;
         Workdir *workdir = *out = NEW(Workdir);
-        *workdir = (Workdir){MOVE(path), lock, .sweeper = timer_new(sweep_packs, workdir)};
+        *workdir = (Workdir){MOVE(path), lock, .sweeper = timer_new(sweep_tarballs, workdir)};
         lock = -1;
         return NULL;
     }
@@ -119,7 +119,7 @@ void workdir_drop(Workdir **workdir)
     if (!self)
         return;
     timer_drop(&self->sweeper);
-    map_clear(&self->packs, pack_free);
+    map_clear(&self->tarballs, tarball_free);
     temp_dir_drop(&self->path);
     close(self->lock);
     free(self);
@@ -134,14 +134,20 @@ typedef struct {
     const char *from, *to;
 } Transfer;
 
+typedef struct {
+    const PluginCall *call;
+    const char *to;
+} Packing;
+
 static Error *pack_dir(void *user)
 {
-    const Transfer *transfer = user;
-    AUTO(fd_drop) int fd = open(transfer->to, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    const Packing *packing = user;
+    AUTO(fd_drop) int fd = open(packing->to, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
-        return error_errno("%s", transfer->to);
+        return error_errno("%s", packing->to);
     ArchiveSummary summary;
-    return archive_pack(transfer->from, NULL, fd, &summary);
+    AUTO(strlist_drop) StrList sent_apart = strlist_of(PLUGIN_PACK_DIR "/*");
+    return archive_pack(packing->call->dir, packing->call->packs ? &sent_apart : NULL, fd, &summary);
 }
 
 static Error *copy_file(void *user)
@@ -155,35 +161,35 @@ static Error *copy_file(void *user)
     return count < 0 ? error_errno("copying %s", transfer->from) : NULL;
 }
 
-static Error *link_or_copy(const char *from, const char *to)
+Error *workdir_link_or_copy(const char *from, const char *to)
 {
     return link(from, to) == 0 ? NULL : pool_run(copy_file, &(Transfer){from, to});
 }
 
-static Error *ensure_packed(Pack *pack, const char *dir)
+static Error *ensure_packed(Tarball *tarball, const PluginCall *call)
 {
-    TRY(gate_enter(&pack->packing));
-    AUTO(gate_release) Gate *held = &pack->packing;
-    if (!pack->packed)
-        TRY(pool_run(pack_dir, &(Transfer){dir, pack->path}));
-    pack->packed = true;
+    TRY(gate_enter(&tarball->packing));
+    AUTO(gate_release) Gate *held = &tarball->packing;
+    if (!tarball->packed)
+        TRY(pool_run(pack_dir, &(Packing){call, tarball->path}));
+    tarball->packed = true;
     return NULL;
 }
 
 static Error *stage_shared(Workdir *workdir, const PluginCall *call, const char *to)
 {
-    Pack *pack = map_get(&workdir->packs, call->source_id);
-    if (!pack) {
-        pack = NEW(Pack);
-        pack->path = text_printf("%s/%s.tar", workdir->path, sha256_of(str_of(call->source_id)).hex);
-        pack->packing.limit = 1;
-        map_put(&workdir->packs, call->source_id, pack);
+    Tarball *tarball = map_get(&workdir->tarballs, call->source_id);
+    if (!tarball) {
+        tarball = NEW(Tarball);
+        tarball->path = text_printf("%s/%s.tar", workdir->path, sha256_of(str_of(call->source_id)).hex);
+        tarball->packing.limit = 1;
+        map_put(&workdir->tarballs, call->source_id, tarball);
     }
-    pack->callers++;
-    Error *err = ensure_packed(pack, call->dir);
+    tarball->callers++;
+    Error *err = ensure_packed(tarball, call);
     if (!err)
-        err = link_or_copy(pack->path, to);
-    pack->callers--;
+        err = workdir_link_or_copy(tarball->path, to);
+    tarball->callers--;
     timer_start_by(workdir->sweeper, SWEEP_MS);
     return err;
 }
@@ -194,9 +200,9 @@ Error *workdir_stage(Workdir *workdir, const PluginCall *call, char **dir)
     TRY(temp_dir_new(workdir->path, "run-", &made));
     AUTO_FREE char *archive = path_join(made, ORDER_SOURCE);
     if (call->archive)
-        TRY(link_or_copy(call->archive, archive));
+        TRY(workdir_link_or_copy(call->archive, archive));
     else if (text_empty(call->source_id))
-        TRY(pool_run(pack_dir, &(Transfer){call->dir, archive}));
+        TRY(pool_run(pack_dir, &(Packing){call, archive}));
     else
         TRY(stage_shared(workdir, call, archive));
     *dir = MOVE(made);

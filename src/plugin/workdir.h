@@ -19,3 +19,6 @@ bool workdir_is_alive(const char *path);
 /* Makes a directory for one order, with the call's source in it as an archive. The caller removes it, with
  * temp_dir_drop. Calls with one source_id share one copy. Waits. */
 MUST_USE Error *workdir_stage(Workdir *workdir, const PluginCall *call, char **dir);
+
+/* A hard link, or else a copy. Waits. */
+MUST_USE Error *workdir_link_or_copy(const char *from, const char *to);

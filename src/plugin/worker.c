@@ -132,7 +132,7 @@ Error *worker_run(const json_t *order, const char *dir, Claim *claim, const int6
         return error_new(ERR_FAILED, "the process that supervised the run ended with status %d%s", status,
                          status == 128 + SIGKILL ? ": the container may have run out of memory" : "");
     }
-    claim_note_peak(claim, doc_int(parsed, "peak"));
+    claim_note_peak(claim, MAX(doc_int(parsed, "peak"), 1));
     *report = parsed;
     return NULL;
 }

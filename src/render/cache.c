@@ -163,7 +163,7 @@ bool render_cache_get(RenderCache *cache, const Digest *key, int64_t max_age_ms,
 static Error *write_entry(void *user)
 {
     const Transfer *transfer = user;
-    Trailer trailer = {.written_ms = clock_wall_ms()};
+    Trailer trailer = {.written_ms = transfer->written_ms};
     memcpy(trailer.format, FORMAT, sizeof trailer.format);
     trailer.checksum = checksum_of(transfer->key, trailer.written_ms, transfer->payload);
     AUTO_FREE char *dir = path_dir(transfer->path);
@@ -182,7 +182,7 @@ static Error *write_entry(void *user)
     return err;
 }
 
-static Error *store(RenderCache *cache, const Digest *key, Str payload)
+static Error *store(RenderCache *cache, const Digest *key, Str payload, int64_t age_ms)
 {
     uint64_t bytes = disk_bytes(payload.len + sizeof(Trailer));
     TRY(gate_enter(&cache->writing));
@@ -194,17 +194,17 @@ static Error *store(RenderCache *cache, const Digest *key, Str payload)
         set_size(cache, sweep.bytes);
     }
     AUTO_FREE char *path = text_printf("%s/%s", cache->dir, key->hex);
-    Transfer transfer = {path, key, .payload = payload};
+    Transfer transfer = {path, key, .payload = payload, .written_ms = clock_wall_ms() - age_ms};
     TRY(pool_run(write_entry, &transfer));
     set_size(cache, cache->bytes + bytes);
     return NULL;
 }
 
-bool render_cache_put(RenderCache *cache, const Digest *key, Str payload)
+bool render_cache_put(RenderCache *cache, const Digest *key, Str payload, int64_t age_ms)
 {
     if (!cache || disk_bytes(payload.len + sizeof(Trailer)) > cache->max_bytes)
         return false;
-    AUTO(error_drop) Error *err = store(cache, key, payload);
+    AUTO(error_drop) Error *err = store(cache, key, payload, age_ms);
     if (err && err->kind != ERR_CANCELLED)
         log_warn("caching a render: %s", err->message);
     return !err;

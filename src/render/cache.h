@@ -11,6 +11,7 @@ void render_cache_drop(RenderCache **cache);
 
 /* Fills the empty *payload on a hit. max_age_ms of 0 accepts any age. Waits. */
 bool render_cache_get(RenderCache *cache, const Digest *key, int64_t max_age_ms, Buf *payload);
-/* Makes room by removing what was used longest ago. False if it was not kept, which only costs a render. Waits. */
-bool render_cache_put(RenderCache *cache, const Digest *key, Str payload);
+/* age_ms is how old the payload is already. Makes room by removing what was used longest ago. False if it was not kept,
+ * which only costs a render. Waits. */
+bool render_cache_put(RenderCache *cache, const Digest *key, Str payload, int64_t age_ms);
 void render_cache_remove(RenderCache *cache, const Digest *key);

@@ -1,5 +1,6 @@
 #include "render/plan.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/doc.h"
@@ -15,7 +16,7 @@
 #include "render/variables.h"
 
 /* Raise it when the same recipe and inputs come to give other output. */
-#define KEY_FORMAT "1/" FLOTILLA_VERSION
+#define KEY_FORMAT "2/" FLOTILLA_VERSION
 
 /* What may be done on the loop: a trip to the pool costs more than that. */
 enum { LOOP_BYTES = 32 * 1024, LOOP_PATHS = 32 };
@@ -120,6 +121,7 @@ void plan_drop(Plan **plan)
     if (!self)
         return;
     end_planning(self);
+    free(self->outcome.reason);
     for (size_t i = 0; i < self->trees.len; i++) {
         snapshot_drop(&self->trees.items[i].snapshot);
         strlist_drop(&self->trees.items[i].paths);

@@ -49,8 +49,11 @@ struct Plan {
     json_t *recipe;
     VEC(PlanTree) trees; /* the source's own is the first */
     bool reads_anything; /* it may read any file of the repository */
+    bool wants_git;      /* and .git, if it may read any file */
     bool reads_outside;  /* it reads what is in no repository of ours, so the result ages */
     bool unpinned;       /* and nothing in its files says which version of that */
+
+    PluginOutcome outcome; /* set by a plugin's run */
 
     /* Set by plan_seal. */
     bool keyed_by_commit;

@@ -67,6 +67,9 @@ static Error *run_generate(Plan *plan, Manifests *out, json_t *commands)
         TRY(repos_git_access(plan->options->repos, plan->repo, &access));
     json_auto_t *git_env = variables_of_list(&access.env);
     open.call.git_env = git_env;
+    open.call.packs = checkout_packs(open.checkout);
+    open.call.max_age_ms = plan->options->cache_expiration_ms ? plan->options->cache_expiration_ms : PLUGIN_ANY_AGE;
+    open.call.outcome = &plan->outcome;
     const char *name = doc_str(plan->recipe, "plugin");
     AUTO(buf_drop) Buf output = {0};
     TRY(error_wrap(plugins->generate(plugins->self, name, &open.call, &output),
@@ -139,6 +142,7 @@ Error *plugin_source_plan(Plan *plan, const char *name)
     AUTO(buf_drop) Buf version = {0};
     TRY(kube_version_numbers(plan->request->kube_version, &version));
     plan_call(plan, "generate", name, buf_text(&version));
+    plan->wants_git = true;
     plan->work = WORK_PLUGIN;
     plan->run = run_generate;
     return NULL;

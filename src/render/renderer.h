@@ -22,6 +22,7 @@ typedef struct {
     bool allow_oob_symlinks;    /* --allow-oob-symlinks: such a link fails only the sources that reach it */
     bool inherit_env;           /* tools get all of our environment; for a process that holds no cluster credentials */
     const StrList *plugin_exclusions; /* --plugin-tar-exclude; borrowed; may be NULL */
+    const char *working_tree; /* whose Git history a plugin gets with a local directory; borrowed; may be NULL */
 } RendererOptions;
 
 /* Argo CD's defaults, as changed by ARGOCD_EXEC_TIMEOUT, and a cache of 1 GiB. */

@@ -143,6 +143,8 @@ static void report(const Plan *plan, const Error *err, int64_t took_ms)
     const char *type = source_type_name(plan->type), *result = err ? "error" : "success";
     if (plan->work == WORK_DISCOVERY) {
         metric_add(&discoveries_metric, 1, LABELS(result));
+    } else if (!err && plan->outcome.reused) {
+        metric_add(&hits_metric, 1, LABELS(type));
     } else if (!error_is(err, ERR_CONFLICT)) {
         metric_add(&renders_metric, 1, LABELS(type, result));
         metric_observe(&duration_metric, (double)took_ms / SECOND_MS, LABELS(type));
@@ -167,7 +169,10 @@ static void perform(void *user)
                                   run->claim.stops ? "was stopped and run again to keep within" : "waited for room in");
 
     bool cacheable = !plan_is_local(plan);
-    bool stored = !err && cacheable && render_cache_put(run->runs->cache, &plan->key, buf_view(&run->payload));
+    bool stored = !err && cacheable &&
+                  render_cache_put(run->runs->cache, &plan->key, buf_view(&run->payload), plan->outcome.age_ms);
+    run->reason = MOVE(plan->outcome.reason);
+    run->reused = plan->outcome.reused;
     plan_drop(&run->plan);
     /* For a caller that gave up and will ask again, an outcome waits here unless the cache can answer it. */
     bool says_nothing = error_is(err, ERR_CANCELLED) || error_is(err, ERR_CONFLICT);

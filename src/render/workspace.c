@@ -6,11 +6,14 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/doc.h"
 #include "base/fs.h"
 #include "base/glob.h"
 #include "base/map.h"
 #include "io/pool.h"
 #include "io/task.h"
+#include "model/repository.h"
+#include "repo/git_dir.h"
 
 enum { CHECKOUT_LINGER_MS = 5000 };
 
@@ -25,6 +28,7 @@ struct Checkout {
     Workspace *workspace;
     Digest id;
     char *dir; /* NULL until it is filled */
+    StrList packs;
     Gate filling;
     size_t users;
     bool has_cleaner;
@@ -86,6 +90,7 @@ void workspace_drop(Workspace **workspace)
 
 typedef struct {
     const Plan *plan;
+    StrList *packs;
     char *dir;
 } Fill;
 
@@ -108,9 +113,9 @@ static Error *fill_scratch(void *user)
     return NULL;
 }
 
-static Error *fill_on_pool(Error *(*work)(void *), const Plan *plan, char **out)
+static Error *fill_on_pool(Error *(*work)(void *), const Plan *plan, StrList *packs, char **out)
 {
-    Fill fill = {plan};
+    Fill fill = {plan, packs};
     Error *err = pool_run(work, &fill);
     if (err)
         scratch_drop(&fill.dir);
@@ -121,7 +126,7 @@ static Error *fill_on_pool(Error *(*work)(void *), const Plan *plan, char **out)
 
 Error *scratch_new(const Plan *plan, char **out)
 {
-    return fill_on_pool(fill_scratch, plan, out);
+    return fill_on_pool(fill_scratch, plan, NULL, out);
 }
 
 static Error *remove_directory(void *path)
@@ -136,6 +141,14 @@ void scratch_drop(char **dir)
     temp_dir_drop(dir);
 }
 
+static bool is_excluded(const StrList *patterns, const char *path)
+{
+    for (size_t i = 0; patterns && i < patterns->len; i++)
+        if (glob_match(GLOB_FILEPATH, str_of(patterns->items[i]), str_of(path)))
+            return true;
+    return false;
+}
+
 /* Walks what is on disk, never through a link. */
 static Error *remove_excluded(const StrList *patterns, const char *root, const char *below)
 {
@@ -145,16 +158,33 @@ static Error *remove_excluded(const StrList *patterns, const char *root, const c
     for (size_t i = 0; i < names.len; i++) {
         AUTO_FREE char *relative = path_join(below, names.items[i]);
         AUTO_FREE char *path = path_join(root, relative);
-        bool excluded = false;
-        for (size_t p = 0; p < patterns->len; p++)
-            excluded |= glob_match(GLOB_FILEPATH, str_of(patterns->items[p]), str_of(relative));
         struct stat info;
-        if (excluded)
+        if (is_excluded(patterns, relative))
             TRY(fs_remove_tree(path));
         else if (lstat(path, &info) == 0 && S_ISDIR(info.st_mode))
             TRY(remove_excluded(patterns, root, relative));
     }
     return NULL;
+}
+
+static bool gets_git(const Plan *plan)
+{
+    static const char *const essentials[] = {".git", ".git/HEAD", ".git/objects", PLUGIN_PACK_DIR};
+    for (size_t i = 0; i < COUNT(essentials); i++)
+        if (is_excluded(plan->options->plugin_exclusions, essentials[i]))
+            return false;
+    return plan->wants_git && plan->keyed_by_commit && (plan_is_local(plan) || snapshot_has_git(plan->snapshot));
+}
+
+static Error *add_git(const Fill *fill)
+{
+    const Plan *plan = fill->plan;
+    if (plan_is_local(plan))
+        return plan->options->working_tree ? git_dir_write_for_working_tree(plan->options->working_tree, fill->dir)
+                                           : NULL;
+    AUTO_FREE char *url = repository_display_url(doc_str(plan->repo, "repo"));
+    strlist_drop(fill->packs);
+    return git_dir_write(plan->snapshot, url, fill->dir, fill->packs);
 }
 
 static Error *fill_checkout(void *user)
@@ -163,7 +193,9 @@ static Error *fill_checkout(void *user)
     const StrList *exclusions = fill->plan->options->plugin_exclusions;
     TRY(temp_dir_new(fill->plan->workspace->dir, "checkout", &fill->dir));
     TRY(write_tree(fill->plan, 0, fill->dir));
-    return exclusions && exclusions->len > 0 ? remove_excluded(exclusions, fill->dir, ".") : NULL;
+    if (exclusions && exclusions->len > 0)
+        TRY(remove_excluded(exclusions, fill->dir, "."));
+    return gets_git(fill->plan) ? error_wrap(add_git(fill), "preparing .git") : NULL;
 }
 
 static Error *identify(const Plan *plan, Digest *out)
@@ -177,7 +209,11 @@ static Error *identify(const Plan *plan, Digest *out)
         return snapshot_digest(plan->snapshot, &plan->trees.items[0].paths, out);
     ContentId root;
     TRY(snapshot_content_id(plan->snapshot, ".", &root));
-    *out = sha256_of(str_of(root.text));
+    AUTO(strlist_drop) StrList parts = strlist_of(root.text);
+    if (gets_git(plan))
+        snapshot_repositories(plan->snapshot, &parts);
+    AUTO_FREE char *text = strlist_join(&parts, "\n");
+    *out = sha256_of(str_of(text));
     return NULL;
 }
 
@@ -195,7 +231,7 @@ Error *checkout_acquire(const Plan *plan, Checkout **out)
     TRY(gate_enter(&checkout->filling));
     AUTO(gate_release) Gate *held = &checkout->filling;
     if (!checkout->dir)
-        TRY(fill_on_pool(fill_checkout, plan, &checkout->dir));
+        TRY(fill_on_pool(fill_checkout, plan, &checkout->packs, &checkout->dir));
     *out = MOVE(checkout);
     return NULL;
 }
@@ -210,6 +246,11 @@ const char *checkout_id(const Checkout *checkout)
     return checkout->id.hex;
 }
 
+const StrList *checkout_packs(const Checkout *checkout)
+{
+    return checkout->packs.len > 0 ? &checkout->packs : NULL;
+}
+
 static void remove_when_idle(void *user)
 {
     Checkout *checkout = user;
@@ -221,6 +262,7 @@ static void remove_when_idle(void *user)
         return;
     map_remove(&checkout->workspace->checkouts, checkout->id.hex);
     scratch_drop(&checkout->dir);
+    strlist_drop(&checkout->packs);
     free(checkout);
 }
 

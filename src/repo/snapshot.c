@@ -38,9 +38,9 @@ void *snapshot_storage(const Snapshot *snapshot)
     return snapshot->storage;
 }
 
-void snapshot_drop(Snapshot **slot)
+void snapshot_drop(Snapshot **handle)
 {
-    Snapshot *snapshot = MOVE(*slot);
+    Snapshot *snapshot = MOVE(*handle);
     if (!snapshot || --snapshot->holders > 0)
         return;
     snapshot->ops->release(snapshot->storage);
@@ -402,4 +402,10 @@ Error *snapshot_changes(Snapshot *from, Snapshot *to, StrList *out)
 {
     Comparison comparison = {{from, to}, .out = out};
     return compare_paths(&comparison, ".", (EntryKind[]){ENTRY_DIRECTORY, ENTRY_DIRECTORY}, 0);
+}
+
+void snapshot_repositories(Snapshot *snapshot, StrList *out)
+{
+    if (snapshot->ops->repositories)
+        snapshot->ops->repositories(snapshot->storage, ".", out);
 }

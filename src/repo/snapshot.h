@@ -19,7 +19,7 @@ typedef struct Snapshot Snapshot;
 /* A local directory, less any ".git" in it. */
 MUST_USE Error *snapshot_of_directory(const char *dir, Snapshot **out);
 Snapshot *snapshot_ref(Snapshot *snapshot);
-void snapshot_drop(Snapshot **snapshot);
+void snapshot_drop(Snapshot **handle);
 
 /* The full commit id, the chart's version or the artifact's digest; "" for a local directory. */
 const char *snapshot_revision(const Snapshot *snapshot);
@@ -77,3 +77,6 @@ MUST_USE Error *snapshot_check_links(Snapshot *snapshot);
 
 /* Appends the files and links that differ between two snapshots, as `git diff --name-only --no-renames` would. */
 MUST_USE Error *snapshot_changes(Snapshot *from, Snapshot *to, StrList *out);
+
+/* Appends the path, the mirror's directory and the commit of each Git repository in it, the outermost first. */
+void snapshot_repositories(Snapshot *snapshot, StrList *out);

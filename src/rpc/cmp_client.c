@@ -6,6 +6,7 @@
 #include "base/fs.h"
 #include "base/map.h"
 #include "rpc/methods.h"
+#include "rpc/pack_transfer.h"
 #include "rpc/sidecar.h"
 #include "rpc/sidecar_queue.h"
 #include "rpc/upload.h"
@@ -17,6 +18,8 @@
 /* A Pod's containers start one after another, each once its image is there. */
 #define SIDECAR_START_MS MINUTE_MS
 
+enum { PARCELS_KEPT = 3 };
+
 struct CmpClient {
     PluginProvider provider;
     CmpClientOptions options;
@@ -24,8 +27,7 @@ struct CmpClient {
     Map sidecars; /* by name */
     SidecarQueue queue;
     Gate packing;
-    Parcel *last_parcel; /* one commit's Applications tend to come together */
-    char *last_source_id;
+    Map parcels; /* the last few, by source: one commit's Applications tend to come together */
 };
 
 static char *socket_path(const CmpClient *client, const char *name)
@@ -82,27 +84,36 @@ static Error *reach_sidecar(CmpClient *client, const char *name, Sidecar **out)
     return error_wrap(sidecar_greet(*out), "plugin %s", name);
 }
 
-static Error *parcel_for(CmpClient *client, const PluginCall *call, Parcel **out)
+static void parcel_release(void *parcel)
 {
+    parcel_drop((Parcel **)&parcel);
+}
+
+static Error *parcel_for(CmpClient *client, const PluginCall *call, bool without_packs, Parcel **out)
+{
+    AUTO(strlist_drop) StrList exclusions = {0};
+    if (without_packs)
+        strlist_add(&exclusions, PLUGIN_PACK_DIR "/*");
     if (text_empty(call->source_id))
-        return parcel_pack(call->dir, client->options.exclusions, client->options.temp_dir, out);
+        return parcel_pack(call->dir, &exclusions, client->options.temp_dir, out);
     TRY(gate_enter(&client->packing));
     AUTO(gate_release) Gate *held = &client->packing;
-    if (!text_is(call->source_id, client->last_source_id)) {
-        Parcel *parcel = NULL;
-        TRY(parcel_pack(call->dir, client->options.exclusions, client->options.temp_dir, &parcel));
-        parcel_drop(&client->last_parcel);
-        client->last_parcel = parcel;
-        text_set(&client->last_source_id, call->source_id);
-    }
-    *out = parcel_ref(client->last_parcel);
+    AUTO_FREE char *key = text_printf("%s %d", call->source_id, without_packs);
+    Parcel *parcel = map_remove(&client->parcels, key);
+    if (!parcel)
+        TRY(parcel_pack(call->dir, &exclusions, client->options.temp_dir, &parcel));
+    map_put(&client->parcels, key, parcel);
+    MapIter oldest = map_iter(&client->parcels);
+    if (map_count(&client->parcels) > PARCELS_KEPT && map_next(&oldest))
+        parcel_release(map_remove(&client->parcels, oldest.key));
+    *out = parcel_ref(parcel);
     return NULL;
 }
 
 static Error *ask(CmpClient *client, Sidecar *sidecar, const GrpcMethod *method, const PluginCall *call, json_t **reply)
 {
     AUTO(parcel_drop) Parcel *parcel = NULL;
-    TRY(parcel_for(client, call, &parcel));
+    TRY(parcel_for(client, call, false, &parcel));
     PluginCall without_credentials = *call;
     without_credentials.git_env = NULL;
     return sidecar_upload(sidecar, method, parcel, &without_credentials, QUESTION_TIMEOUT_MS, reply);
@@ -139,6 +150,16 @@ typedef struct {
     Buf *out;
 } Generation;
 
+static Error *take_reply(const json_t *reply, const Generation *generation)
+{
+    TRY(manifests_to_lines(doc_get(reply, "manifests"), generation->out));
+    const char *reason = doc_str(reply, "reason");
+    if (generation->call->outcome)
+        *generation->call->outcome =
+            (PluginOutcome){doc_bool(reply, "reused"), doc_int(reply, "ageMs"), *reason ? text_dup(reason) : NULL};
+    return NULL;
+}
+
 static Error *run_plugin(void *user)
 {
     const Generation *generation = user;
@@ -147,12 +168,15 @@ static Error *run_plugin(void *user)
     Sidecar *sidecar = NULL;
     TRY(reach_sidecar(client, generation->name, &sidecar));
     AUTO(parcel_drop) Parcel *parcel = NULL;
-    TRY(parcel_for(client, call, &parcel));
+    bool packs_go_apart = call->packs && sidecar->keeps_packs;
+    if (packs_go_apart)
+        TRY(error_wrap(pack_transfer_send(sidecar, call), "sending the Git history"));
+    TRY(parcel_for(client, call, packs_go_apart, &parcel));
     int64_t timeout_ms = sidecar->is_flotilla ? NO_TIMEOUT : client->options.timeout_ms, began = clock_ms();
     json_auto_t *reply = NULL;
     Error *err = sidecar_upload(sidecar, &RPC_CMP_GENERATE, parcel, call, timeout_ms, &reply);
     if (!err)
-        return manifests_to_lines(doc_get(reply, "manifests"), generation->out);
+        return take_reply(reply, generation);
     if (timeout_ms == NO_TIMEOUT || err->kind == ERR_CANCELLED ||
         clock_ms() - began < timeout_ms - RPC_DEADLINE_MARGIN_MS)
         return err;
@@ -245,8 +269,7 @@ void cmp_client_drop(CmpClient **client)
     if (!self)
         return;
     map_clear(&self->sidecars, sidecar_release);
-    parcel_drop(&self->last_parcel);
-    free(self->last_source_id);
+    map_clear(&self->parcels, parcel_release);
     free(self);
 }
 

@@ -8,10 +8,9 @@
 
 typedef struct {
     const char *socket_dir;
-    const char *temp_dir;      /* where packed sources wait */
-    const StrList *exclusions; /* paths that are not sent */
-    size_t parallelism;        /* runs at once, in all sidecars together; 0: no limit */
-    int64_t timeout_ms;        /* of a run in a stock sidecar */
+    const char *temp_dir; /* where packed sources wait */
+    size_t parallelism;   /* runs at once, in all sidecars together; 0: no limit */
+    int64_t timeout_ms;   /* of a run in a stock sidecar */
 } CmpClientOptions;
 
 typedef struct CmpClient CmpClient;

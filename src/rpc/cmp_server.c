@@ -6,6 +6,7 @@
 
 #include "base/fs.h"
 #include "rpc/methods.h"
+#include "rpc/pack_transfer.h"
 #include "rpc/upload.h"
 
 #define MAX_UPLOAD_SIZE (UINT64_C(8) << 30)
@@ -20,6 +21,7 @@ struct CmpServer {
 typedef struct {
     PluginCall call;
     json_t *first, *env, *git_env;
+    StrList packs;
     char *path;
 } Received;
 
@@ -28,6 +30,7 @@ static void received_drop(Received *received)
     if (received->path)
         unlink(received->path);
     free(received->path);
+    strlist_drop(&received->packs);
     json_decref(received->first);
     json_decref(received->env);
     json_decref(received->git_env);
@@ -60,6 +63,7 @@ static Error *receive_source(const CmpServer *server, GrpcCall *call, Received *
 
     out->env = env_object(doc_get(metadata, "env"));
     out->git_env = doc_get(metadata, "gitEnv") ? env_object(doc_get(metadata, "gitEnv")) : NULL;
+    out->packs = doc_to_strlist(doc_get(metadata, "history"));
     /* The checksum is no source_id: Argo CD's archives of one commit differ in their times and in .git. */
     out->call = (PluginCall){
         .archive = out->path,
@@ -67,6 +71,9 @@ static Error *receive_source(const CmpServer *server, GrpcCall *call, Received *
         .env = out->env,
         .git_env = out->git_env,
         .fresh = doc_bool(metadata, "fresh"),
+        .packs = &out->packs,
+        .max_age_ms = doc_int(metadata, "maxAgeMs"),
+        .is_trial = doc_bool(metadata, "trial"),
     };
     return NULL;
 }
@@ -78,6 +85,7 @@ static Error *serve_configuration(void *user, GrpcCall *call, const json_t *requ
     doc_set_take(reply, "isDiscoveryConfigured", json_boolean(plugin_has_discovery(plugin)));
     doc_set_take(reply, "provideGitCreds", json_boolean(plugin->provide_git_creds));
     doc_set_take(reply, "isFlotilla", json_true());
+    doc_set_take(reply, "keepsHistory", json_true());
     return NULL;
 }
 
@@ -102,8 +110,14 @@ static Error *serve_generate(void *user, GrpcCall *call, const json_t *request, 
     AUTO(received_drop) Received received = {0};
     TRY(error_wrap(receive_source(server, call, &received), "generate manifest error receiving stream"));
     AUTO(buf_drop) Buf lines = {0};
+    PluginOutcome outcome = {0};
+    received.call.outcome = &outcome;
     TRY(error_wrap(plugin_runner_generate(server->runner, &received.call, &lines), "error generating manifests"));
     doc_set_take(reply, "manifests", manifests_from_lines(buf_view(&lines)));
+    doc_set_nonempty(reply, "reason", outcome.reason);
+    doc_set_take(reply, "reused", json_boolean(outcome.reused));
+    doc_set_take(reply, "ageMs", json_integer(outcome.age_ms));
+    free(outcome.reason);
     return NULL;
 }
 
@@ -149,6 +163,7 @@ Error *cmp_server_start(PluginRunner *runner, const char *spool_dir, CmpServer *
     CmpServer *server = NEW(CmpServer);
     *server = (CmpServer){runner, text_dup(spool_dir), grpc};
     grpc_serve(grpc, routes, server);
+    grpc_serve(grpc, pack_transfer_routes, plugin_runner_host(runner));
     grpc_serve(grpc, rpc_probe_routes, NULL);
     *out = server;
     return NULL;

@@ -35,6 +35,7 @@ Sidecar *sidecar_new(const char *socket_path)
     Sidecar *sidecar = NEW(Sidecar);
     sidecar->path = text_dup(socket_path);
     sidecar->client = grpc_client_new(address, NULL);
+    sidecar->sending_packs.limit = 1;
     read_note(sidecar);
     return sidecar;
 }
@@ -79,6 +80,7 @@ Error *sidecar_greet(Sidecar *sidecar)
     sidecar->discovers = doc_bool(reply, "isDiscoveryConfigured");
     sidecar->wants_git_env = doc_bool(reply, "provideGitCreds");
     sidecar->is_flotilla = doc_bool(reply, "isFlotilla");
+    sidecar->keeps_packs = doc_bool(reply, "keepsHistory");
     write_note(sidecar);
     return NULL;
 }
@@ -99,6 +101,10 @@ static json_t *metadata_message(const Sidecar *sidecar, const Parcel *parcel, co
     AUTO_FREE char *app_path = path_clean(call->app_path ? call->app_path : "");
     doc_set_str(metadata, "appRelPath", app_path);
     doc_set_str(metadata, "appName", path_base(app_path));
+    doc_set_take(metadata, "maxAgeMs", json_integer(call->max_age_ms));
+    doc_set_take(metadata, "trial", json_boolean(call->is_trial));
+    if (call->packs && sidecar->keeps_packs)
+        doc_set_take(metadata, "history", doc_from_strlist(call->packs));
     env_append(doc_get(metadata, "env"), call->env);
     if (sidecar->wants_git_env)
         env_append(doc_get(metadata, sidecar->is_flotilla ? "gitEnv" : "env"), call->git_env);

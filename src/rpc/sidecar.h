@@ -2,6 +2,7 @@
 #pragma once
 
 #include "io/grpc.h"
+#include "io/task.h"
 #include "plugin/provider.h"
 #include "rpc/parcel.h"
 
@@ -16,7 +17,8 @@ typedef struct {
     /* What the last sidecar_greet learned, and from which incarnation; NULL before the first. */
     char *incarnation;
     bool discovers; /* true until it is known not to */
-    bool wants_git_env, is_flotilla;
+    bool wants_git_env, is_flotilla, keeps_packs;
+    Gate sending_packs;
 } Sidecar;
 
 Sidecar *sidecar_new(const char *socket_path);
@@ -27,6 +29,6 @@ char *sidecar_incarnation(const char *socket_path);
 /* Learns the plugin's configuration. Waits, unless it is known. */
 MUST_USE Error *sidecar_greet(Sidecar *sidecar);
 
-/* Waits. Sends the parcel with the call's app_path, env, git_env and fresh. */
+/* Waits. Sends the parcel with all that the call says. */
 MUST_USE Error *sidecar_upload(Sidecar *sidecar, const GrpcMethod *method, const Parcel *parcel, const PluginCall *call,
                                int64_t timeout_ms, json_t **reply);

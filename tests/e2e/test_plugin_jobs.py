@@ -6,12 +6,14 @@ import signal
 import socket
 import ssl
 import struct
+import time
 
 import pytest
 import yaml
 
 from lab import FLOTILLA, ROOT, config_map, dig, flotilla_binary, free_port, in_parallel, wait_for
 from lab.cmp import PRINT_CONFIG_MAP, Journal, PluginClient, is_alive, touch_memory
+from lab.grpc import call as grpc_call
 from lab.kubelet_exec import ExecutingKubelet, PodRun, container_status
 
 JOB = {"image": "plugin.example/subst:1", "podLabels": {"lab/bystander": "yes"}}
@@ -398,3 +400,33 @@ def test_two_replicas_never_run_two_at_once(jobs, lab, kind, fate):
     assert "a Lease that another replica holds" in second.output()
     # Nothing of the dead replica's starts again, so the cluster itself must clear its Job away.
     jobs.wait_removed()
+
+
+def test_a_job_has_the_git_history_and_is_traced(jobs, lab):
+    repo = lab.repo()
+    script = 'case $ARGOCD_APP_NAME in log) name=$(git log -1 --format=%s);; *) name=$(cat input);; esac; echo "{kind: A, metadata: {name: $name}}"'  # noqa: E501
+    lab.cmp_server(FLOTILLA, "p", shell(script, inputs="traced", job=JOB), "--job-namespace", jobs.ns, env=jobs.env)
+    lab.repo_server(FLOTILLA)
+
+    def render(app):
+        source = {"repoURL": repo.url, "path": "app", "plugin": {"name": "p"}}
+        request = {"repo": {"repo": repo.url}, "source": source, "appName": app, "noRevisionCache": True}
+        return json.loads(grpc_call(lab, "GenerateManifest", request)["manifests"][0])["metadata"]["name"]
+
+    repo.commit({"app/input": "one", "README": "1"}, "subject")
+    assert (render("log"), render("read"), len(jobs.kubelet.runs)) == ("subject", "one", 2)
+    repo.commit({"README": "2"})
+    assert (render("read"), len(jobs.kubelet.runs)) == ("one", 2)
+    repo.commit({"app/input": "two"})
+    assert (render("read"), len(jobs.kubelet.runs)) == ("two", 3)
+
+
+def test_a_pod_waits_for_a_node_by_default(jobs):
+    def wait_for_the_autoscaler(run):
+        run.report({"conditions": [UNSCHEDULABLE]})
+        time.sleep(7)
+        run.report({"conditions": [{"type": "PodScheduled", "status": "True", "reason": None}]})
+        run.execute()
+
+    jobs.kubelet.handle = wait_for_the_autoscaler
+    assert jobs.run({})

@@ -71,7 +71,8 @@ def test_a_plugin_gets_argo_cds_environment_and_its_declared_paths(workbench, pl
         **{"PARAM_A_B": "<", "PARAM_A_B_0": "x", "PARAM_A_B___K": "y"},
     }
     assert {name: report["env"].get(name) for name in expected} == expected
-    assert report["files"] == ["app/input", "lib/a.txt", "lib/b.bin", "other/c"]
+    assert ".git/HEAD" in report["files"]
+    assert [name for name in report["files"] if name[0] != "."] == ["app/input", "lib/a.txt", "lib/b.bin", "other/c"]
 
     declared = {"generate_paths": ".; /lib/*.txt"}
     assert renderer.render(repo, "app", NAMED, **declared)["objects"][0]["files"] == ["app/input", "lib/a.txt"]
