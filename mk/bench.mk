@@ -1,7 +1,7 @@
 # `make bench` measures Flotilla beside Argo CD, and rewrites the figures in the docs. With BENCH, which holds flags of
 # bench/compare.py, it only prints them.
 
-.PHONY: bench bench-growth
+.PHONY: bench bench-growth bench-plugin bench-budget
 
 bench: all
 	@scripts/install-packages demo
@@ -11,3 +11,8 @@ bench: all
 bench-growth: all
 	@scripts/install-packages demo
 	@FLOTILLA=build/flotilla $(RUN_PYTHON) bench/growth.py $(BENCH)
+
+# `make bench-plugin` and `make bench-budget` rewrite the tables of docs/plugin-inputs.md and docs/memory.md.
+bench-plugin bench-budget: bench-%: all
+	@scripts/install-packages test
+	@FLOTILLA=build/flotilla $(RUN_PYTHON) bench/$*.py $(or $(BENCH),--publish)

@@ -13,6 +13,8 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "budget/budget.h"
+#include "budget/parse_cost.h"
 #include "io/pool.h"
 #include "io/task.h"
 
@@ -139,6 +141,11 @@ static Error *read_entry(void *user)
     return NULL;
 }
 
+static Error *read_on_pool(void *transfer)
+{
+    return pool_run(read_entry, transfer);
+}
+
 bool render_cache_get(RenderCache *cache, const Digest *key, int64_t max_age_ms, Buf *payload)
 {
     if (!cache)
@@ -148,7 +155,10 @@ bool render_cache_get(RenderCache *cache, const Digest *key, int64_t max_age_ms,
     if (stat(path, &info) != 0)
         return false;
     Transfer transfer = {path, key, payload};
-    AUTO(error_drop) Error *err = info.st_size > INLINE_BYTES ? pool_run(read_entry, &transfer) : read_entry(&transfer);
+    AUTO(error_drop)
+    Error *err =
+        info.st_size > INLINE_BYTES ? budget_run_holding(copy_cost((size_t)info.st_size), NULL, read_on_pool, &transfer)
+                                    : read_entry(&transfer);
     if (!err && (max_age_ms == 0 || clock_wall_ms() - transfer.written_ms < max_age_ms))
         return true;
     buf_drop(payload);
