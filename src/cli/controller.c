@@ -41,7 +41,7 @@ static Error *serve(const Options *options, Controller *controller)
     if (*flags->dashboard_address)
         TRY(error_wrap(dashboard_start(controller, flags->dashboard_address, &dashboard), "--dashboard-address"));
 
-    TRY(kube_flags_explain(controller_client(controller), controller_start(controller)));
+    TRY(kube_flags_explain(controller_services(controller)->client, controller_start(controller)));
     loop_wait_for_stop();
     log_info("stopping");
     controller_stop(controller);
@@ -89,6 +89,7 @@ static Error *run_up(void *user, const StrList *operands)
     TRY(kube_config_load(&options->kube, &kube));
     TRY(controller_flags_finish(&options->controller));
 
+    TRY(rendering_open_budget(&options->render));
     AUTO(plugin_host_drop) PluginHost *plugins = NULL;
     KubeOptions identity = {options->controller.options.shard_name, options->controller.options.shadow};
     if (*options->plugin_dir)

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "health/health.h"
+#include "sync/deletion.h"
 
 #define AT(member) offsetof(ControllerFlags, member)
 #define ARGOCD(name) "ARGOCD_APPLICATION_CONTROLLER_" name
@@ -18,18 +19,19 @@ const Flag controller_flags[] = {
     {"lease-duration", FLAG_DURATION, AT(options.lease_ms), "10s", "How long a silent shard keeps its Applications"},
     {"shadow", FLAG_BOOL, AT(options.shadow), "false", "Write nothing, and report where we disagree with Argo CD"},
     {"max-prune", FLAG_TEXT, AT(max_prune), NULL,
-     "An automated sync that would delete more objects waits for a person"},
+     "An automated sync that would delete more objects waits for a person; off holds no mass deletion (default: those "
+     "of over half of an Application and over 10 objects are held)"},
     {"health-scripts", FLAG_TEXT, AT(health_scripts), NULL,
      "Directory of Lua health checks, laid out as Argo CD's resource_customizations"},
     {"dashboard-address", FLAG_TEXT, AT(dashboard_address), NULL,
      "HOST:PORT of the read-only dashboard (default: off)"},
     {"metrics-address", FLAG_TEXT, AT(metrics_address), "0.0.0.0", "Where to serve /metrics, /healthz and /readyz"},
     {"metrics-port", FLAG_INT, AT(metrics_port), "8082", "Their port"},
-    {"metrics-application-labels", FLAG_LIST, AT(options.metric_app_labels), NULL,
+    {"metrics-application-labels", FLAG_LIST, AT(options.metrics.app_labels), NULL,
      "Labels to export in argocd_app_labels"},
-    {"metrics-application-conditions", FLAG_LIST, AT(options.metric_app_conditions), NULL,
+    {"metrics-application-conditions", FLAG_LIST, AT(options.metrics.app_conditions), NULL,
      "Conditions to export in argocd_app_condition"},
-    {"metrics-cluster-labels", FLAG_LIST, AT(options.metric_cluster_labels), NULL,
+    {"metrics-cluster-labels", FLAG_LIST, AT(options.metrics.cluster_labels), NULL,
      "Labels to export in argocd_cluster_labels"},
     {"application-namespaces", FLAG_LIST, AT(options.app_namespaces), NULL,
      "Further namespaces that hold Applications, as globs or /regex/", .env = "ARGOCD_APPLICATION_NAMESPACES"},
@@ -68,6 +70,7 @@ const Flag controller_flags[] = {
      .env = "ARGOCD_HYDRATOR_ENABLED"},
     {"otlp-address", FLAG_REFUSED, 0, NULL, "traces are not exported", .env = ARGOCD("OTLP_ADDRESS")},
     {"commit-server", FLAG_IGNORED, 0, NULL, "Only for the hydrator", .env = ARGOCD("COMMIT_SERVER")},
+    {"hydration-processors", FLAG_IGNORED, 0, NULL, "Only for the hydrator", .env = ARGOCD("HYDRATION_PROCESSORS")},
     {"otlp-insecure", FLAG_IGNORED, 0, "true", "Only for traces", .env = ARGOCD("OTLP_INSECURE")},
     {"otlp-headers", FLAG_IGNORED, 0, NULL, "Only for traces", .env = ARGOCD("OTLP_HEADERS")},
     {"otlp-attrs", FLAG_IGNORED, 0, NULL, "Only for traces", .env = ARGOCD("OTLP_ATTRS")},
@@ -114,8 +117,8 @@ static Error *use_health_scripts(const char *dir)
     if (*dir)
         TRY(error_wrap(health_scripts_use(dir), "--health-scripts"));
     if (health_scripts_count() == 0)
-        log_warn("no Lua health scripts: CronJobs and custom resources have no health unless argocd-cm gives them one; "
-                 "see --health-scripts");
+        log_warn("no Lua health scripts: custom resources are judged by their conditions alone, unless argocd-cm has a "
+                 "script; see --health-scripts");
     return NULL;
 }
 
@@ -123,9 +126,12 @@ Error *controller_flags_finish(ControllerFlags *flags)
 {
     static char host_name[HOST_NAME_MAX + 1];
     ControllerOptions *options = &flags->options;
-    options->max_prune = -1;
-    if (*flags->max_prune && (!str_to_int(str_of(flags->max_prune), &options->max_prune) || options->max_prune < 0))
-        return error_new(ERR_USAGE, "--max-prune: \"%s\" is not a whole number, 0 or more", flags->max_prune);
+    bool is_off = text_is(flags->max_prune, "off");
+    options->max_prune = is_off ? MAX_PRUNE_OFF : MAX_PRUNE_DEFAULT;
+    if (*flags->max_prune && !is_off &&
+        (!str_to_int(str_of(flags->max_prune), &options->max_prune) || options->max_prune < 0))
+        return error_new(ERR_USAGE, "--max-prune: \"%s\" is not a whole number, 0 or more, nor \"off\"",
+                         flags->max_prune);
     if (options->workers == 0)
         return error_new(ERR_USAGE, "--status-processors must be at least 1");
     if (flags->metrics_port > UINT16_MAX)

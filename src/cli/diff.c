@@ -2,9 +2,9 @@
 #include "cli/inquiry.h"
 #include "cli/kube_flags.h"
 #include "cli/terminal.h"
-#include "cli/waiting.h"
 #include "io/task.h"
 #include "model/app.h"
+#include "model/app_view.h"
 #include "shard/contact.h"
 
 enum { ASK_TIMEOUT_MS = 30000, ASK_AGAIN_MS = 100 };
@@ -37,7 +37,7 @@ static Error *ask_once(KubeClient *client, const char *operand, json_t **out)
                                "its namespace with -n",
                                kube_client_namespace(client), inquiry.key);
     TRY(MOVE(err));
-    const char *failure = doc_bool(answer, "pending") ? waiting_spec_error(inquiry.app) : doc_str(answer, "error");
+    const char *failure = doc_bool(answer, "pending") ? app_spec_error(inquiry.app) : doc_str(answer, "error");
     if (!text_empty(failure)) {
         AUTO(buf_drop) Buf line = {0};
         terminal_add(&line, INK_PLAIN, str_of(failure));

@@ -64,6 +64,7 @@ static Error *investigate(const Report *report, json_t **out)
     doc_set_nonempty(result, "health", doc_str(inquiry.app, "status.health.status"));
     doc_set_str(result, "shard", inquiry.owner ? inquiry.owner->name.text : NULL);
     doc_set_copy(result, "lastRender", doc_get(answer, "render"));
+    doc_set_copy(result, "generatedFields", doc_get(answer, "generated"));
     doc_set_str(result, "incomplete", unasked && !inquiry.owner_is_silent ? unasked->message : NULL);
     *out = result;
     return NULL;
@@ -82,6 +83,12 @@ static void write_text(Buf *out, const json_t *result)
                       duration_format(took_ms).text, reason);
     else if (*shard)
         terminal_line(out, INK_PLAIN, "It belongs to shard %s.", shard);
+    if (doc_get(result, "generatedFields"))
+        terminal_line(out, INK_YELLOW,
+                      "Its render is not reproducible. These fields keep their values until its inputs change or it "
+                      "gets a hard refresh:");
+    DOC_EACH(field, doc_get(result, "generatedFields"))
+        terminal_line(out, INK_PLAIN, "  %s", doc_str(field, ""));
     if (doc_get(result, "incomplete"))
         terminal_line(out, INK_YELLOW, "Queues and renders are left out: %s.", doc_str(result, "incomplete"));
 }

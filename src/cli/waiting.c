@@ -3,9 +3,11 @@
 #include "cli/waiting.h"
 
 #include "base/clock.h"
-#include "model/app.h"
+#include "model/app_view.h"
+#include "model/wait.h"
 #include "model/window.h"
 #include "sync/auto.h"
+#include "sync/deletion_marks.h"
 #include "sync/state.h"
 
 #define NOT_THIS ((Waiting){0})
@@ -29,17 +31,6 @@ static char *ordinal(long long n)
     if (n >= 1 && n <= (long long)COUNT(words))
         return text_dup(words[n - 1]);
     return text_printf("%lld%s", n, suffixes[n < 0 || n % 100 / 10 == 1 || n % 10 > 3 ? 0 : n % 10]);
-}
-
-static const char *condition_of(const json_t *app, const char *type)
-{
-    return condition_find(doc_get(app, "status.conditions"), type);
-}
-
-const char *waiting_spec_error(const json_t *app)
-{
-    const char *invalid = condition_of(app, "InvalidSpecError");
-    return invalid ? invalid : condition_of(app, "UnknownError");
 }
 
 static Waiting for_shard(const WaitingFacts *f)
@@ -84,22 +75,6 @@ static Waiting for_plugin(const WaitingFacts *f)
                reason);
 }
 
-static Waiting for_pass(const WaitingFacts *f)
-{
-    const char *what = doc_str(f->answer, "waiting");
-    if (doc_bool(f->answer, "rendering"))
-        return say(f, "render", "waits for %s", *what ? what : "its source to be fetched and rendered");
-    if (!*what)
-        return NOT_THIS;
-    static const struct {
-        const char *lead, *kind;
-    } kinds[] = {{"shard ", "handover"}, {"another try", "retry"}, {"the first list", "cluster"}};
-    for (size_t i = 0; i < COUNT(kinds); i++)
-        if (text_starts(what, kinds[i].lead))
-            return say(f, kinds[i].kind, "waits for %s", what);
-    return say(f, "render", "waits for %s", what);
-}
-
 static Waiting for_window(const WaitingFacts *f, bool manual)
 {
     const char *project = app_project(f->app);
@@ -121,11 +96,10 @@ static Waiting for_retry(const WaitingFacts *f, const json_t *state)
 {
     json_auto_t *copy = json_deep_copy(state);
     int64_t due_ms = f->now_ms + operation_resume(copy, 0, f->now_ms), limit = doc_int(state, "operation.retry.limit");
-    const char *message = doc_str(state, "message"), *schedule = strstr(message, ". Retrying attempt #");
     AUTO_FREE char *of = limit > 0 ? text_printf(" of %lld", (long long)limit) : text_dup("");
-    return say(f, "retry", "waits for retry %lld%s at %s, as its sync failed: %.*s",
+    return say(f, "retry", "waits for retry %lld%s at %s, as its sync failed: %s",
                (long long)doc_int(state, "retryCount"), of, time_format(due_ms / SECOND_MS).text,
-               (int)(schedule ? (size_t)(schedule - message) : strlen(message)), message);
+               doc_str(state, "message"));
 }
 
 static const json_t *find_resource(const json_t *resources, Str group, Str kind, Str name)
@@ -138,12 +112,10 @@ static const json_t *find_resource(const json_t *resources, Str group, Str kind,
     return found;
 }
 
-/* subject is what follows the reason in Argo CD's message: "group/Kind/name and 2 more resources". */
-static Waiting for_object(const WaitingFacts *f, const char *subject, const char *goal)
+static Waiting for_object(const WaitingFacts *f, Wait wait)
 {
-    Str id, others, group, kind, name;
-    str_cut(str_of(subject), ' ', &id, &others);
-    str_cut(id, '/', &group, &id);
+    Str id, group, kind, name;
+    str_cut(str_of(wait.subject), '/', &group, &id);
     str_cut(id, '/', &kind, &name);
     const json_t *resource = find_resource(doc_get(f->app, "status.resources"), group, kind, name);
     const json_t *result =
@@ -152,37 +124,87 @@ static Waiting for_object(const WaitingFacts *f, const char *subject, const char
     AUTO_FREE char *step = is_hook    ? text_printf("%s%shook ", doc_str(result, "syncPhase"), result ? " " : "")
                            : resource ? text_printf("wave %lld's ", (long long)doc_int(resource, "syncWave"))
                                       : text_dup("");
+    AUTO_FREE char *others = wait.others > 0 ? text_printf(" and %zu more", wait.others) : text_dup("");
+    AUTO_FREE char *subject = text_printf("%s" STR_FMT " " STR_FMT "%s", step, STR_ARG(kind), STR_ARG(name), others);
+    AUTO_FREE char *what = wait_describe((Wait){wait.kind, subject});
     const char *health = doc_str(resource, "health.message");
-    return say(f, is_hook ? "hook" : "wave", "waits for %s" STR_FMT " " STR_FMT "%s" STR_FMT " to %s%s%s", step,
-               STR_ARG(kind), STR_ARG(name), others.len ? " " : "", STR_ARG(others), goal, *health ? ": " : "", health);
+    return say(f, wait_category(wait.kind), "waits for %s%s%s", what, *health ? ": " : "", health);
+}
+
+static Waiting for_reason(const WaitingFacts *f, Wait wait)
+{
+    switch (wait.kind) {
+    case WAIT_NONE:
+        return NOT_THIS;
+    case WAIT_WINDOW:
+        return for_window(f, !operation_request(app_operation_state(f->app)).automated);
+    case WAIT_HEALTH:
+    case WAIT_HOOK:
+    case WAIT_HOOK_DELETION:
+    case WAIT_DELETION:
+        return for_object(f, wait);
+    default: {
+        AUTO_FREE char *what = wait_describe(wait);
+        return say(f, wait_category(wait.kind), "waits for %s", what);
+    }
+    }
+}
+
+static Waiting for_pass(const WaitingFacts *f)
+{
+    return for_reason(f, wait_from_json(doc_get(f->answer, "wait")));
+}
+
+/* Where the shard gave no reason, the results still show what is running. */
+static Waiting for_running_task(const WaitingFacts *f, const json_t *state)
+{
+    const json_t *first = NULL;
+    size_t count = 0;
+    DOC_EACH(result, doc_get(state, "syncResult.resources")) {
+        if (operation_phase_parse(doc_str(result, "hookPhase")) != OPERATION_RUNNING)
+            continue;
+        if (count++ == 0 || (doc_get(result, "hookType") && !doc_get(first, "hookType")))
+            first = result;
+    }
+    if (!first)
+        return NOT_THIS;
+    AUTO_FREE char *subject =
+        text_printf("%s/%s/%s", doc_str(first, "group"), doc_str(first, "kind"), doc_str(first, "name"));
+    return for_object(f, (Wait){doc_get(first, "hookType") ? WAIT_HOOK : WAIT_HEALTH, subject, count - 1});
+}
+
+static Waiting for_confirmation(const WaitingFacts *f, int64_t since_s, bool only_prunes)
+{
+    DOC_EACH(resource, deletion_approval_s(f->app) < since_s ? app_resources(f->app) : NULL)
+        if (doc_bool(resource, "requiresDeletionConfirmation") &&
+            (!only_prunes || doc_bool(resource, "requiresPruning")))
+            return say(f, "person",
+                       "waits for the deletion of %s %s to be confirmed: run `argocd app confirm-deletion`",
+                       doc_str(resource, "kind"), doc_str(resource, "name"));
+    return NOT_THIS;
 }
 
 static Waiting for_operation(const WaitingFacts *f)
 {
-    static const struct {
-        const char *lead, *goal;
-    } waits[] = {{"waiting for healthy state of ", "become healthy"},
-                 {"waiting for completion of hook ", "finish"},
-                 {"waiting for deletion of hook ", "be deleted"},
-                 {"waiting for deletion of ", "be deleted"}};
-    const json_t *state = doc_get(f->app, "status.operationState");
-    const char *message = doc_str(state, "message");
-    if (!doc_get(f->app, "operation"))
+    const json_t *state = app_operation_state(f->app);
+    if (!app_operation(f->app))
         return NOT_THIS;
     if (operation_phase(state) == OPERATION_TERMINATING)
         return say(f, "sync", "waits for its sync to be terminated");
     if (operation_phase(state) != OPERATION_RUNNING)
         return say(f, "sync", "waits for its sync to start");
-    if (doc_get(state, "finishedAt"))
+    if (operation_awaits_retry(state))
         return for_retry(f, state);
-    if (text_starts(message, "Sync operation blocked by sync window"))
-        return for_window(f, !doc_bool(state, "operation.initiatedBy.automated"));
-    if (text_starts(message, "waiting for pruning confirmation"))
-        return say(f, "person", "is %s%s", message, strchr(message, '`') ? "" : ": run `argocd app confirm-deletion`");
-    for (size_t i = 0; i < COUNT(waits); i++)
-        if (text_starts(message, waits[i].lead))
-            return for_object(f, message + strlen(waits[i].lead), waits[i].goal);
-    return say(f, "sync", "is syncing%s%s", *message ? ": " : "", message);
+    SyncRequest request = operation_request(state);
+    bool open = true;
+    if (f->project)
+        error_discard(window_allows_operation(f->project, f->app, !request.automated, operation_started_s(state),
+                                              f->now_ms / SECOND_MS, &open));
+    Waiting waiting = open ? for_running_task(f, state) : for_window(f, !request.automated);
+    if (!waiting.kind && request.prune)
+        waiting = for_confirmation(f, operation_started_s(state), true);
+    const char *message = doc_str(state, "message");
+    return waiting.kind ? waiting : say(f, "sync", "is syncing%s%s", *message ? ": " : "", message);
 }
 
 static Waiting for_deletion(const WaitingFacts *f)
@@ -190,14 +212,11 @@ static Waiting for_deletion(const WaitingFacts *f)
     int64_t deleted_s = 0;
     if (!time_parse(doc_str(f->app, "metadata.deletionTimestamp"), &deleted_s))
         return NOT_THIS;
-    if (condition_of(f->app, "DeletionError"))
-        return say(f, "error", "cannot be deleted: %s", condition_of(f->app, "DeletionError"));
-    DOC_EACH(resource, doc_get(f->app, "status.resources")) {
-        if (doc_bool(resource, "requiresDeletionConfirmation") && !deletion_is_approved(f->app, deleted_s))
-            return say(f, "person",
-                       "waits for the deletion of %s %s to be confirmed: run `argocd app confirm-deletion`",
-                       doc_str(resource, "kind"), doc_str(resource, "name"));
-    }
+    if (app_condition(f->app, "DeletionError"))
+        return say(f, "error", "cannot be deleted: %s", app_condition(f->app, "DeletionError"));
+    Waiting waiting = for_confirmation(f, deleted_s, false);
+    if (waiting.kind)
+        return waiting;
     AUTO(strlist_drop) StrList finalizers = doc_to_strlist(doc_get(f->app, "metadata.finalizers"));
     AUTO_FREE char *names = strlist_join(&finalizers, ", ");
     return say(f, "deletion", "is being deleted, and waits for its finalizers: %s", names);
@@ -210,8 +229,8 @@ static Waiting for_comparison(const WaitingFacts *f)
         AUTO_FREE char *place = ordinal(doc_int(f->answer, "queued"));
         return say(f, "comparison", "is %s in the queue of shard %s, to be compared", place, f->owner);
     }
-    const char *error = waiting_spec_error(f->app);
-    error = error ? error : condition_of(f->app, "ComparisonError");
+    const char *error = app_spec_error(f->app);
+    error = error ? error : app_condition(f->app, "ComparisonError");
     if (error)
         return say(f, "error", "cannot be compared: %s", error);
     return is_due ? say(f, "comparison", "waits to be compared") : NOT_THIS;
@@ -220,7 +239,7 @@ static Waiting for_comparison(const WaitingFacts *f)
 static Waiting for_sync(const WaitingFacts *f)
 {
     const json_t *status = doc_get(f->app, "status"), *heal = doc_get(f->answer, "selfHeal");
-    if (!doc_is(status, "sync.status", "OutOfSync"))
+    if (app_sync_status(f->app) != SYNC_OUT_OF_SYNC)
         return NOT_THIS;
     AutoSyncInput input = {f->app,
                            f->project,
@@ -232,11 +251,13 @@ static Waiting for_sync(const WaitingFacts *f)
         input.backoff = (SelfHealBackoff){doc_int(heal, "initialMs"), doc_int(heal, "factor"), doc_int(heal, "capMs"),
                                           doc_int(heal, "fixedMs")};
     AUTO(auto_sync_drop) AutoSync decision = auto_sync_decide(&input);
-    const char *shared = condition_of(f->app, "SharedResourceWarning");
+    const char *shared = app_condition(f->app, "SharedResourceWarning");
     if (decision.verdict == AUTO_SYNC_BLOCKED && decision.wait_ms > 0)
         return for_window(f, false);
     if (decision.verdict == AUTO_SYNC_ERROR)
         return say(f, "error", "waits for a new commit or a manual sync: %s", decision.reason);
+    if (app_condition(f->app, "SyncError"))
+        return say(f, "person", "waits for a person: %s", app_condition(f->app, "SyncError"));
     if (decision.verdict == AUTO_SYNC_NOTHING || decision.verdict == AUTO_SYNC_BLOCKED)
         return say(f, "person", "is out of sync, and waits for a manual sync: %c%s", decision.reason[0] | ' ',
                    decision.reason + 1);

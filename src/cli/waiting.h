@@ -6,7 +6,7 @@
 typedef struct {
     const json_t *app;
     const json_t *project; /* for its sync windows; NULL if unknown */
-    const json_t *answer;  /* its shard's (controller/inspect.h); NULL if there was none */
+    const json_t *answer;  /* its shard's (report/explain.h); NULL if there was none */
     bool shards_unknown;
     const char *owner;  /* NULL if it has none */
     const char *target; /* the shard that it is moving to, or NULL */
@@ -20,5 +20,3 @@ typedef struct {
 } Waiting;
 
 Waiting waiting_find(const WaitingFacts *facts);
-/* The message of the condition that keeps the Application from being compared at all, or NULL. */
-const char *waiting_spec_error(const json_t *app);

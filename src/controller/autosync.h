@@ -4,5 +4,5 @@
 #include "compare/verdict.h"
 #include "controller/pass.h"
 
-/* Waits, if manifest-generate-paths must be consulted. */
-void autosync_stage(Pass *pass, const Comparison *comparison, const Verdict *verdict);
+/* Waits, for the deletion policy and if manifest-generate-paths must be consulted. */
+MUST_USE Error *autosync_stage(Pass *pass, const Comparison *comparison, const Verdict *verdict);

@@ -1,124 +1,146 @@
 #include "controller/controller.h"
 
 #include <malloc.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "controller/app_metrics.h"
-#include "controller/apps.h"
-#include "controller/claims.h"
-#include "controller/clusters.h"
-#include "controller/config.h"
-#include "controller/publish.h"
-#include "controller/queue.h"
-#include "controller/rival.h"
-#include "controller/track.h"
+#include "base/metrics.h"
+#include "controller/wakeups.h"
+#include "io/task.h"
+#include "report/redis_entries.h"
 
 enum { TICK_MS = 10000 };
 
-static void on_slots_changed(void *user, const SlotSet *slots)
-{
-    Controller *controller = user;
-    for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
-        if (slot_set_has(slots, slot))
-            slot_set_remove(&controller->queue.draining, slot);
-    for (MapIter it = map_iter(&controller->apps); map_next(&it);) {
-        AppEntry *entry = it.value;
-        if (slot_set_has(slots, entry->slot) || (entry->work && slot_set_has(slots, entry->work->task_slot)))
-            apps_settle(entry);
-    }
-}
-
-static void on_drain(void *user, const SlotSet *slots)
-{
-    queue_drain(user, slots);
-}
+struct Controller {
+    Services services;
+    Ownership *ownership;
+    Wakeups *wakeups;
+    Previews previews;
+    RenderCounts render_counts;
+    Task *chores;
+    bool started;
+};
 
 void controller_on_cache_lost(void *user, const char *instance)
 {
-    AppEntry *entry = map_get(&((Controller *)user)->instances, instance);
-    if (entry) {
-        entry->work->published = 0;
-        queue_wake(entry, WANT_COMPARE, LANE_NORMAL);
+    wakeups_on_cache_lost(((Controller *)user)->wakeups, instance);
+}
+
+static bool project_may_go(void *user, const char *name)
+{
+    const Controller *controller = user;
+    for (MapIter it = map_iter(apps_all(controller->services.apps)); map_next(&it);)
+        if (text_is(((const App *)it.value)->project, name))
+            return false;
+    return ownership_accepts(controller->ownership, slot_of(name));
+}
+
+static bool cluster_is_used(void *user, uint64_t server)
+{
+    for (MapIter it = map_iter(ownership_all(((Controller *)user)->ownership)); map_next(&it);)
+        if (((const Owned *)it.value)->app->cluster == server)
+            return true;
+    return false;
+}
+
+static bool record_is_stale(void *user, const char *key, uint64_t uid)
+{
+    const Controller *controller = user;
+    const App *app = apps_find(controller->services.apps, key);
+    return (!app || app->uid != uid) && ownership_accepts(controller->ownership, slot_of(key));
+}
+
+static void do_chores(void *user)
+{
+    Controller *controller = user;
+    const Services *services = &controller->services;
+    while (!error_discard(task_sleep(TICK_MS))) {
+        if (!argocd_guard_problem(services->argocd_guard))
+            redis_entries_put_clusters(services->cache, services->clusters, services->apps);
+        clusters_tidy(services->clusters, cluster_is_used, controller);
+        revisions_tidy(services->revisions, MAX(HOUR_MS, 4 * services->options->resync_ms));
+        /* What a burst of work, or Applications that moved away, left free goes back to the system. */
+        malloc_trim(0);
+        config_release_projects(services->config, project_may_go, controller);
+        records_tidy(services->records, record_is_stale, controller);
     }
 }
 
-static void tidy(void *user)
+static void collect_metrics(void *user, Buf *out)
 {
-    Controller *controller = user;
-    config_release_projects(controller);
-    controller->tidying = false;
+    const Controller *controller = user;
+    ShardReport report = controller_report(controller);
+    metrics_write_shard(out, &report, &controller->services.options->metrics);
 }
 
-static void on_tick(void *user)
+static void make_stores(Controller *controller, const KubeConfig *kube, KubeOptions identity)
 {
-    Controller *controller = user;
-    timer_start(controller->tick, TICK_MS);
-    publish_clusters(controller);
-    clusters_tidy(controller);
-    tracks_tidy(controller);
-    /* What a burst of work, or Applications that moved away, left free goes back to the system. */
-    malloc_trim(0);
-    if (!controller->tidying)
-        task_spawn(&controller->chores, tidy, controller);
-    controller->tidying = true;
+    Services *services = &controller->services;
+    const ControllerOptions *options = services->options;
+    Wakeups *wakeups = controller->wakeups;
+    services->config = config_new(services->client, wakeups_for_config(wakeups));
+    services->apps = apps_new(&(AppsSpec){services->client, services->config, services->shard, options->shard_by,
+                                          &options->app_namespaces, wakeups_for_apps(wakeups)});
+    services->clusters = clusters_new(
+        &(ClustersSpec){services->client, kube, identity, services->config, wakeups_for_clusters(wakeups)});
+    services->revisions = revisions_new(services->source, wakeups_for_revisions(wakeups));
+    services->records = records_new(services->client);
+    services->events = events_new(services->client, services->shard, &options->event_reasons);
 }
 
 Error *controller_new(const ControllerSpec *spec, Controller **out)
 {
     const ControllerOptions *options = spec->options;
+    KubeOptions identity = {options->shard_name, options->shadow};
+    QueueSpec queue = ownership_queue_spec((size_t)options->workers);
     AUTO(controller_drop) Controller *controller = NEW(Controller);
-    *controller = (Controller){
-        .options = options,
-        .kube = spec->kube,
-        .ns = spec->kube->namespace,
-        .client = kube_client_new(spec->kube, &(KubeOptions){options->shard_name, options->shadow}),
-        .source = spec->source,
-        .source_is_remote = spec->source_is_remote,
-        .orphan_timer = timer_new(clusters_on_orphans, controller),
-        .rival_timer = timer_new(rival_on_quiet, controller),
-        .tick = timer_new(on_tick, controller),
-        .event_backlog = json_array(),
-    };
-    config_init(controller);
-    queue_init(controller);
-    metrics_add_collector(app_metrics_collect, controller);
-    ShardSpec shard = {
-        controller->client,
-        controller->ns,
-        options->shard_name,
-        options->shard_by,
-        options->lease_ms,
-        .events = {.gained = on_slots_changed, .drain = on_drain, .lost = on_slots_changed, .user = controller}};
+    Services *services = &controller->services;
+    controller->ownership = ownership_new(services);
+    controller->wakeups = wakeups_new(services, controller->ownership);
+    *services = (Services){.options = options,
+                           .client = kube_client_new(spec->kube, &identity),
+                           .source = spec->source,
+                           .source_is_remote = spec->source_is_remote,
+                           .queue = queue_new(&queue),
+                           .argocd_guard = argocd_guard_new(options->resync_ms, wakeups_on_resume, controller->wakeups),
+                           .previews = &controller->previews,
+                           .render_counts = &controller->render_counts};
+    metrics_add_collector(collect_metrics, controller);
+    ShardSpec shard = {services->client,  spec->kube->namespace, options->shard_name,
+                       options->shard_by, options->lease_ms,     ownership_slot_events(controller->ownership)};
     if (!options->shadow)
-        TRY(shard_new(&shard, &controller->shard));
+        TRY(shard_new(&shard, &services->shard));
+    make_stores(controller, spec->kube, identity);
     *out = MOVE(controller);
     return NULL;
 }
 
 void controller_use_cache(Controller *controller, AppCache *cache)
 {
-    controller->cache = cache;
+    controller->services.cache = cache;
 }
 
 Error *controller_start(Controller *controller)
 {
-    TRY(config_start(controller));
-    TRY(apps_start(controller));
+    const Services *services = &controller->services;
+    TRY(config_start(services->config));
+    TRY(apps_start(services->apps));
+    if (services->shard)
+        TRY(records_start(services->records));
     controller->started = true;
-    log_info("found %zu Applications in namespace %s of %s%s", map_count(&controller->apps), controller->ns,
-             kube_client_server(controller->client), controller->shard ? "" : "; shadow mode writes nothing");
-    if (controller->shard)
-        shard_join(controller->shard);
-    timer_start(controller->tick, TICK_MS);
+    log_info("found %zu Applications in namespace %s of %s%s", map_count(apps_all(services->apps)),
+             kube_client_namespace(services->client), kube_client_server(services->client),
+             services->shard ? "" : "; shadow mode writes nothing");
+    if (services->shard)
+        shard_join(services->shard);
+    controller->chores = task_start(do_chores, controller);
     return NULL;
 }
 
 void controller_stop(Controller *controller)
 {
-    if (controller->shard && controller->started)
-        shard_leave(controller->shard);
+    if (controller->services.shard && controller->started)
+        shard_leave(controller->services.shard);
 }
 
 void controller_drop(Controller **handle)
@@ -126,42 +148,64 @@ void controller_drop(Controller **handle)
     Controller *controller = *handle;
     if (!controller)
         return;
-    metrics_remove_collector(app_metrics_collect, controller);
-    apps_drop(controller);
-    task_group_drop(&controller->chores);
-    tracks_drop(controller);
-    clusters_drop(controller);
-    shard_drop(&controller->shard);
-    config_drop(&controller->config);
-    claims_drop(&controller->claims);
-    queue_drop(&controller->queue);
-    map_drop(&controller->orphan_namespaces);
-    timer_drop(&controller->orphan_timer);
-    timer_drop(&controller->rival_timer);
-    timer_drop(&controller->tick);
-    kube_client_drop(&controller->client);
-    json_decref(controller->event_backlog);
-    free(controller->rival);
+    Services *services = &controller->services;
+    metrics_remove_collector(collect_metrics, controller);
+    task_drop(&controller->chores);
+    if (services->apps)
+        apps_stop(services->apps);
+    events_drop(&services->events);
+    revisions_drop(&services->revisions);
+    clusters_drop(&services->clusters);
+    ownership_drop(&controller->ownership);
+    apps_drop(&services->apps);
+    records_drop(&services->records);
+    shard_drop(&services->shard);
+    config_drop(&services->config);
+    queue_drop(&services->queue);
+    argocd_guard_drop(&services->argocd_guard);
+    wakeups_drop(&controller->wakeups);
+    kube_client_drop(&services->client);
     mem_drop(handle);
 }
 
-KubeClient *controller_client(const Controller *controller)
+const Services *controller_services(const Controller *controller)
 {
-    return controller->client;
+    return &controller->services;
 }
 
-Shard *controller_shard(const Controller *controller)
+Ownership *controller_ownership(const Controller *controller)
 {
-    return controller->shard;
+    return controller->ownership;
 }
 
 const char *controller_problem(const Controller *controller)
 {
+    const Shard *shard = controller->services.shard;
+    const char *argocd = argocd_guard_problem(controller->services.argocd_guard);
     if (!controller->started)
         return "still listing Applications";
-    if (controller->rival || !controller->shard)
-        return controller->rival;
-    if (shard_problem(controller->shard))
-        return shard_problem(controller->shard);
-    return shard_is_active(controller->shard) ? NULL : "this shard has yet to get or renew its Lease";
+    if (argocd || !shard)
+        return argocd;
+    if (shard_problem(shard))
+        return shard_problem(shard);
+    return shard_is_active(shard) ? NULL : "this shard has yet to get or renew its Lease";
+}
+
+ShardReport controller_report(const Controller *controller)
+{
+    const Services *services = &controller->services;
+    ShardReport report = {.name = services->options->shard_name,
+                          .ns = kube_client_namespace(services->client),
+                          .shadow = services->options->shadow,
+                          .standing_still = argocd_guard_problem(services->argocd_guard) != NULL,
+                          .problem = controller_problem(controller),
+                          .apps = services->apps,
+                          .owned = ownership_all(controller->ownership),
+                          .clusters = services->clusters,
+                          .config = services->config,
+                          .queued_urgent = queue_length(services->queue, PRIORITY_URGENT),
+                          .renders = controller->render_counts};
+    for (Priority priority = PRIORITY_COMMIT; priority < PRIORITY_NONE; priority++)
+        report.queued_other += queue_length(services->queue, priority);
+    return report;
 }

@@ -2,11 +2,7 @@
  * Thread: the loop's only. */
 #pragma once
 
-#include "controller/options.h"
-#include "kube/client.h"
-#include "render/source.h"
-#include "rpc/app_cache.h"
-#include "shard/shard.h"
+#include "controller/ownership.h"
 
 typedef struct Controller Controller;
 
@@ -31,8 +27,9 @@ MUST_USE Error *controller_start(Controller *controller);
 void controller_stop(Controller *controller);
 void controller_drop(Controller **handle);
 
-KubeClient *controller_client(const Controller *controller);
-/* NULL in shadow mode. */
-Shard *controller_shard(const Controller *controller);
+const Services *controller_services(const Controller *controller);
+Ownership *controller_ownership(const Controller *controller);
 /* Why this shard is doing no work, or NULL. Borrowed until the next wait. */
 const char *controller_problem(const Controller *controller);
+/* Its texts are borrowed until the next wait. */
+ShardReport controller_report(const Controller *controller);

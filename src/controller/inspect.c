@@ -4,12 +4,11 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "controller/config.h"
-#include "controller/preview.h"
-#include "controller/render_note.h"
+#include "io/task.h"
+#include "report/explain.h"
 #include "shard/contact.h"
 
-enum { PREVIEW_WAIT_MS = 3000 };
+enum { ANSWER_WAIT_MS = 3000, TRIAL_POLL_MS = 50 };
 
 struct Inspector {
     Controller *controller;
@@ -17,17 +16,17 @@ struct Inspector {
 };
 
 /* The Application that the question is about. NULL, with a refusal that tells nothing, unless its proof is good. */
-static AppEntry *admit(const Inspector *inspector, const char *path, const char *query, WebReply *reply)
+static const App *admit(const Inspector *inspector, const char *path, const char *query, WebReply *reply)
 {
     AUTO_FREE char *key = web_parameter(query, "application");
     AUTO_FREE char *time = web_parameter(query, "time");
     AUTO_FREE char *proof = web_parameter(query, "proof");
-    AppEntry *entry = map_get(&inspector->controller->apps, key);
-    Digest expected = contact_proof(inspector->contact, path, entry ? entry->uid : 0, time);
+    const App *app = apps_find(controller_services(inspector->controller)->apps, key);
+    Digest expected = contact_proof(inspector->contact, path, app ? app->uid : 0, time);
     int64_t made_s = 0;
-    if (entry && time_parse(time, &made_s) && llabs(clock_wall_s() - made_s) <= CONTACT_PROOF_LIFE_S &&
+    if (app && time_parse(time, &made_s) && llabs(clock_wall_s() - made_s) <= CONTACT_PROOF_LIFE_S &&
         strlen(proof) == strlen(expected.hex) && CRYPTO_memcmp(proof, expected.hex, strlen(proof)) == 0)
-        return entry;
+        return app;
     reply->status = 403;
     buf_add(&reply->body, "this route is for `flotilla explain` and `flotilla diff`\n");
     return NULL;
@@ -40,91 +39,83 @@ static void reply_take(WebReply *reply, json_t *answer)
     json_decref(answer);
 }
 
-static json_t *find_plugin_run(const json_t *queues, const char *instance)
+static Owned *find_owned(const Inspector *inspector, const char *key)
 {
-    static const char *const states[] = {"running", "waiting"};
-    for (size_t i = 0; i < COUNT(states); i++)
-        DOC_EACH(queue, queues)
-            DOC_EACH(plugin, doc_get(queue, "plugins"))
-                DOC_EACH(run, doc_get(plugin, states[i])) {
-                    if (!doc_is(run, "application", instance))
-                        continue;
-                    doc_set_str(run, "name", doc_str(plugin, "name"));
-                    return json_incref(run);
-                }
-    return NULL;
+    return ownership_of(controller_ownership(inspector->controller),
+                        apps_find(controller_services(inspector->controller)->apps, key));
 }
 
-static json_int_t place_in_queue(const AppEntry *entry)
+static bool lacks_trial(const Owned *owned)
 {
-    const Queue *queue = &entry->controller->queue;
-    size_t place = 1;
-    for (Lane lane = LANE_URGENT; lane < entry->work->lane; lane++)
-        place += queue->lengths[lane];
-    for (const AppEntry *ahead = TAILQ_FIRST(&queue->lanes[entry->work->lane]); ahead && ahead != entry;
-         ahead = TAILQ_NEXT(ahead, work->link))
-        place++;
-    return (json_int_t)place;
+    const Rendered *latest = owned ? owned->renders.latest : NULL;
+    for (size_t i = 0; latest && i < latest->count; i++)
+        if (rendered_can_try(latest, i))
+            return true;
+    return false;
 }
 
-static void describe_work(const AppEntry *entry, json_t *answer)
+/* Nothing else renders a chart twice while the cluster has what the first render gave. Waits. */
+static void look_for_generated_fields(const Inspector *inspector, const char *key)
 {
-    const AppWork *work = entry->work;
-    doc_set_nonempty(answer, "waiting", work->waiting);
-    doc_set_take(answer, "rendering", json_boolean(work->task && work->render_since_ms != 0));
-    if (work->lane < LANE_BACKGROUND)
-        doc_set_take(answer, "queued", json_integer(place_in_queue(entry)));
-    doc_set_take(answer, "render", render_note_describe(&work->render));
-}
-
-static void describe_policy(const AppEntry *entry, json_t *answer)
-{
-    const SelfHealBackoff *backoff = &entry->controller->options->self_heal;
-    doc_set_take(answer, "selfHeal",
-                 json_pack("{s:I,s:I,s:I,s:I}", "initialMs", (json_int_t)backoff->initial_ms, "factor",
-                           (json_int_t)backoff->factor, "capMs", (json_int_t)backoff->cap_ms, "fixedMs",
-                           (json_int_t)backoff->fixed_ms));
-    json_auto_t *project = NULL;
-    if (!error_discard(config_project(&entry->controller->config, entry->project, &project)))
-        doc_set_copy(answer, "syncWindows", doc_get(project, "spec.syncWindows"));
+    Owned *owned = find_owned(inspector, key);
+    if (!lacks_trial(owned) || owned->app->failing || queue_is_running(owned->item))
+        return;
+    owned->renders.trial_wanted = true;
+    owned_wake(owned, WANT_COMPARE, PRIORITY_NORMAL);
+    for (int64_t until_ms = clock_ms() + ANSWER_WAIT_MS;
+         clock_ms() < until_ms && !error_discard(task_sleep(TRIAL_POLL_MS));) {
+        owned = find_owned(inspector, key);
+        if (!owned || (!owned->renders.trial_wanted && !queue_is_running(owned->item)))
+            return;
+    }
 }
 
 static void serve_explain(void *user, const char *query, WebReply *reply)
 {
     const Inspector *inspector = user;
-    Controller *controller = inspector->controller;
-    const AppEntry *entry = admit(inspector, CONTACT_EXPLAIN_PATH, query, reply);
-    if (!entry)
+    const Services *services = controller_services(inspector->controller);
+    const App *app = admit(inspector, CONTACT_EXPLAIN_PATH, query, reply);
+    if (!app)
         return;
-    json_t *answer = json_pack("{s:b}", "owned", entry->work != NULL);
-    doc_set_nonempty(answer, "problem", controller_problem(controller));
-    describe_policy(entry, answer);
-    if (entry->work)
-        describe_work(entry, answer);
-    if (doc_bool(answer, "rendering") || doc_get(answer, "waiting")) {
-        AUTO_FREE char *instance = text_dup(entry->instance);
-        json_auto_t *queues = controller->source->plugin_queues(controller->source);
-        doc_set_take(answer, "plugin", find_plugin_run(queues, instance));
+    AUTO_FREE char *key = text_dup(app->key);
+    AUTO_FREE char *instance = text_dup(app->instance);
+    json_auto_t *project = NULL;
+    error_discard(config_project(services->config, app->project, &project));
+    look_for_generated_fields(inspector, key);
+    const Owned *owned = find_owned(inspector, key);
+    AUTO(strlist_drop) StrList generated = rendered_generated_fields(owned ? owned->renders.latest : NULL);
+    json_t *answer = explain_new(&(ExplainFacts){controller_problem(inspector->controller),
+                                                 owned ? &owned->report : NULL, owned ? queue_place(owned->item) : 0,
+                                                 &generated, project, services->options->self_heal});
+    if (owned && queue_is_rendering(owned->item)) {
+        json_auto_t *queues = services->source->plugin_queues(services->source);
+        explain_add_plugin_run(answer, queues, instance);
     }
     reply_take(reply, answer);
 }
 
 static void serve_diff(void *user, const char *query, WebReply *reply)
 {
-    AppEntry *entry = admit(user, CONTACT_DIFF_PATH, query, reply);
-    if (!entry)
+    const Inspector *inspector = user;
+    const App *app = admit(inspector, CONTACT_DIFF_PATH, query, reply);
+    if (!app)
         return;
-    json_t *preview = entry->work ? preview_await(entry, PREVIEW_WAIT_MS) : NULL;
+    Owned *owned = find_owned(inspector, app->key);
+    if (owned)
+        owned_wake(owned, WANT_COMPARE, PRIORITY_NORMAL);
+    json_t *preview =
+        owned ? preview_await(controller_services(inspector->controller)->previews, app->uid, ANSWER_WAIT_MS) : NULL;
     reply_take(reply, preview ? preview : json_pack("{s:b}", "pending", true));
 }
 
 Inspector *inspector_new(Controller *controller, Web *web, const char *address, int port)
 {
-    if (!controller->shard)
+    Shard *shard = controller_services(controller)->shard;
+    if (!shard)
         return NULL;
     Inspector *inspector = NEW(Inspector);
     *inspector = (Inspector){controller, contact_new(address, port)};
-    shard_set_contact(controller->shard, inspector->contact);
+    shard_set_contact(shard, inspector->contact);
     web_route_task(web, CONTACT_EXPLAIN_PATH, serve_explain, inspector);
     web_route_task(web, CONTACT_DIFF_PATH, serve_diff, inspector);
     return inspector;

@@ -1,9 +1,6 @@
 /* Answers `flotilla explain` and `flotilla diff` with what only this shard knows. shard/contact.h says who may ask.
- *
- * Explain: {"problem", "owned": bool, "waiting", "rendering": bool, "queued": its place,
- *           "plugin": a run of plugin_host_snapshot with its plugin's "name", "render": see render_note.h,
- *           "syncWindows": those of its Project, inherited ones too, "selfHeal": the backoff}, each where it applies.
- * Diff:    see preview.h; or {"pending": true} when the comparison takes long, and the question should be repeated. */
+ * report/explain.h and report/preview.h have the answers. When a comparison takes long, that to `diff` is
+ * {"pending": true}, and the question should be repeated. */
 #pragma once
 
 #include "controller/controller.h"

@@ -1,23 +1,31 @@
 /* An Application's manifests at a revision: from the last render if nothing that it reads has changed, else from the
- * ManifestSource. Drift is thus healed with no call to a repo-server. */
+ * ManifestSource. */
 #pragma once
 
-#include "compare/compare.h"
-#include "controller/state.h"
+#include "controller/pass.h"
 
-struct Rendered {
-    uint64_t inputs;  /* hash of all that was asked for */
-    uint64_t content; /* hash of the manifests */
-    int64_t at_ms;
-    size_t count;
-    RenderResult *results[]; /* one for each source */
-};
-void rendered_drop(Rendered **rendered);
+typedef struct {
+    bool for_operation;
+    const json_t *sources;         /* array; NULL: the spec's */
+    const json_t *revisions;       /* array, parallel to sources; an absent or empty one is the targetRevision */
+    const json_t *local_manifests; /* array of strings, to be used in place of a render */
+    bool prunes_nothing;           /* so a damaged file can do no harm */
+} ManifestsRequest;
 
-/* *out is borrowed until the pass next calls this. revisions, an empty array, gets what the sources resolved to even if
- * the render then fails. ERR_UNAVAILABLE if a repository or the repo-server is out of reach. Waits. */
-MUST_USE Error *manifests_get(Pass *pass, const CompareRequest *request, const json_t *sources, json_t *revisions,
-                              const Rendered **out);
+/* Lives in the pass's arena. */
+typedef struct {
+    json_t *sources;
+    json_t *revisions; /* what the sources resolved to, even if the render then failed; else empty */
+    RenderRequest *requests;
+    Rendered *rendered; /* valid until the pass next asks; NULL after a failure */
+    Error *failure;     /* ERR_UNAVAILABLE: a repository or the repo-server is out of reach */
+} Obtained;
+
+/* Waits for the refs and, unless pass->may_render, for the source. What is wrong with the Application is out->failure.
+ */
+MUST_USE PassResult manifests_get(Pass *pass, const ManifestsRequest *request, Obtained *out);
+/* Makes err the failure, and consumes it. Only a cancellation is returned. */
+MUST_USE Error *manifests_fail(Pass *pass, Obtained *obtained, Error *err);
 
 /* Whether manifest-generate-paths says that nothing relevant changed between the revisions last synced and these.
  * Waits. */

@@ -1,22 +1,17 @@
-/* The frame around a sync step: starting and resuming, the comparison that it works from, retries and the end. */
 #include "controller/operation.h"
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "model/app.h"
+#include "controller/comparison.h"
+#include "controller/operation_advance.h"
+#include "controller/operation_owner.h"
 #include "model/window.h"
 #include "sync/result.h"
 
-/* While the message starts with this, the attempt has written nothing to the cluster. */
 #define PREPARING "preparing to sync"
 #define INTERRUPTED "interrupted, and trying again"
 
 enum { AFTER_CONFLICT_MS = 200, AFTER_OUTAGE_MS = 3000 };
-
-static bool is_untouched(const json_t *state)
-{
-    return text_starts(doc_str(state, "message"), PREPARING);
-}
 
 static PRINTF_LIKE(3, 4) Error *end_attempt(Operation *op, OperationPhase phase, const char *format, ...)
 {
@@ -30,35 +25,40 @@ static PRINTF_LIKE(3, 4) Error *end_attempt(Operation *op, OperationPhase phase,
 
 static bool is_blocked_by_window(Operation *op)
 {
-    bool open = false, manual = !doc_bool(op->state, "operation.initiatedBy.automated");
-    AUTO(error_drop) Error *err = window_allows_sync(op->pass->project, op->pass->app, manual, clock_wall_s(), &open);
+    bool open = false, manual = !operation_request(op->state).automated;
+    AUTO(error_drop)
+    Error *err = window_allows_operation(op->pass->project, op->pass->app, manual, operation_started_s(op->state),
+                                         clock_wall_s(), &open);
     if (open)
         return false;
     operation_set(op->state, OPERATION_RUNNING,
                   arena_printf(&op->pass->arena, "Sync operation blocked by sync window%s%s", err ? ": " : "",
                                err ? err->message : ""));
+    pass_expect(op->pass, (Wait){WAIT_WINDOW});
     pass_again_in(op->pass, window_recheck_ms(clock_wall_ms()));
     return true;
 }
 
-static Error *compare_pinned(Operation *op)
+static PassResult compare_pinned(Operation *op)
 {
     json_t *result = doc_get(op->state, "syncResult");
     Arena *arena = &op->pass->arena;
     bool many = json_array_size(doc_get(result, "sources")) > 0;
-    CompareRequest request = {
-        .mode = COMPARE_OPERATION,
-        .sources = arena_json_take(arena, app_one_or_many(result, "source", "sources")),
+    SyncRequest sync = operation_request(op->state);
+    ManifestsRequest request = {
+        .for_operation = true,
+        .sources = arena_json_take(arena, sources_of(result)),
         .revisions =
             many ? doc_get(result, "revisions") : arena_json_take(arena, json_pack("[s]", doc_str(result, "revision"))),
-        .local_manifests = doc_get(op->state, "operation.sync.manifests"),
+        .local_manifests = sync.local_manifests,
+        .prunes_nothing = !sync.prune,
     };
-    TRY(compare_app(op->pass, &request, &op->comparison));
+    PASS_TRY(comparison_make(op->pass, &request, &op->comparison));
     const json_t *resolved = op->comparison->revisions;
     /* A revision that did not render was not attempted, so automated sync may still try it. */
     if (json_array_size(op->comparison->source_types) > 0)
         doc_set_copy(result, many ? "revisions" : "revision", many ? resolved : json_array_get(resolved, 0));
-    return NULL;
+    return pass_result(NULL);
 }
 
 /* The conditions that forbid a sync, as one message; NULL if there is none. */
@@ -77,12 +77,11 @@ static const char *comparison_errors(Operation *op)
 static Error *find_namespace(Operation *op, json_t **out)
 {
     Pass *pass = op->pass;
-    LiveKey key = {"", "Namespace", "", arena_text(&pass->arena, doc_str(pass->app, "spec.destination.namespace"))};
-    if (!*key.name || !sync_options_have(doc_get(op->state, "operation.sync.syncOptions"), "CreateNamespace=true"))
+    LiveKey key = {"", "Namespace", "", arena_text(&pass->arena, app_destination_namespace(pass->app))};
+    if (!*key.name || !operation_request(op->state).options.create_namespace)
         return NULL;
     /* Unless it is to be changed, all that matters is whether it exists, and the index knows that. */
-    json_t *found =
-        doc_get(pass->app, "spec.syncPolicy.managedNamespaceMetadata") ? NULL : live_lookup(pass->live, key);
+    json_t *found = app_sync_policy(pass->app).namespace_metadata ? NULL : live_lookup(pass->live, key);
     if (!found)
         TRY(error_wrap(live_get(pass->live, key, "v1", 0, &found), "namespace auto creation failed"));
     *out = arena_json_take(&pass->arena, found);
@@ -99,45 +98,21 @@ static Error *make_plan(Operation *op)
         bool ours =
             (resource->self_referenced || hook_is(resource->live)) && !writer_is_foreign(&op->writer, resource->live);
         if (resource->target || ours)
-            pairs[input.pair_count++] = (SyncPair){resource->target, resource->live, resource->diff.modified};
+            pairs[input.pair_count++] =
+                (SyncPair){resource->target, resource->live, resource->diff.modified, review_verdict(&op->review, i)};
     }
     TRY(find_namespace(op, &input.live_namespace));
     op->plan = sync_plan(&op->pass->arena, &input);
-    doc_set_copy(op->state, "syncResult.managedNamespaceMetadata",
-                 doc_get(op->pass->app, "spec.syncPolicy.managedNamespaceMetadata"));
+    doc_set_copy(op->state, "syncResult.managedNamespaceMetadata", app_sync_policy(op->pass->app).namespace_metadata);
     return NULL;
 }
 
-/* The auto-sync decision has checked this for its revision, but a retry may have moved on to a later one. */
-static bool would_wipe_out(const Operation *op)
+static Error *advance(Operation *op)
 {
-    for (size_t i = 0; i < op->comparison->count; i++)
-        if (op->comparison->resources[i].target)
-            return false;
-    return doc_bool(op->state, "operation.initiatedBy.automated") && doc_bool(op->plan->request, "prune") &&
-           doc_bool(op->state, "operation.retry.refresh") && sync_any(op->plan, op->plan->tasks, task_is_prune) &&
-           !doc_bool(op->pass->app, "spec.syncPolicy.automated.allowEmpty");
-}
-
-static Error *take_step(Operation *op)
-{
-    Pass *pass = op->pass;
     bool terminating = operation_phase(op->state) == OPERATION_TERMINATING;
-    if (!pass->project)
-        return end_attempt(op, OPERATION_ERROR, "Failed to load application project: %s", pass->invalid);
-    if (!doc_get(op->state, "operation.sync"))
-        return end_attempt(op, OPERATION_ERROR, "Invalid operation request: no operation specified");
-    operation_begin_attempt(op->state, pass->app);
-    if (!terminating && is_blocked_by_window(op))
-        return NULL;
-    if (pass->invalid)
-        return end_attempt(op, OPERATION_ERROR, "InvalidSpecError: %s", pass->invalid);
-    TRY(pass_await_cluster(pass));
-    TRY(compare_pinned(op));
-    TRY(writer_open(pass, &op->writer));
+    TRY(pass_writer(op->pass, &op->writer));
     const char *shared = condition_find(op->comparison->conditions, "SharedResourceWarning");
-    if (shared && !terminating &&
-        sync_options_have(doc_get(op->state, "operation.sync.syncOptions"), "FailOnSharedResource=true"))
+    if (shared && !terminating && operation_request(op->state).options.fail_on_shared_resource)
         return end_attempt(op, OPERATION_FAILED, "Shared resource found: %s", shared);
     const char *errors = comparison_errors(op);
     /* Giving up half-way would run the hooks again, for no fault of the Application's. */
@@ -145,12 +120,27 @@ static Error *take_step(Operation *op)
         return error_new(ERR_UNAVAILABLE, "%s", errors);
     if (errors)
         return end_attempt(op, OPERATION_ERROR, "%s", errors);
+    if (!terminating)
+        TRY(review_for_operation(op->pass, op->comparison, op->state, &op->review));
     TRY(make_plan(op));
-    if (terminating)
-        return operation_terminate(op);
-    if (would_wipe_out(op))
-        return end_attempt(op, OPERATION_FAILED, "auto-sync will wipe out all resources");
-    return operation_advance(op, is_untouched(op->state));
+    return terminating ? operation_terminate(op) : operation_advance(op);
+}
+
+static PassResult take_step(Operation *op)
+{
+    Pass *pass = op->pass;
+    if (!pass->project)
+        return pass_result(end_attempt(op, OPERATION_ERROR, "Failed to load application project: %s", pass->invalid));
+    if (!operation_request(op->state).is_sync)
+        return pass_result(end_attempt(op, OPERATION_ERROR, "Invalid operation request: no operation specified"));
+    operation_begin_attempt(op->state, pass->app);
+    if (operation_phase(op->state) != OPERATION_TERMINATING && is_blocked_by_window(op))
+        return pass_result(NULL);
+    if (pass->invalid)
+        return pass_result(end_attempt(op, OPERATION_ERROR, "InvalidSpecError: %s", pass->invalid));
+    PASS_TRY(pass_await_cluster(pass));
+    PASS_TRY(compare_pinned(op));
+    return pass_result(advance(op));
 }
 
 static Error *tidy_result(Operation *op, const json_t *result)
@@ -202,7 +192,11 @@ static Error *conclude(Operation *op, OperationEnd end)
     if (history)
         doc_set_take(pass->app, "status.history", json_array_size(history) ? json_incref(history) : NULL);
     doc_remove(pass->app, "operation");
-    *pass->not_before_ms = 0;
+    pass->owned->pacing = (Pacing){0};
+    pass->ended_operation = arena_json_take(&pass->arena, json_incref(op->state));
+    /* A person may have synced a commit that we have not seen, and we must not heal it away. */
+    if (!operation_request(op->state).automated)
+        freshness_reset(&pass->owned->freshness, clock_ms());
     AUTO_FREE char *summary = operation_summary(op->state);
     pass_event(pass, "OperationCompleted", phase != OPERATION_SUCCEEDED, "%s", summary);
     return NULL;
@@ -210,55 +204,54 @@ static Error *conclude(Operation *op, OperationEnd end)
 
 static json_t *current_state(Pass *pass)
 {
-    json_t *state = doc_get(pass->app, "status.operationState");
-    OperationPhase phase = operation_phase(state);
-    if (phase == OPERATION_RUNNING || phase == OPERATION_TERMINATING)
+    json_t *state = app_operation_state(pass->app);
+    if (operation_is_under_way(state))
         return state;
-    state = operation_state_new(doc_get(pass->app, "operation"), clock_wall_s());
+    state = operation_state_new(app_operation(pass->app), clock_wall_s());
+    operation_owner_strip(doc_get(state, "operation"));
     operation_set(state, OPERATION_RUNNING, PREPARING);
     doc_set_take(pass->app, "status.operationState", state);
-    *pass->not_before_ms = 0;
+    pass->owned->pacing = (Pacing){.untouched = true};
     return state;
 }
 
 /* How long the next step has yet to wait, for a retry or after a wave. */
 static int64_t resume(Operation *op)
 {
-    bool between_attempts = doc_get(op->state, "finishedAt") != NULL;
+    Pacing *pacing = &op->pass->owned->pacing;
+    bool between_attempts = operation_awaits_retry(op->state);
     int64_t wait_ms = operation_resume(op->state, op->pass->options->sync_timeout_ms, clock_wall_ms());
     if (operation_phase(op->state) == OPERATION_TERMINATING)
         return 0;
-    if (between_attempts && wait_ms == 0)
+    if (between_attempts && wait_ms == 0) {
         operation_set(op->state, OPERATION_RUNNING, PREPARING);
-    return MAX(wait_ms, *op->pass->not_before_ms - clock_ms());
+        *pacing = (Pacing){.untouched = true};
+    }
+    return MAX(wait_ms, pacing->not_before_ms - clock_ms());
 }
 
 /* Consumes err. What was done so far stays staged, unless the Application itself could not be written. */
-static Error *handle_error(Operation *op, Error *err)
+static Error *absorb_error(Operation *op, Error *err)
 {
-    if (op->store_failed)
+    Pass *pass = op->pass;
+    if (!err || pass->store_failed || err->kind == ERR_CANCELLED)
         return err;
-    if (error_is(err, ERR_CANCELLED)) {
-        /* A render may keep the pass waiting for long, and people should see that the operation has begun. */
-        if (!op->comparison && !doc_get(op->pass->stored, "status.operationState"))
-            error_discard(pass_commit(op->pass));
-        return err;
-    }
-    bool terminating = operation_phase(op->state) == OPERATION_TERMINATING, conflict = error_is(err, ERR_CONFLICT);
-    bool transient = write_was_interrupted(err) || error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT);
+    bool terminating = operation_phase(op->state) == OPERATION_TERMINATING, conflict = err->kind == ERR_CONFLICT;
+    bool transient = write_was_interrupted(err) || err->kind == ERR_UNAVAILABLE || err->kind == ERR_TIMEOUT;
     if (!transient || (terminating && !conflict)) {
         operation_set(op->state, OPERATION_ERROR, err->message);
     } else {
         AUTO_FREE char *message =
-            text_printf("%s: %s", is_untouched(op->state) ? PREPARING : INTERRUPTED, err->message);
+            text_printf("%s: %s", pass->owned->pacing.untouched ? PREPARING : INTERRUPTED, err->message);
         operation_set(op->state, operation_phase(op->state), message);
-        pass_again_in(op->pass, conflict ? AFTER_CONFLICT_MS : AFTER_OUTAGE_MS);
+        pass_expect(pass, (Wait){WAIT_RETRY, err->message});
+        pass_again_in(pass, conflict ? AFTER_CONFLICT_MS : AFTER_OUTAGE_MS);
     }
     error_drop(&err);
     return NULL;
 }
 
-Error *operation_step(Pass *pass)
+PassResult operation_step(Pass *pass)
 {
     Operation op = {.pass = pass, .state = current_state(pass)};
     int64_t timeout_ms = pass->options->sync_timeout_ms, wait_ms = resume(&op);
@@ -268,15 +261,15 @@ Error *operation_step(Pass *pass)
         end = timeout_ms > 0 && left_ms <= 1 ? END_TIMED_OUT : END_TERMINATED;
     if (wait_ms > 0) {
         pass_again_in(pass, timeout_ms > 0 ? MIN(wait_ms, left_ms) : wait_ms);
-        return NULL;
+        return pass_result(NULL);
     }
-    pass->operated = true;
-    Error *err = take_step(&op);
-    if (err)
-        TRY(handle_error(&op, err));
+    PassResult result = take_step(&op);
+    if (result.outcome == PASS_WAIT)
+        return result;
+    PASS_TRY(pass_result(absorb_error(&op, result.error)));
     if (operation_phase_is_final(operation_phase(op.state)))
-        return conclude(&op, end);
+        return pass_result(conclude(&op, end));
     if (timeout_ms > 0 && end == END_NATURAL)
         pass_again_in(pass, left_ms);
-    return NULL;
+    return pass_result(NULL);
 }

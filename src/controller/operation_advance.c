@@ -1,7 +1,10 @@
-/* Carries out the step decisions of sync/step.h, one after the other, until one says to wait. */
+#include "controller/operation_advance.h"
+
 #include "base/clock.h"
-#include "controller/operation.h"
-#include "model/app.h"
+#include "controller/operation_checks.h"
+#include "controller/operation_prunes.h"
+#include "controller/operation_wave.h"
+#include "io/task.h"
 #include "sync/result.h"
 
 static bool is_invalid(const SyncPlan *plan, const SyncTask *task)
@@ -15,6 +18,9 @@ static void report(Operation *op, const SyncStep *step)
     if (step->kind == STEP_SUCCEED || step->kind == STEP_FAIL)
         phase = step->kind == STEP_SUCCEED ? OPERATION_SUCCEEDED : OPERATION_FAILED;
     operation_set(op->state, phase, step->message);
+    if (step->kind == STEP_WAIT)
+        pass_expect(op->pass,
+                    step->wait.kind == WAIT_CONFIRMATION ? operation_confirmation_wait(op, step->message) : step->wait);
 }
 
 static Error *release_hooks(Operation *op, SyncTasks tasks)
@@ -41,8 +47,32 @@ static Error *delete_hooks(Operation *op, SyncTasks tasks)
         TRY(operation_reload(op, task, 0));
         if (task->live)
             TRY(operation_absorb(op, task, "failed to delete resource",
-                                 writer_delete(&op->writer, &task->live, operation_propagation(op))));
+                                 writer_delete(&op->writer, &task->live, op->plan->request.options.prune_propagation)));
     }
+    return NULL;
+}
+
+/* A new custom resource has no health until its operator has written a status. */
+static bool awaits_first_status(Operation *op, const SyncTask *task)
+{
+    const KubeResource *resource =
+        kube_resource_known(live_client(op->pass->live), task->group, task->version, task->kind);
+    int64_t wait_ms = resource && resource->has_status && task_is_awaited(op->plan, task)
+                          ? health_first_status_wait_ms(op->pass->settings, task->live, clock_wall_ms())
+                          : 0;
+    if (wait_ms > 0)
+        pass_again_in(op->pass, wait_ms);
+    return wait_ms > 0;
+}
+
+static Error *observe_health(Operation *op, SyncTask *task)
+{
+    if (awaits_first_status(op, task))
+        return NULL;
+    AUTO(health_drop) Health health = health_assess(op->pass->settings, task->live);
+    /* A check that was cancelled looks like one that failed. */
+    TRY(task_share_loop());
+    sync_observe(op->plan, task, &health);
     return NULL;
 }
 
@@ -56,8 +86,7 @@ static Error *observe(Operation *op)
         if (!task->live)
             TRY(operation_absorb(op, task, "Failed to get live resource", operation_reload(op, task, LIVE_FRESH)));
         if (task->live) {
-            AUTO(health_drop) Health health = health_assess(op->pass->settings, task->live);
-            sync_observe(op->plan, task, &health);
+            TRY(observe_health(op, task));
         } else if (task_is_running(op->plan, task)) {
             sync_record(op->plan, task, RESULT_SYNC_FAILED, OPERATION_ERROR,
                         arena_printf(&op->pass->arena, "Resource %s/%s/%s is missing, it might have been deleted",
@@ -80,11 +109,12 @@ static void dry_run(Operation *op)
 {
     for (size_t i = 0; i < op->plan->tasks.count; i++) {
         SyncTask *task = op->plan->tasks.items[i];
-        const char *kept = task->target ? NULL : sync_reason_not_to_prune(op->plan, task);
+        DeletionAction action = deletion_action(task->deletion);
+        const char *kept = action == DELETION_KEEP || action == DELETION_HOLD ? operation_skip_message(op, task) : NULL;
         if (!task->target)
             sync_record(op->plan, task, kept ? RESULT_PRUNE_SKIPPED : RESULT_PRUNED, OPERATION_SUCCEEDED,
                         kept ? kept : "pruned (dry run)");
-        else if (task->modified || !sync_options_have(op->plan->options, "ApplyOutOfSyncOnly=true"))
+        else if (task->modified || !op->plan->request.options.apply_out_of_sync_only)
             sync_record(op->plan, task, RESULT_SYNCED, OPERATION_SUCCEEDED,
                         arena_printf(&op->pass->arena, "%s %s (dry run)", writer_label(&op->writer, task->target),
                                      task->live ? "configured" : "created"));
@@ -100,11 +130,10 @@ static Error *create_namespace(Operation *op, SyncStep *step)
         SyncTask *task = tasks->items[i];
         if (task->live || *task->group || !text_is(task->kind, "Namespace") || !text_is(task->name, op->plan->ns))
             continue;
-        const char *held = NULL;
-        TRY(operation_run_tasks(op, (SyncTasks){&task, 1}, &held));
+        TRY(operation_run_tasks(op, (SyncTasks){&task, 1}));
         if (task_has_failed(op->plan, task)) {
             *step = sync_fail(op->plan, "the namespace failed to apply");
-        } else if (task->is_implied && !doc_get(op->pass->app, "spec.syncPolicy.managedNamespaceMetadata")) {
+        } else if (task->is_implied && !app_sync_policy(op->pass->app).namespace_metadata) {
             tasks->count--;
             memmove(tasks->items + i, tasks->items + i + 1, (tasks->count - i) * sizeof(SyncTask *));
         } else {
@@ -122,7 +151,7 @@ static void pause_after_wave(Operation *op, SyncStep *step)
     int64_t delay_ms = op->pass->options->wave_delay_ms;
     if (step->kind != STEP_GO_ON || delay_ms <= 0)
         return;
-    *op->pass->not_before_ms = clock_ms() + delay_ms;
+    op->pass->owned->pacing.not_before_ms = clock_ms() + delay_ms;
     pass_again_in(op->pass, delay_ms);
     step->kind = STEP_WAIT;
 }
@@ -130,11 +159,10 @@ static void pause_after_wave(Operation *op, SyncStep *step)
 static Error *run_step(Operation *op, SyncStep *step)
 {
     SyncStep wave = *step;
-    const char *held = NULL;
     TRY(delete_hooks(op, wave.spent_hooks));
     operation_set(op->state, OPERATION_RUNNING, "one or more tasks are running");
-    TRY(operation_run_tasks(op, wave.tasks, &held));
-    *step = held ? (SyncStep){.kind = STEP_WAIT, .message = held} : sync_after_wave(op->plan, &wave);
+    TRY(operation_run_tasks(op, wave.tasks));
+    *step = sync_after_wave(op->plan, &wave);
     if (op->wrote && !wave.last && !sync_any(op->plan, wave.tasks, task_has_failed))
         pause_after_wave(op, step);
     bool goes_on = step->kind == STEP_GO_ON || step->kind == STEP_FAIL_HOOKS;
@@ -152,7 +180,7 @@ static Error *decide(Operation *op, SyncStep *step)
     return NULL;
 }
 
-Error *operation_advance(Operation *op, bool untouched)
+Error *operation_advance(Operation *op)
 {
     SyncPlan *plan = op->plan;
     for (size_t i = 0; i < plan->tasks.count; i++)
@@ -168,23 +196,27 @@ Error *operation_advance(Operation *op, bool untouched)
         report(op, (SyncStep[]){sync_fail(plan, "one or more objects failed to apply (dry run)")});
         return NULL;
     }
-    if (doc_bool(plan->request, "dryRun")) {
+    if (plan->request.dry_run) {
         dry_run(op);
         return NULL;
     }
-    if (untouched)
+    Pacing *pacing = &op->pass->owned->pacing;
+    if (pacing->untouched)
         TRY(release_hooks(op, plan->tasks));
     else
         sync_adopt_hooks(plan);
+    pacing->untouched = false;
     op->must_store = !sync_has_started(plan);
     if (op->must_store)
         operation_set(op->state, OPERATION_RUNNING, "one or more tasks are running");
 
-    SyncStep step = sync_check_prune_limit(plan, op->pass->options->max_prune);
+    SyncStep step = operation_check_prune_limit(op);
     if (step.kind == STEP_GO_ON && !sync_has_started(plan))
         TRY(create_namespace(op, &step));
-    while (step.kind == STEP_GO_ON || step.kind == STEP_WAVE || step.kind == STEP_FAIL_HOOKS)
-        TRY(step.kind == STEP_GO_ON ? decide(op, &step) : run_step(op, &step));
+    while (step.kind != STEP_WAIT && step.kind != STEP_SUCCEED && step.kind != STEP_FAIL)
+        TRY(step.kind == STEP_GO_ON      ? decide(op, &step)
+            : step.kind == STEP_DEFERRED ? operation_settle_prunes(op, &step)
+                                         : run_step(op, &step));
     TRY(delete_hooks(op, step.spent_hooks));
     report(op, &step);
     return NULL;
@@ -203,7 +235,7 @@ static Error *terminate_hook(Operation *op, SyncTask *task)
     bool finished = progress == OPERATION_SUCCEEDED || progress == OPERATION_FAILED;
     TRY(writer_release_hook(&op->writer, &task->live));
     if (task->live && (!finished || hook_delete_policies(task->target) & HOOK_DELETE_ON_FAILURE))
-        TRY(writer_delete(&op->writer, &task->live, operation_propagation(op)));
+        TRY(writer_delete(&op->writer, &task->live, op->plan->request.options.prune_propagation));
     if (finished)
         sync_observe(op->plan, task, &health);
     else

@@ -1,7 +1,7 @@
 /* The controller's settings, as its flags give them. Durations are milliseconds. */
 #pragma once
 
-#include "base/str.h"
+#include "report/metrics.h"
 #include "sync/auto.h"
 
 typedef struct {
@@ -18,8 +18,8 @@ typedef struct {
     SelfHealBackoff self_heal;
     int64_t sync_timeout_ms; /* 0: none */
     int64_t wave_delay_ms;
-    int64_t max_prune; /* negative: no limit */
+    int64_t max_prune; /* or MAX_PRUNE_DEFAULT or MAX_PRUNE_OFF */
 
     StrList event_reasons; /* or "all", or "none" */
-    StrList metric_app_labels, metric_app_conditions, metric_cluster_labels;
+    MetricOptions metrics;
 } ControllerOptions;

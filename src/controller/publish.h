@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compare/compare.h"
-#include "controller/state.h"
+#include "controller/pass.h"
 
 /* resources is status.resources. Does nothing if the comparison is as it was. Waits. */
 MUST_USE Error *publish_comparison(Pass *pass, const Comparison *comparison, const json_t *resources);
@@ -10,5 +10,8 @@ MUST_USE Error *publish_comparison(Pass *pass, const Comparison *comparison, con
 MUST_USE Error *publish_tree(Pass *pass, const json_t *resources);
 /* For an Application whose spec is invalid. */
 void publish_nothing(Pass *pass);
-/* The state of each cluster in use. */
-void publish_clusters(Controller *controller);
+/* argocd-server asks for a refresh when it misses an entry in Redis. If one is gone, the next comparison puts it, and
+ * the Application is no longer known to be synced. Waits. */
+MUST_USE Error *publish_check(Pass *pass);
+/* Redis has lost the Application's entries. */
+void publish_forget(Owned *owned);

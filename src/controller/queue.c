@@ -1,305 +1,320 @@
 #include "controller/queue.h"
 
 #include <stdlib.h>
+#include <sys/queue.h>
 
 #include "base/clock.h"
-#include "base/hash.h"
-#include "base/log.h"
-#include "controller/apps.h"
-#include "controller/clusters.h"
-#include "controller/reconcile.h"
+#include "io/loop.h"
+#include "io/task.h"
 
 enum {
-    URGENT_RESERVE = 4,   /* workers that only the urgent lane may use */
-    BESIDE_PROBES = 2,    /* workers for the lower lanes while a commit goes out, so that they do not slow it */
-    PARK_AFTER_MS = 2000, /* of waiting for a render */
-    QUIET_MS = 1000,      /* without a refresh request, before the background lane is served */
+    URGENT_RESERVE = 4, /* workers that only urgent items may use */
+    BESIDE_COMMIT = 2,  /* workers for the lower priorities while a commit goes out, so that they do not slow it */
+    QUIET_MS = 1000,    /* without a refresh request, before the background is served */
     BACKGROUND_LATEST_MS = 20000,
-    FIRST_RETRY_MS = 100,
-    LONGEST_RETRY_MS = 30000,
+    SLOW_STALLS = 4,      /* a render that takes this many times stall_ms is stuck, even while other passes end */
+    STUCK_PER_WORKER = 8, /* on one peer; further passes keep their workers, which bounds the memory */
 };
 
-static void unqueue(AppEntry *entry)
+typedef enum { WORKER_NONE, WORKER_HELD, WORKER_RELEASED, WORKER_STUCK } WorkerUse;
+
+struct QueueItem {
+    Queue *queue;
+    void *owner;
+    TAILQ_ENTRY(QueueItem) link; /* in its line, or among those that hold a worker */
+    Priority priority, next_priority, pass_priority;
+    Task *task;
+    WorkerUse worker;
+    bool rendering, dropping;
+    bool is_troubled; /* its pass began while one of its peers was */
+    uint64_t stuck_on;
+    int64_t began_ms;
+};
+
+typedef TAILQ_HEAD(, QueueItem) Items;
+
+typedef struct {
+    uint64_t peer;
+    size_t stuck;
+} Trouble;
+
+struct Queue {
+    QueueSpec spec;
+    Items lines[PRIORITY_NONE], working;
+    size_t lengths[PRIORITY_NONE];
+    size_t busy, busy_with_commit, busy_troubled;
+    VEC(Trouble) troubles;
+    int64_t quiet_at_ms, background_since_ms, progress_ms;
+    Timer *timer;
+};
+
+static Trouble *trouble_with(const Queue *queue, uint64_t peer)
 {
-    Queue *queue = &entry->controller->queue;
-    AppWork *work = entry->work;
-    if (work->lane == LANE_NONE)
-        return;
-    TAILQ_REMOVE(&queue->lanes[work->lane], entry, work->link);
-    queue->lengths[work->lane]--;
-    work->lane = LANE_NONE;
+    for (size_t i = 0; i < queue->troubles.len; i++)
+        if (queue->troubles.items[i].peer == peer)
+            return &queue->troubles.items[i];
+    return NULL;
 }
 
-void queue_wake(AppEntry *entry, unsigned wants, Lane lane)
+static bool has_troubled_peer(const QueueItem *item)
 {
-    AppWork *work = entry->work;
-    if (!work)
+    if (item->queue->troubles.len == 0)
+        return false;
+    Peers peers = item->queue->spec.peers(item->owner);
+    return trouble_with(item->queue, peers.cluster) || trouble_with(item->queue, peers.repository);
+}
+
+static void unqueue(QueueItem *item)
+{
+    if (item->priority == PRIORITY_NONE)
         return;
-    work->wanted |= wants;
-    if (work->task) {
-        work->next_lane = MIN(work->next_lane, lane);
+    TAILQ_REMOVE(&item->queue->lines[item->priority], item, link);
+    item->queue->lengths[item->priority]--;
+    item->priority = PRIORITY_NONE;
+}
+
+void queue_wake(QueueItem *item, Priority priority)
+{
+    Queue *queue = item->queue;
+    if (item->task) {
+        item->next_priority = MIN(item->next_priority, priority);
         return;
     }
-    if (lane >= work->lane)
+    if (priority >= item->priority)
         return;
-    Queue *queue = &entry->controller->queue;
-    unqueue(entry);
-    if (lane == LANE_BACKGROUND && queue->lengths[lane] == 0)
+    unqueue(item);
+    if (priority == PRIORITY_BACKGROUND && queue->lengths[priority] == 0)
         queue->background_since_ms = clock_ms();
-    TAILQ_INSERT_TAIL(&queue->lanes[lane], entry, work->link);
-    queue->lengths[lane]++;
-    work->lane = lane;
+    TAILQ_INSERT_TAIL(&queue->lines[priority], item, link);
+    queue->lengths[priority]++;
+    item->priority = priority;
     timer_start_by(queue->timer, 0);
 }
 
-/* Among many Applications that were gained at once, those that may have drifted go first. */
-static Lane first_lane(const AppEntry *entry)
+void queue_release_worker(QueueItem *item)
 {
-    bool is_suspect = !entry->work->latest && clusters_changed_since_status(entry);
-    return entry->operating || entry->deleted || is_suspect ? LANE_URGENT : LANE_NORMAL;
-}
-
-void queue_wake_key(Controller *controller, const char *key)
-{
-    AppEntry *entry = map_get(&controller->apps, key);
-    if (entry && entry->work)
-        queue_wake(entry, 0, MIN(first_lane(entry), entry->work->wanted & WANT_PROBE ? LANE_PROBE : LANE_NORMAL));
-}
-
-static void arm(AppWork *work)
-{
-    int64_t times[] = {work->poll_at_ms, work->later_at_ms}, now = clock_ms();
-    timer_stop(work->timer);
-    for (size_t i = 0; i < COUNT(times); i++)
-        if (times[i] != 0)
-            timer_start_by(work->timer, times[i] - now);
-}
-
-void queue_wake_in(AppEntry *entry, unsigned wants, int64_t delay_ms)
-{
-    AppWork *work = entry->work;
-    if (!work)
+    Queue *queue = item->queue;
+    if (item->worker != WORKER_HELD)
         return;
-    int64_t at = clock_ms() + MAX(delay_ms, 0);
-    work->later_at_ms = work->later_at_ms ? MIN(work->later_at_ms, at) : at;
-    work->wanted_later |= wants;
-    arm(work);
-}
-
-void queue_schedule_poll(AppEntry *entry, int64_t polled_at_s)
-{
-    const ControllerOptions *options = entry->controller->options;
-    int64_t period = options->resync_ms;
-    if (options->hard_resync_ms > 0 && (period == 0 || options->hard_resync_ms < period))
-        period = options->hard_resync_ms;
-    /* The time may come from another machine's clock, so it can only shorten the wait. */
-    int64_t age = MIN(MAX(clock_wall_s() - polled_at_s, 0) * SECOND_MS, period);
-    int64_t jitter = (int64_t)random_below((uint64_t)MIN(options->resync_jitter_ms, period));
-    entry->work->poll_at_ms = period > 0 ? clock_ms() + period - age + jitter : 0;
-    arm(entry->work);
-}
-
-static void on_app_timer(void *user)
-{
-    AppEntry *entry = user;
-    AppWork *work = entry->work;
-    int64_t now = clock_ms();
-    if (work->later_at_ms != 0 && work->later_at_ms <= now) {
-        /* A repository that was out of reach is asked again. */
-        if (work->wanted_later & WANT_POLL)
-            work->fresh_since_ms = now;
-        queue_wake(entry, work->wanted_later, entry->operating || entry->deleted ? LANE_URGENT : LANE_NORMAL);
-        work->later_at_ms = 0;
-        work->wanted_later = 0;
-    }
-    if (work->poll_at_ms != 0 && work->poll_at_ms <= now) {
-        /* Half a period, so that the Applications of one repository share their polls. */
-        work->fresh_since_ms = MAX(work->fresh_since_ms, now - entry->controller->options->resync_ms / 2);
-        queue_wake(entry, WANT_POLL, LANE_NORMAL);
-        queue_schedule_poll(entry, clock_wall_s());
-    }
-    arm(work);
-}
-
-void queue_park(AppEntry *entry)
-{
-    Queue *queue = &entry->controller->queue;
-    queue->busy -= entry->work->holds_worker;
-    queue->probing -= entry->work->holds_worker && entry->work->task_lane == LANE_PROBE;
-    entry->work->holds_worker = false;
+    TAILQ_REMOVE(&queue->working, item, link);
+    queue->busy--;
+    queue->busy_with_commit -= item->pass_priority == PRIORITY_COMMIT;
+    queue->busy_troubled -= item->is_troubled;
+    item->worker = WORKER_RELEASED;
     timer_start_by(queue->timer, 0);
 }
 
-static void report_if_drained(Controller *controller, unsigned slot)
+static void mark_stuck(QueueItem *item)
 {
-    Queue *queue = &controller->queue;
-    if (queue->running[slot] == 0 && slot_set_has(&queue->draining, slot)) {
-        slot_set_remove(&queue->draining, slot);
-        shard_drained(controller->shard, slot);
-    }
+    Queue *queue = item->queue;
+    Peers peers = queue->spec.peers(item->owner);
+    uint64_t peer = item->rendering ? peers.repository : peers.cluster;
+    if (!trouble_with(queue, peer))
+        vec_push(&queue->troubles, (Trouble){peer});
+    Trouble *trouble = trouble_with(queue, peer);
+    /* A pass that waits for a render holds next to no memory. */
+    if (!item->rendering && trouble->stuck >= STUCK_PER_WORKER * queue->spec.workers)
+        return;
+    trouble->stuck++;
+    item->stuck_on = peer;
+    queue_release_worker(item);
+    item->worker = WORKER_STUCK;
 }
 
-static void end_pass(AppEntry *entry)
+static void end_pass(QueueItem *item, bool cancelled)
 {
-    AppWork *work = entry->work;
-    task_drop(&work->task);
-    queue_park(entry);
-    entry->controller->queue.running[work->task_slot]--;
-    report_if_drained(entry->controller, work->task_slot);
-}
-
-static void retry_later(AppEntry *entry, const Error *err)
-{
-    AppWork *work = entry->work;
-    /* Losing a race is routine, and so is a refusal while the slot is on its way out. */
-    bool routine =
-        (err->kind == ERR_CONFLICT && work->failures < 5) || !queue_accepts(entry->controller, work->task_slot);
-    log_app(routine ? LOG_DEBUG : LOG_WARN, entry->key, "will try again: %s", err->message);
-    free(work->waiting);
-    work->waiting = routine ? NULL : text_printf("another try after: %s", err->message);
-    queue_wake_in(entry, WANT_COMPARE, backoff_ms(work->failures++, FIRST_RETRY_MS, LONGEST_RETRY_MS));
+    Queue *queue = item->queue;
+    Trouble *trouble = item->worker == WORKER_STUCK ? trouble_with(queue, item->stuck_on) : NULL;
+    if (trouble && --trouble->stuck == 0)
+        *trouble = queue->troubles.items[--queue->troubles.len];
+    if (item->worker == WORKER_HELD)
+        queue->progress_ms = clock_ms();
+    queue_release_worker(item);
+    item->worker = WORKER_NONE;
+    item->rendering = false;
+    timer_start_by(queue->timer, 0);
+    queue_wake(item, item->next_priority);
+    queue->spec.end(item->owner, cancelled);
 }
 
 static void run_pass(void *user)
 {
-    AppEntry *entry = user;
-    AppWork *work = entry->work;
-    AUTO(error_drop) Error *err = reconcile(entry);
-    if (task_is_cancelled())
+    QueueItem *item = user;
+    item->queue->spec.run(item->owner);
+    if (item->dropping)
         return;
-    if (!err)
-        work->failures = 0;
-    else if (err->kind != ERR_CANCELLED)
-        retry_later(entry, err);
-    end_pass(entry);
-    if (work->next_lane != LANE_NONE)
-        queue_wake(entry, 0, work->next_lane);
-    apps_settle(entry);
+    task_drop(&item->task);
+    end_pass(item, false);
 }
 
-void queue_interrupt(AppEntry *entry)
+void queue_restart(QueueItem *item)
 {
-    AppWork *work = entry->work;
-    if (!work || !work->task || work->render_since_ms == 0)
+    item->next_priority = MIN(item->next_priority, PRIORITY_NORMAL);
+    item->dropping = true;
+    bool dropped = task_try_drop(&item->task);
+    item->dropping = false;
+    if (dropped)
+        end_pass(item, true);
+}
+
+static void start_pass(QueueItem *item)
+{
+    Queue *queue = item->queue;
+    item->pass_priority = item->priority;
+    unqueue(item);
+    if (!queue->spec.begin(item->owner))
         return;
-    end_pass(entry);
-    queue_wake(entry, WANT_COMPARE, MIN(work->next_lane, LANE_NORMAL));
-}
-
-void queue_hurry(AppEntry *entry)
-{
-    queue_wake(entry, WANT_COMPARE, LANE_URGENT);
-    /* Its first render here may be queued behind those of a whole handover. Asking again raises its priority. */
-    if (!entry->work->latest && entry->work->task_lane != LANE_URGENT)
-        queue_interrupt(entry);
-}
-
-static bool slot_is_open(const Controller *controller, unsigned slot)
-{
-    return controller->options->shadow || queue_accepts(controller, slot);
-}
-
-static void start_pass(AppEntry *entry)
-{
-    Queue *queue = &entry->controller->queue;
-    AppWork *work = entry->work;
-    work->task_lane = work->lane;
-    unqueue(entry);
-    /* What it wants is kept, and whoever opens the slot again wakes it. */
-    if (!slot_is_open(entry->controller, entry->slot))
-        return;
-    work->next_lane = LANE_NONE;
-    work->task_slot = entry->slot;
-    work->holds_worker = true;
-    work->task = task_start(run_pass, entry);
+    item->next_priority = PRIORITY_NONE;
+    item->is_troubled = has_troubled_peer(item);
+    item->worker = WORKER_HELD;
+    item->began_ms = clock_ms();
+    item->task = task_start(run_pass, item);
+    TAILQ_INSERT_TAIL(&queue->working, item, link);
     queue->busy++;
-    queue->probing += work->task_lane == LANE_PROBE;
-    queue->running[entry->slot]++;
+    queue->busy_with_commit += item->pass_priority == PRIORITY_COMMIT;
+    queue->busy_troubled += item->is_troubled;
 }
 
-/* So that one slow clone, or a plugin found by discovery, cannot keep every worker. */
-static void park_slow_renders(Controller *controller)
+static size_t worker_limit(const Queue *queue, Priority priority)
 {
-    int64_t now = clock_ms();
-    for (MapIter it = map_iter(&controller->instances); map_next(&it);) {
-        AppWork *work = ((AppEntry *)it.value)->work;
-        if (work->holds_worker && work->render_since_ms != 0 && now - work->render_since_ms >= PARK_AFTER_MS)
-            queue_park(it.value);
+    size_t limit = queue->spec.workers + (priority == PRIORITY_URGENT ? URGENT_RESERVE : 0);
+    bool commit_goes_out = priority > PRIORITY_COMMIT && queue->busy_with_commit > 0;
+    return commit_goes_out ? MIN(limit, queue->busy_with_commit + BESIDE_COMMIT) : limit;
+}
+
+static void serve(Queue *queue, Priority priority, bool troubled)
+{
+    size_t troubled_limit = MAX(queue->spec.workers / 2, 1) + (priority == PRIORITY_URGENT ? URGENT_RESERVE / 2 : 0);
+    for (QueueItem *item = TAILQ_FIRST(&queue->lines[priority]), *next; item; item = next) {
+        next = TAILQ_NEXT(item, link);
+        if (queue->busy >= worker_limit(queue, priority) || (troubled && queue->busy_troubled >= troubled_limit))
+            return;
+        if (has_troubled_peer(item) == troubled)
+            start_pass(item);
     }
+}
+
+static void release_stuck_passes(Queue *queue, int64_t now_ms)
+{
+    bool stalled = now_ms - queue->progress_ms >= queue->spec.stall_ms;
+    for (QueueItem *item = TAILQ_FIRST(&queue->working), *next; item; item = next) {
+        next = TAILQ_NEXT(item, link);
+        int64_t stalls = (now_ms - item->began_ms) / queue->spec.stall_ms;
+        if ((stalled && stalls > 0) || (item->rendering && stalls >= SLOW_STALLS))
+            mark_stuck(item);
+    }
+}
+
+static bool serve_all(Queue *queue, int64_t now_ms)
+{
+    int64_t background_at = MIN(queue->quiet_at_ms, queue->background_since_ms + BACKGROUND_LATEST_MS);
+    Priority last = now_ms < background_at ? PRIORITY_NORMAL : PRIORITY_BACKGROUND;
+    if (last == PRIORITY_NORMAL && queue->lengths[PRIORITY_BACKGROUND] > 0)
+        timer_start_by(queue->timer, background_at - now_ms);
+    size_t waiting = 0;
+    for (Priority priority = PRIORITY_URGENT; priority <= last; priority++)
+        serve(queue, priority, false);
+    for (Priority priority = PRIORITY_URGENT; priority <= last; priority++) {
+        serve(queue, priority, true);
+        waiting += queue->lengths[priority];
+    }
+    return waiting == 0;
 }
 
 static void dispatch(void *user)
 {
-    Controller *controller = user;
-    Queue *queue = &controller->queue;
-    int64_t now = clock_ms();
-    int64_t background_at = MIN(queue->quiet_at_ms, queue->background_since_ms + BACKGROUND_LATEST_MS);
-    for (Lane lane = LANE_URGENT; lane < LANE_NONE; lane++) {
-        size_t limit = (size_t)controller->options->workers + (lane == LANE_URGENT ? URGENT_RESERVE : 0);
-        if (lane > LANE_PROBE && queue->probing > 0)
-            limit = MIN(limit, queue->probing + BESIDE_PROBES);
-        if (lane == LANE_BACKGROUND && queue->lengths[lane] > 0 && now < background_at) {
-            timer_start_by(queue->timer, background_at - now);
-            break;
-        }
-        while (queue->busy < limit && !TAILQ_EMPTY(&queue->lanes[lane]))
-            start_pass(TAILQ_FIRST(&queue->lanes[lane]));
-    }
-    if (queue->busy < (size_t)controller->options->workers && queue->probing == 0)
+    Queue *queue = user;
+    int64_t now_ms = clock_ms();
+    if (serve_all(queue, now_ms))
         return;
-    if (now - queue->parked_at_ms >= PARK_AFTER_MS / 4) {
-        queue->parked_at_ms = now;
-        park_slow_renders(controller);
+    release_stuck_passes(queue, now_ms);
+    timer_start_by(queue->timer, queue->spec.stall_ms / 2);
+}
+
+void queue_delay_background(Queue *queue)
+{
+    queue->quiet_at_ms = clock_ms() + QUIET_MS;
+}
+
+void queue_note_rendering(QueueItem *item, bool rendering)
+{
+    item->rendering = rendering;
+}
+
+bool queue_is_running(const QueueItem *item)
+{
+    return item->task != NULL;
+}
+
+bool queue_is_rendering(const QueueItem *item)
+{
+    return item->rendering;
+}
+
+Priority queue_priority(const QueueItem *item)
+{
+    return item->priority;
+}
+
+Priority queue_pass_priority(const QueueItem *item)
+{
+    return item->pass_priority;
+}
+
+size_t queue_length(const Queue *queue, Priority priority)
+{
+    return queue->lengths[priority];
+}
+
+size_t queue_place(const QueueItem *item)
+{
+    if (item->priority >= PRIORITY_BACKGROUND)
+        return 0;
+    size_t place = 1;
+    for (Priority priority = PRIORITY_URGENT; priority < item->priority; priority++)
+        place += item->queue->lengths[priority];
+    for (const QueueItem *ahead = TAILQ_FIRST(&item->queue->lines[item->priority]); ahead && ahead != item;
+         ahead = TAILQ_NEXT(ahead, link))
+        place++;
+    return place;
+}
+
+QueueItem *queue_add(Queue *queue, void *owner)
+{
+    QueueItem *item = NEW(QueueItem);
+    *item = (QueueItem){queue, owner, .priority = PRIORITY_NONE, .next_priority = PRIORITY_NONE};
+    return item;
+}
+
+void queue_remove(QueueItem **handle)
+{
+    QueueItem *item = *handle;
+    if (!item)
+        return;
+    if (item->task) {
+        item->dropping = true;
+        task_drop(&item->task);
+        end_pass(item, true);
     }
-    timer_start_by(queue->timer, PARK_AFTER_MS / 4);
+    unqueue(item);
+    mem_drop(handle);
 }
 
-void queue_note_refresh(Controller *controller)
+Queue *queue_new(const QueueSpec *spec)
 {
-    controller->queue.quiet_at_ms = clock_ms() + QUIET_MS;
+    Queue *queue = NEW(Queue);
+    *queue = (Queue){*spec, .timer = timer_new(dispatch, queue)};
+    for (Priority priority = PRIORITY_URGENT; priority < PRIORITY_NONE; priority++)
+        TAILQ_INIT(&queue->lines[priority]);
+    TAILQ_INIT(&queue->working);
+    return queue;
 }
 
-bool queue_accepts(const Controller *controller, unsigned slot)
+void queue_drop(Queue **handle)
 {
-    return controller->shard && !controller->rival && shard_accepts(controller->shard, slot);
-}
-
-void queue_drain(Controller *controller, const SlotSet *slots)
-{
-    for (MapIter it = map_iter(&controller->instances); map_next(&it);)
-        if (slot_set_has(slots, ((AppEntry *)it.value)->work->task_slot))
-            queue_interrupt(it.value);
-    for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
-        if (slot_set_has(slots, slot)) {
-            slot_set_add(&controller->queue.draining, slot);
-            report_if_drained(controller, slot);
-        }
-}
-
-void queue_admit(AppEntry *entry)
-{
-    AppWork *work = entry->work;
-    work->lane = work->next_lane = LANE_NONE;
-    work->timer = timer_new(on_app_timer, entry);
-    queue_wake(entry, WANT_COMPARE, first_lane(entry));
-}
-
-void queue_evict(AppEntry *entry)
-{
-    if (entry->work->task)
-        end_pass(entry);
-    unqueue(entry);
-    timer_drop(&entry->work->timer);
-}
-
-void queue_init(Controller *controller)
-{
-    for (Lane lane = LANE_URGENT; lane < LANE_NONE; lane++)
-        TAILQ_INIT(&controller->queue.lanes[lane]);
-    controller->queue.timer = timer_new(dispatch, controller);
-}
-
-void queue_drop(Queue *queue)
-{
-    timer_drop(&queue->timer);
+    if (!*handle)
+        return;
+    timer_drop(&(*handle)->timer);
+    vec_drop(&(*handle)->troubles);
+    mem_drop(handle);
 }

@@ -1,34 +1,68 @@
-/* Decides when each owned Application gets a pass. An Application is queued once however often it is woken, has one
- * pass at a time, and gets another if it is woken during that one. */
+/* Decides whose pass runs when. An item is queued once however often it is woken, has one pass at a time, and gets
+ * another if it is woken during that one.
+ *
+ * A pass holds one of a few workers. If all are held and no pass has ended for a while, those that are stuck give up
+ * their workers and run on. Whatever they are stuck on (a cluster or a repository) then counts as troubled, and the
+ * other items that use it go last and get half of the workers at most. So nothing that hangs can hold up the rest.
+ * Thread: the loop's only. */
 #pragma once
 
-#include "controller/state.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
-void queue_init(Controller *controller);
-void queue_drop(Queue *queue);
+/* Most urgent first. */
+typedef enum {
+    PRIORITY_URGENT,     /* drift, operations and deletions */
+    PRIORITY_COMMIT,     /* looking for what a commit changed */
+    PRIORITY_NORMAL,     /* requests and polls */
+    PRIORITY_BACKGROUND, /* only to show a new revision that changed nothing */
+    PRIORITY_NONE,
+} Priority;
 
-/* Starts to schedule an Application that has its AppWork; and stops, cancelling its pass. */
-void queue_admit(AppEntry *entry);
-void queue_evict(AppEntry *entry);
+typedef struct Queue Queue;
+typedef struct QueueItem QueueItem;
 
-/* Both do nothing for an Application that is not owned. */
-void queue_wake(AppEntry *entry, unsigned wants, Lane lane);
-void queue_wake_in(AppEntry *entry, unsigned wants, int64_t delay_ms);
-/* Lets a postponed Application go on. It is given by "namespace/name", and may be gone. */
-void queue_wake_key(Controller *controller, const char *key);
-/* Sets the next poll, one period after the Unix time of the last. */
-void queue_schedule_poll(AppEntry *entry, int64_t polled_at_s);
-/* Cancels a pass that is only waiting for a render, which loses nothing, and queues another. Not from a pass. */
-void queue_interrupt(AppEntry *entry);
-/* Lets another pass have the worker of one that begins a long wait. */
-void queue_park(AppEntry *entry);
-/* Notes a refresh request: more usually follow, and each would write its status anyway, so the background lane waits.
- */
-void queue_note_refresh(Controller *controller);
+/* What a pass may get stuck on, as hashes; 0 is nothing. */
+typedef struct {
+    uint64_t cluster, repository;
+} Peers;
 
-/* Whether this shard may start writing for the slot. */
-bool queue_accepts(const Controller *controller, unsigned slot);
-/* Starts no more passes on these slots, and tells the shard as each falls idle. */
-void queue_drain(Controller *controller, const SlotSet *slots);
-/* Has it compared before all else, since one of its objects has changed. */
-void queue_hurry(AppEntry *entry);
+typedef struct {
+    size_t workers;
+    int64_t stall_ms; /* without any pass ending, after which the passes count as stuck */
+    /* Each gets the item's owner. */
+    Peers (*peers)(void *owner);
+    bool (*begin)(void *owner); /* false: no pass now, and whoever changes that wakes the item */
+    void (*run)(void *owner);   /* the pass, in a task */
+    /* After every begin. Unless the pass was cancelled, it may remove the item. */
+    void (*end)(void *owner, bool cancelled);
+} QueueSpec;
+
+Queue *queue_new(const QueueSpec *spec);
+/* After all items have been removed. */
+void queue_drop(Queue **handle);
+size_t queue_length(const Queue *queue, Priority priority);
+/* Keeps the background waiting for a moment, since refresh requests come in bursts, and each stores a status anyway. */
+void queue_delay_background(Queue *queue);
+
+QueueItem *queue_add(Queue *queue, void *owner);
+/* Cancels its pass. Not from that pass. */
+void queue_remove(QueueItem **handle);
+/* Queues the item, or moves it up. */
+void queue_wake(QueueItem *item, Priority priority);
+/* Cancels its pass, and queues another. Not from that pass. */
+void queue_restart(QueueItem *item);
+
+/* From its pass: it now waits for its repository, or no longer does. */
+void queue_note_rendering(QueueItem *item, bool rendering);
+/* From its pass, before a wait that is known to be long and is nobody's fault. */
+void queue_release_worker(QueueItem *item);
+
+bool queue_is_running(const QueueItem *item);
+bool queue_is_rendering(const QueueItem *item);
+/* At which it is queued; and at which its running pass was. */
+Priority queue_priority(const QueueItem *item);
+Priority queue_pass_priority(const QueueItem *item);
+/* From 1; or 0 if it is not queued, or only in the background. */
+size_t queue_place(const QueueItem *item);

@@ -1,235 +1,216 @@
 #include "controller/reconcile.h"
 
-#include <stdlib.h>
-
 #include "base/clock.h"
-#include "base/log.h"
-#include "controller/app_metrics.h"
-#include "controller/calm.h"
-#include "controller/claims.h"
-#include "controller/clusters.h"
-#include "controller/holder.h"
+#include "controller/cascade.h"
 #include "controller/manifests.h"
-#include "controller/queue.h"
+#include "controller/operation.h"
+#include "controller/operation_owner.h"
+#include "controller/publish.h"
 #include "controller/refresh.h"
 #include "controller/shadow.h"
-#include "controller/track.h"
+#include "controller/status.h"
 #include "controller/validate.h"
-#include "model/app.h"
 
-Error *reconcile_postpone(Pass *pass, const char *format, ...)
+enum {
+    /* Other shards wait for the new revision before they prune, and commits may keep coming. */
+    LONGEST_YIELD_MS = 10000,
+    SLOW_PROBE_MS = 1000,
+};
+
+/* A pass, and how far it has got. */
+typedef struct {
+    Pass pass;
+    PassFacts facts;
+    const json_t *probed; /* the revisions that the probe found */
+    int operations;       /* how many steps of one it has taken */
+    bool poll;            /* the next refresh is to move reconciledAt */
+} Run;
+
+static void run_drop(Run *run)
 {
-    va_list args;
-    va_start(args, format);
-    free(pass->entry->work->waiting);
-    pass->entry->work->waiting = text_vprintf(format, args);
-    va_end(args);
-    return error_new(ERR_CANCELLED, "postponed");
+    pass_drop(&run->pass);
 }
 
-static void pass_drop(Pass *pass)
+static PassResult probe(Run *run)
 {
-    arena_drop(&pass->arena);
-    cluster_view_drop(&pass->view);
-    settings_drop((Settings **)&pass->settings);
-    json_decref(pass->app);
-    json_decref(pass->stored);
-    json_decref(pass->events);
+    Pass *pass = &run->pass;
+    Owned *owned = pass->owned;
+    if (!owned->renders.latest || owned->app->sync == SYNC_UNKNOWN)
+        return pass_result(NULL);
+    int64_t began_ms = clock_ms(), *yielding_since_ms = &owned->schedule.yielding_since_ms;
+    Obtained obtained;
+    PASS_TRY(manifests_get(pass, &(ManifestsRequest){0}, &obtained));
+    run->facts.same_manifests = obtained.rendered && obtained.rendered->content == owned->renders.compared;
+    run->facts.may_yield = clock_ms() - began_ms < SLOW_PROBE_MS &&
+                           (*yielding_since_ms == 0 || began_ms - *yielding_since_ms < LONGEST_YIELD_MS);
+    run->probed = obtained.revisions;
+    if (run->facts.same_manifests)
+        apps_extend_claims(owned->app, obtained.revisions);
+    return pass_result(NULL);
 }
 
-/* Sets *unchanged to the latest manifests, if they are the same as those that the status is about. */
-static Error *probe(Pass *pass, const Rendered **unchanged)
+static PassResult yield(Run *run)
 {
-    AppWork *work = pass->entry->work;
-    if (pass->invalid || !work->latest || !pass->view->ready || text_is(pass->entry->sync, "Unknown"))
-        return NULL;
-    json_auto_t *sources = app_sources(pass->app), *revisions = json_array();
-    const Rendered *rendered = NULL;
-    Error *err = manifests_get(pass, &(CompareRequest){COMPARE_REFRESH}, sources, revisions, &rendered);
-    if (error_is(err, ERR_CANCELLED))
-        return err;
-    if (error_discard(err) || rendered->content != work->compared_content)
-        return NULL;
-    claims_extend(pass->entry, revisions);
-    *unchanged = rendered;
-    return NULL;
+    Owned *owned = run->pass.owned;
+    unsigned wanted = run->facts.wanted;
+    if (owned->schedule.yielding_since_ms == 0)
+        owned->schedule.yielding_since_ms = clock_ms();
+    owned_wake(owned, (wanted & ~(unsigned)WANT_PROBE) | WANT_POLL,
+               wanted == WANT_PROBE ? PRIORITY_BACKGROUND : PRIORITY_NORMAL);
+    return pass_result(NULL);
 }
 
-static Error *act(Pass *pass, Error *(*step)(Pass *))
+static PassResult confirm(Run *run)
 {
-    pass->entry->work->acting = true;
-    Error *err = step(pass);
-    pass->entry->work->acting = false;
-    pass->operated = !err;
-    return err;
+    Pass *pass = &run->pass;
+    PASS_TRY(pass_result(publish_check(pass)));
+    if (known_synced_holds(&pass->owned->known_synced, pass->owned->app->edit_mark))
+        refresh_confirm(pass, run->probed);
+    return pass_result(NULL);
 }
 
-static Error *operate(Pass *pass, bool *ended)
+/* A render may take long and may be interrupted, and so may any other wait. So what is staged is stored first. */
+static PassResult storing_before_waits(Run *run, PassResult (*step)(Run *))
 {
-    AppWork *work = pass->entry->work;
-    bool automated = doc_bool(pass->app, "operation.initiatedBy.automated");
-    TRY(holder_acquire(pass));
-    TRY(act(pass, operation_step));
-    *ended = !doc_get(pass->app, "operation");
-    if (!*ended)
-        return NULL;
-    pass->ended_operation = arena_json_take(&pass->arena, json_incref(doc_get(pass->app, "status.operationState")));
-    work->claims_since_ms = work->not_before_ms = 0;
-    /* A person may have synced a commit that we have not seen, and we must not heal it away. */
-    if (!automated)
-        work->fresh_since_ms = work->resolved_since_ms = clock_ms();
-    return NULL;
+    Pass *pass = &run->pass;
+    pass->may_render = false;
+    PassResult result = step(run);
+    pass->may_render = true;
+    if (result.outcome != PASS_WAIT)
+        return result;
+    PASS_TRY(pass_result(status_store(pass)));
+    return result.reason.kind == WAIT_SOURCE ? step(run) : result;
 }
 
-/* Refreshes after a step. If that must wait, what the step did is stored all the same. */
-static Error *refresh_after(Pass *pass, bool poll)
+static PassResult step_operation(Run *run)
 {
-    pass->entry->work->wanted |= poll ? WANT_POLL : 0;
-    AUTO(error_drop) Error *err = refresh_app(pass, poll);
-    if (error_is(err, ERR_CANCELLED) && pass->operated && !task_is_cancelled())
-        TRY(pass_commit(pass));
-    if (!err)
-        pass->entry->work->wanted &= poll ? ~(unsigned)WANT_POLL : ~0U;
-    return MOVE(err);
+    Owned *owned = run->pass.owned;
+    owned->writing = true;
+    PassResult result = operation_step(&run->pass);
+    owned->writing = false;
+    return result;
 }
 
-static Error *advance(Pass *pass, bool poll)
+static PassResult operate(Run *run)
 {
-    bool ended = false;
-    if (doc_get(pass->app, "operation"))
-        TRY(operate(pass, &ended));
-    if (!doc_get(pass->app, "operation") && app_is_deleted(pass->app)) {
-        TRY(pass_commit(pass));
-        TRY(act(pass, deletion_step));
-        TRY(pass_commit(pass));
+    Pass *pass = &run->pass;
+    known_synced_begin_comparison(&pass->owned->known_synced);
+    PASS_TRY(operation_owner_acquire(pass));
+    PASS_TRY(storing_before_waits(run, step_operation));
+    run->operations++;
+    run->poll |= !app_operation(pass->app);
+    return pass_result(NULL);
+}
+
+static PassResult delete_app(Run *run)
+{
+    Pass *pass = &run->pass;
+    for (bool stage_ended = true;;) {
+        PASS_TRY(pass_result(status_store(pass)));
+        if (pass->gone || !stage_ended)
+            return pass_result(NULL);
+        pass->owned->writing = true;
+        PassResult result = cascade_step(pass, &stage_ended);
+        pass->owned->writing = false;
+        PASS_TRY(result);
     }
-    if (pass->gone)
-        return NULL;
-    bool had_operation = doc_get(pass->app, "operation") != NULL;
-    TRY(refresh_after(pass, poll || ended));
-    if (had_operation || !doc_get(pass->app, "operation"))
-        return pass_commit(pass);
+}
 
-    /* Automated sync has staged an operation, whose first step stores it together with the status. */
-    TRY(operate(pass, &ended));
-    TRY(refresh_after(pass, ended));
-    if (ended && doc_get(pass->app, "operation"))
+static PassResult step_refresh(Run *run)
+{
+    return refresh_app(&run->pass, run->poll);
+}
+
+static PassResult refresh(Run *run)
+{
+    Pass *pass = &run->pass;
+    bool had_operation = app_operation(pass->app) != NULL;
+    PASS_TRY(pass_result(publish_check(pass)));
+    known_synced_begin_comparison(&pass->owned->known_synced);
+    PASS_TRY(run->operations > 0 ? storing_before_waits(run, step_refresh) : step_refresh(run));
+    run->poll = false;
+    bool started = !had_operation && app_operation(pass->app);
+    /* Two operations are enough for one pass: the rest of the queue waits. */
+    run->facts.sync_started = started && run->operations < 2;
+    if (started && !run->facts.sync_started)
         pass_again_in(pass, 0);
-    return pass_commit(pass);
+    return pass_result(NULL);
 }
 
-static bool is_calm(const Pass *pass, unsigned wanted)
+static PassResult store(Run *run)
 {
-    return wanted == WANT_POLL && calm_holds(pass->entry) && !pass->invalid &&
-           !error_discard(live_complete(pass->live));
+    Pass *pass = &run->pass;
+    Owned *owned = pass->owned;
+    PASS_TRY(pass_result(status_store(pass)));
+    if (run->facts.wanted == WANT_TREE && run->facts.comparable)
+        return pass_result(NULL);
+    known_synced_settle(&owned->known_synced, pass->found_synced, owned->app->edit_mark);
+    owned->schedule.yielding_since_ms = 0;
+    if (!app_operation(pass->app))
+        rendered_drop(&owned->renders.pinned);
+    return pass_result(NULL);
 }
 
-static Error *attend(Pass *pass, unsigned wanted)
+static PassResult rebuild_tree(Run *run)
 {
-    AppEntry *entry = pass->entry;
-    const Rendered *unchanged = NULL;
-    if ((wanted & WANT_PROBE) && !entry->operating && !entry->deleted)
-        TRY(probe(pass, &unchanged));
-    /* Others may have real work to do for this commit. */
-    if (unchanged) {
-        queue_wake(entry, (wanted & ~(unsigned)WANT_PROBE) | WANT_POLL,
-                   wanted == WANT_PROBE ? LANE_BACKGROUND : LANE_NORMAL);
-        return NULL;
-    }
-    TRY(refresh_check_published(pass));
-    if (is_calm(pass, wanted))
-        TRY(probe(pass, &unchanged));
-    /* The probe may have waited. */
-    if (unchanged && is_calm(pass, wanted))
-        return calm_confirm(pass, unchanged);
-
-    pass_begin_edits(pass);
-    if (wanted == WANT_TREE && !pass->invalid && pass->view->ready) {
-        TRY(refresh_tree(pass));
-        return pass_commit(pass);
-    }
-    pass->tree_changed = wanted & WANT_TREE;
-    calm_begin(entry);
-    TRY(advance(pass, wanted & (WANT_POLL | WANT_PROBE)));
-    calm_settle(pass);
-    if (!doc_get(pass->app, "operation")) {
-        rendered_drop(&entry->work->pinned);
-        /* Also when somebody removed the operation: the next prune must wait for the others anew. */
-        entry->work->claims_since_ms = 0;
-    }
-    return NULL;
+    return pass_result(publish_tree(&run->pass, app_resources(run->pass.app)));
 }
 
-/* A second request for a refresh, made while the annotation of the first was still there, left no trace. */
-static void look_for_unseen_request(Pass *pass)
+static const PassFacts *facts_of(Run *run)
 {
-    for (uint32_t i = 0; i < pass->entry->source_count; i++)
-        track_hint(pass->controller, pass->entry->sources[i].repo, 0);
+    const Pass *pass = &run->pass;
+    PassFacts *facts = &run->facts;
+    facts->comparable = !pass->invalid && cluster_is_listed(pass->cluster);
+    facts->known_synced = facts->comparable &&
+                          known_synced_holds(&pass->owned->known_synced, pass->owned->app->edit_mark) &&
+                          !error_discard(live_complete(pass->live));
+    facts->has_operation = app_operation(pass->app) != NULL;
+    facts->deleted = app_is_deleted(pass->app);
+    facts->gone = pass->gone;
+    return facts;
 }
 
-static Error *run(Pass *pass, unsigned wanted)
+static PassResult take_steps(Run *run)
 {
-    TRY(pass_load(pass));
+    static PassResult (*const steps[])(Run *) = {
+        [PASS_PROBE] = probe,     [PASS_YIELD] = yield,       [PASS_CONFIRM] = confirm, [PASS_TREE] = rebuild_tree,
+        [PASS_OPERATE] = operate, [PASS_DELETE] = delete_app, [PASS_REFRESH] = refresh, [PASS_STORE] = store,
+    };
+    Pass *pass = &run->pass;
+    PASS_TRY(pass_result(status_load(pass)));
     if (!validate_app(pass))
-        return NULL;
+        return pass_result(NULL);
     if (pass->options->shadow)
         return shadow_compare(pass);
-    bool asked = doc_annotation(pass->app, REFRESH_ANNOTATION) != NULL;
-    TRY(attend(pass, wanted));
-    if (asked)
-        look_for_unseen_request(pass);
-    return NULL;
+    bool asked = app_refresh_request(pass->app) != REFRESH_NONE;
+    for (PassStep step = PASS_BEGIN; (step = pass_order_next(step, facts_of(run))) != PASS_END;)
+        PASS_TRY(steps[step](run));
+    /* A second request, made while the annotation of the first was still there, left no trace. */
+    for (uint32_t i = 0; asked && i < pass->owned->app->source_count; i++)
+        revisions_hint(pass->services->revisions, pass->owned->app->sources[i].repo, 0);
+    return pass_result(NULL);
 }
 
-/* The status that would not fit is dropped, so the cause has to be stored without it. */
-static void report_oversize(Pass *pass)
+void reconcile(Owned *owned)
 {
-    if (!pass->stored)
+    unsigned wanted = owned_take_wanted(owned);
+    if (wanted == 0)
         return;
-    json_auto_t *app = json_deep_copy(pass->stored);
-    const char *message = arena_printf(
-        &pass->arena,
-        "the status of this Application, with its %zu objects, is too large to store: split it into several",
-        json_array_size(doc_get(pass->app, "status.resources")));
-    app_set_condition(app, "ComparisonError", message, clock_wall_s());
-    doc_set_str(app, "status.sync.status", "Unknown");
-    bool asked = json_object_del(doc_get(app, "metadata.annotations"), REFRESH_ANNOTATION) == 0;
-    json_auto_t *patch = doc_merge_diff(pass->stored, app);
-    if (json_object_size(patch) == 0 || error_discard(pass_commit_patch(pass, patch)) || !asked)
-        return;
-    pass->entry->work->hard_refresh_begun = false;
-    look_for_unseen_request(pass);
-}
+    AUTO(run_drop) Run run = {pass_new(owned), {wanted}, .poll = wanted & (WANT_POLL | WANT_PROBE)};
+    Pass *pass = &run.pass;
+    pass->tree_changed = wanted & WANT_TREE;
+    int64_t began_ms = clock_ms();
+    PassResult result = take_steps(&run);
+    AUTO(error_drop) Error *err = result.error;
 
-Error *reconcile(AppEntry *entry)
-{
-    Controller *controller = entry->controller;
-    AppWork *work = entry->work;
-    AUTO(pass_drop)
-    Pass pass = {.controller = controller,
-                 .entry = entry,
-                 .options = controller->options,
-                 .settings = settings_ref(controller->config.settings),
-                 .key = entry->key,
-                 .instance = entry->instance,
-                 .slot = work->task_slot,
-                 .events = json_array(),
-                 .not_before_ms = &work->not_before_ms};
-    unsigned wanted = work->wanted;
-    work->wanted = 0;
-    text_set(&work->waiting, NULL);
-    int64_t began = clock_ms();
-    Error *err = wanted ? run(&pass, wanted) : NULL;
-    /* The summary that went with it was not stored. */
-    if (err && pass.commit_failed)
-        work->wanted |= WANT_TREE;
-    if (err)
-        work->wanted |= wanted;
+    /* After a failed store, the summary that went with it is lost too. */
+    if (result.outcome != PASS_DONE)
+        owned_still_want(owned, wanted | (run.poll ? WANT_POLL : 0) | (pass->store_failed ? WANT_TREE : 0));
     else if (wanted & (WANT_COMPARE | WANT_POLL))
-        app_metrics_reconciled(&pass, clock_ms() - began);
-    if (pass.commit_failed && error_is(err, ERR_TOO_LARGE))
-        report_oversize(&pass);
-    if (pass.commit_failed && error_is(err, ERR_NOT_FOUND))
-        error_drop(&err);
-    return err;
+        metrics_note_pass(pass->app, pass->destination.server, clock_ms() - began_ms);
+    if (result.outcome != PASS_DONE || wanted != WANT_TREE)
+        kept_wait_set(&owned->report.wait, result.outcome == PASS_WAIT ? result.reason : pass->outlook);
+    bool vanished = pass->store_failed && error_is(err, ERR_NOT_FOUND);
+    if (result.outcome != PASS_WAIT && !vanished && !error_is(err, ERR_CANCELLED))
+        owned_note_result(owned, err, err && error_discard(pass_may_write(pass)));
 }

@@ -1,11 +1,7 @@
-/* The order of work in one pass. */
+/* Runs a pass: takes the steps in the order of pass_order.h, and acts on the result. */
 #pragma once
 
-#include "controller/state.h"
+#include "controller/owned.h"
 
-/* Does what the owned Application's `wanted` asks for. What is left undone stays wanted. Waits. */
-MUST_USE Error *reconcile(AppEntry *entry);
-
-/* The error with which a pass ends early because it needs something that is on its way. Whoever brings that wakes the
- * Application. The text completes "waiting for". */
-ERROR_RESULT Error *reconcile_postpone(Pass *pass, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Does what the Application's schedule wants. What is left undone stays wanted. Waits. */
+void reconcile(Owned *owned);

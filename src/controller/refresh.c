@@ -2,26 +2,23 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "compare/verdict.h"
 #include "controller/autosync.h"
-#include "controller/calm.h"
+#include "controller/cascade.h"
+#include "controller/comparison.h"
+#include "controller/missing_plugin.h"
 #include "controller/publish.h"
-#include "controller/queue.h"
-#include "controller/reconcile.h"
-#include "model/app.h"
+#include "controller/review.h"
+#include "controller/status.h"
+#include "io/task.h"
+#include "model/leftovers.h"
 
 #define REFRESH_CONDITIONS                                                                         \
     "InvalidSpecError,UnknownError,ComparisonError,SharedResourceWarning,RepeatedResourceWarning," \
-    "ExcludedResourceWarning,TrackingLabelWarning"
-enum {
-    FIRST_RETRY_MS = 1000,
-    LONGEST_RETRY_MS = 30000,
-    UNREACHABLE_GRACE_MS = 30000,
-    REQUEST_GRACE_MS = 7000, /* outlasts the longest pause between tries at discovery or a watch */
-};
+    "ExcludedResourceWarning," LEFTOVERS_CONDITION
 
-static void set_statuses(Pass *pass, const char *sync, HealthStatus health)
+static void set_statuses(Pass *pass, SyncStatus status, HealthStatus health)
 {
+    const char *sync = sync_status_name(status);
     const char *was_sync = doc_str(pass->app, "status.sync.status"),
                *was_health = doc_str(pass->app, "status.health.status");
     if (!text_is(was_sync, sync))
@@ -38,85 +35,54 @@ static void set_conditions(Pass *pass, const char *types, const json_t *conditio
 {
     DOC_EACH(condition, conditions) {
         const char *type = doc_str(condition, "type");
-        if (text_ends(type, "Error") &&
-            !doc_is(condition, "message", condition_find(doc_get(pass->app, "status.conditions"), type)))
+        if (text_ends(type, "Error") && !doc_is(condition, "message", app_condition(pass->app, type)))
             log_app(LOG_WARN, pass->key, "%s: %s", type, doc_str(condition, "message"));
     }
     app_set_conditions(pass->app, types, conditions, clock_wall_s());
 }
 
-Error *refresh_check_published(Pass *pass)
-{
-    bool present = true;
-    if (doc_annotation(pass->app, REFRESH_ANNOTATION))
-        TRY(app_cache_confirm(pass->controller->cache, pass->instance, &present));
-    if (!present) {
-        pass->entry->work->published = 0;
-        calm_end(pass->entry);
-    }
-    return NULL;
-}
-
 /* Whoever asked for the refresh reads Redis as soon as the annotation has gone. */
 static Error *answer_request(Pass *pass)
 {
-    if (!doc_annotation(pass->app, REFRESH_ANNOTATION))
-        return NULL;
-    TRY(app_cache_flush(pass->controller->cache, pass->instance));
-    json_t *annotations = doc_get(pass->app, "metadata.annotations");
-    json_object_del(annotations, REFRESH_ANNOTATION);
-    json_object_del(annotations, "argocd.argoproj.io/hydrate");
-    pass->entry->work->hard_refresh_begun = false;
+    if (app_refresh_request(pass->app) != REFRESH_NONE)
+        TRY(app_cache_flush(pass->services->cache, pass->instance));
+    status_answer_refresh(pass, pass->app);
     return NULL;
 }
 
 static Error *refuse(Pass *pass)
 {
     set_conditions(pass, "InvalidSpecError,UnknownError", pass->problems);
-    set_statuses(pass, "Unknown", HEALTH_UNKNOWN);
+    set_statuses(pass, SYNC_UNKNOWN, HEALTH_UNKNOWN);
     publish_nothing(pass);
     return answer_request(pass);
 }
 
-/* A cluster that failed its last try may be back, so a refresh request sits out the next before it spoils a status. */
-static bool request_awaits_cluster(Pass *pass, const Comparison *comparison)
-{
-    AppWork *work = pass->entry->work;
-    if (!comparison->unreachable || !doc_annotation(pass->app, REFRESH_ANNOTATION) ||
-        !app_compared_sources(pass->app) || doc_is(pass->app, "status.sync.status", "Unknown")) {
-        work->request_since_ms = 0;
-        return false;
-    }
-    work->request_since_ms = work->request_since_ms ? work->request_since_ms : clock_ms();
-    return clock_ms() - work->request_since_ms < REQUEST_GRACE_MS;
-}
-
 /* Plans another try after an outage, and tells whether to keep quiet about it for now. */
-static bool within_grace(Pass *pass, const Comparison *comparison, bool demanded)
+static bool keeps_last_status(Pass *pass, const Comparison *comparison, bool demanded)
 {
-    AppWork *work = pass->entry->work;
-    bool awaited = request_awaits_cluster(pass, comparison);
-    if (!comparison_met_outage(comparison)) {
-        if (work->fresh_since_ms >= work->outage_since_ms)
-            work->outage_since_ms = 0;
-        return false;
-    }
-    int64_t now = clock_ms();
-    work->outage_since_ms = work->outage_since_ms ? work->outage_since_ms : now;
-    int64_t lasted = now - work->outage_since_ms;
-    queue_wake_in(pass->entry, comparison->transient ? WANT_POLL : WANT_COMPARE,
-                  awaited ? FIRST_RETRY_MS : MIN(MAX(lasted / 2, FIRST_RETRY_MS), LONGEST_RETRY_MS));
-    int64_t grace = comparison->transient ? pass->options->repo_error_grace_ms : UNREACHABLE_GRACE_MS;
-    if (!awaited && (demanded || lasted >= grace))
+    Owned *owned = pass->owned;
+    OutageFacts facts = {
+        .kind = comparison->transient     ? OUTAGE_SOURCE
+                : comparison->unreachable ? OUTAGE_CLUSTER
+                                          : OUTAGE_NONE,
+        .now_ms = clock_ms(),
+        .asked_ms = owned->freshness.wanted_ms,
+        .source_grace_ms = pass->options->repo_error_grace_ms,
+        .demanded = demanded,
+        .request_may_wait = app_refresh_request(pass->app) != REFRESH_NONE && app_compared_sources(pass->app) &&
+                            app_sync_status(pass->app) != SYNC_UNKNOWN,
+    };
+    OutageDecision decision = outage_note(&owned->outage, &facts);
+    if (decision.retry_ms > 0)
+        owned_wake_in(owned, comparison->transient ? WANT_POLL : WANT_COMPARE, decision.retry_ms);
+    if (!decision.keep_status)
         return false;
     const char *cause = comparison_failure(comparison);
-    log_app(lasted == 0 ? LOG_WARN : LOG_DEBUG, pass->key, "keeping the last status for now: %s", cause);
-    text_set(&work->waiting, arena_printf(&pass->arena, "another try after: %s", cause));
-    /* Meanwhile drift is healed to the last revision known. */
-    if (comparison->transient && work->fresh_since_ms != work->resolved_since_ms) {
-        work->fresh_since_ms = work->resolved_since_ms;
-        queue_wake(pass->entry, WANT_COMPARE, LANE_NORMAL);
-    }
+    log_app(decision.is_new ? LOG_WARN : LOG_DEBUG, pass->key, "keeping the last status for now: %s", cause);
+    pass_expect(pass, (Wait){WAIT_RETRY, cause});
+    if (comparison->transient && freshness_fall_back(&owned->freshness))
+        owned_wake(owned, WANT_COMPARE, PRIORITY_NORMAL);
     return true;
 }
 
@@ -129,25 +95,37 @@ static void mark_unknown(json_t *resources)
 {
     DOC_EACH(resource, resources)
         if (doc_get(resource, "status"))
-            doc_set_str(resource, "status", "Unknown");
+            doc_set_str(resource, "status", sync_status_name(SYNC_UNKNOWN));
+}
+
+/* A failure does not make a source forget that a plugin renders it: see missing_plugin.h. */
+static void stage_source_types(json_t *app, const Comparison *comparison)
+{
+    json_auto_t *compared = sources_of(doc_get(app, "status.sync.comparedTo"));
+    bool same_places = json_array_size(compared) == json_array_size(comparison->sources);
+    DOC_EACH(source, comparison->sources)
+        same_places = same_places && sources_are_in_one_place(source, json_array_get(compared, source_index));
+    if (comparison->failed && same_places)
+        return;
+    bool multiple = app_has_multiple_sources(app);
+    set_list(app, "status.sourceTypes", multiple ? comparison->source_types : NULL);
+    doc_set_nonempty(app, "status.sourceType",
+                     multiple ? NULL : doc_str(json_array_get(comparison->source_types, 0), ""));
 }
 
 static void stage_verdict(Pass *pass, const Comparison *comparison, const Verdict *verdict)
 {
     json_t *app = pass->app;
-    bool multiple = app_has_multiple_sources(app);
+    stage_source_types(app, comparison);
     set_conditions(pass, REFRESH_CONDITIONS, comparison->conditions);
-    set_statuses(pass, doc_str(verdict->sync, "status"), verdict->health);
+    set_statuses(pass, sync_status_of(verdict->sync), verdict->health);
     doc_set_copy(app, "status.sync", verdict->sync);
     /* Other shards read the list to know what this Application wants, and an outage does not change that. */
     if (comparison_met_outage(comparison))
-        mark_unknown(doc_get(app, "status.resources"));
+        mark_unknown(app_resources(app));
     else
         set_list(app, "status.resources", verdict->resources);
-    set_list(app, "status.sourceTypes", multiple ? comparison->source_types : NULL);
-    doc_set_nonempty(app, "status.sourceType",
-                     multiple ? NULL : doc_str(json_array_get(comparison->source_types, 0), ""));
-    doc_set_str(app, "status.controllerNamespace", pass->controller->ns);
+    doc_set_str(app, "status.controllerNamespace", kube_client_namespace(pass->services->client));
     doc_set_str(app, "status.resourceHealthSource", pass->options->persist_resource_health ? NULL : "appTree");
 }
 
@@ -170,45 +148,83 @@ static bool revision_moved(const json_t *app, const Verdict *verdict)
 /* Clients take an operation for done only once reconciledAt has caught up with it. */
 static bool trails_operation(const json_t *app)
 {
-    return !doc_get(app, "operation") &&
+    return !app_operation(app) &&
            strcmp(doc_str(app, "status.reconciledAt"), doc_str(app, "status.operationState.finishedAt")) < 0;
 }
 
-Error *refresh_app(Pass *pass, bool poll)
+static void stage_time(Pass *pass, int64_t reconciled_s)
+{
+    doc_set_str(pass->app, "status.reconciledAt", time_format(reconciled_s).text);
+    owned_schedule_poll(pass->owned, reconciled_s);
+}
+
+/* Whether we would hear of anything that changes its verdict. A health script may read the clock. */
+static bool is_watched(const Pass *pass, const Resource *resource)
+{
+    json_auto_t *indexed = live_lookup(pass->live, resource->key);
+    return indexed && !health_has_script(pass->settings, resource->key.group, resource->key.kind);
+}
+
+static bool will_stay_synced(const Pass *pass, const Comparison *comparison)
+{
+    const json_t *app = pass->app;
+    /* The same manifests may come from a commit that is not signed. */
+    bool stays = app_sync_status(app) == SYNC_SYNCED && !app_operation(app) && !app_is_deleted(app) &&
+                 json_array_size(comparison->conditions) == 0 && !project_requires_signature(pass->project) &&
+                 !operation_request(app_operation_state(app)).local_manifests;
+    for (size_t i = 0; stays && i < comparison->count; i++)
+        stays = is_watched(pass, &comparison->resources[i]);
+    return stays;
+}
+
+static Error *stage_comparison(Pass *pass, Comparison *comparison, bool moves_time, int64_t began_s)
+{
+    json_t *app = pass->app;
+    Verdict verdict = verdict_reach(comparison, pass->options->persist_resource_health);
+    /* A health check that was cancelled looks like one that failed. */
+    TRY(task_share_loop());
+    keep_last_revision(app, comparison, &verdict);
+    TRY(publish_comparison(pass, comparison, verdict.resources));
+    if (moves_time || !app_compared_destination(app) || revision_moved(app, &verdict) || trails_operation(app))
+        stage_time(pass, began_s);
+    stage_verdict(pass, comparison, &verdict);
+    pass->owned->renders.compared = comparison->failed ? 0 : comparison->content;
+    if (!comparison->failed)
+        cascade_stage_finalizers(pass, comparison->hooks);
+    TRY(autosync_stage(pass, comparison, &verdict));
+    app_normalize_spec(app);
+    pass->found_synced = will_stay_synced(pass, comparison);
+    return answer_request(pass);
+}
+
+PassResult refresh_app(Pass *pass, bool poll)
 {
     json_t *app = pass->app;
     int64_t began_s = clock_wall_s(), reconciled_s = 0;
     bool reconciled = time_parse(doc_str(app, "status.reconciledAt"), &reconciled_s);
-    if (pass->entry->work->poll_at_ms == 0)
-        queue_schedule_poll(pass->entry, reconciled ? reconciled_s : began_s);
+    if (!owned_has_poll(pass->owned))
+        owned_schedule_poll(pass->owned, reconciled ? reconciled_s : began_s);
     if (pass->invalid)
-        return refuse(pass);
+        return pass_result(refuse(pass));
+    if (app_sync_status(app) == SYNC_SYNCED)
+        review_note_base(pass, arena_json_take(&pass->arena, revisions_of(doc_get(app, "status.sync"))));
 
-    bool demanded = doc_annotation(app, REFRESH_ANNOTATION) || !app_compared_sources(app) || !reconciled;
-    CompareRequest request = {COMPARE_REFRESH,
-                              .local_manifests = doc_get(app, "status.operationState.operation.sync.manifests")};
+    bool demanded = app_refresh_request(app) != REFRESH_NONE || !app_compared_sources(app) || !reconciled;
+    ManifestsRequest request = {.local_manifests = operation_request(app_operation_state(app)).local_manifests};
     Comparison *comparison = NULL;
-    TRY(compare_app(pass, &request, &comparison));
-    if (within_grace(pass, comparison, demanded))
-        return NULL;
-    Verdict verdict = verdict_reach(comparison, pass->options->persist_resource_health);
-    keep_last_revision(app, comparison, &verdict);
-    TRY(publish_comparison(pass, comparison, verdict.resources));
-    if (poll || demanded || !app_compared_destination(app) || revision_moved(app, &verdict) || trails_operation(app)) {
-        doc_set_str(app, "status.reconciledAt", time_format(began_s).text);
-        queue_schedule_poll(pass->entry, began_s);
-    }
-    stage_verdict(pass, comparison, &verdict);
-    pass->entry->work->compared_content = comparison->failed ? 0 : comparison->content;
-    if (!comparison->failed)
-        deletion_stage_finalizers(pass, comparison->hooks);
-    autosync_stage(pass, comparison, &verdict);
-    app_normalize_spec(app);
-    calm_judge(pass, comparison);
-    return answer_request(pass);
+    PASS_TRY(comparison_make(pass, &request, &comparison));
+    preview_offer(pass->services->previews, pass->owned->app->uid, comparison);
+    if (keeps_last_status(pass, comparison, demanded))
+        return pass_result(NULL);
+    return pass_result(stage_comparison(pass, comparison, poll || demanded, began_s));
 }
 
-Error *refresh_tree(Pass *pass)
+void refresh_confirm(Pass *pass, const json_t *revisions)
 {
-    return publish_tree(pass, doc_get(pass->app, "status.resources"));
+    bool multiple = app_has_multiple_sources(pass->app);
+    doc_set_copy(pass->app, multiple ? "status.sync.revisions" : "status.sync.revision",
+                 multiple ? revisions : json_array_get(revisions, 0));
+    stage_time(pass, clock_wall_s());
+    status_answer_refresh(pass, pass->app);
+    pass->found_synced = true;
 }

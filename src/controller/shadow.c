@@ -3,8 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "compare/verdict.h"
-#include "controller/queue.h"
-#include "model/app.h"
+#include "controller/comparison.h"
 
 /* Argo CD takes a moment to write what it has seen, so a difference counts only once it has lasted. */
 enum { CONFIRM_MS = 3000, RETRY_MS = 10000 };
@@ -13,7 +12,7 @@ static char *prunes_of(const json_t *resources)
 {
     AUTO(strlist_drop) StrList names = {0};
     DOC_EACH(resource, resources)
-        if (doc_bool(resource, "requiresPruning") && doc_is(resource, "status", "OutOfSync"))
+        if (doc_bool(resource, "requiresPruning") && sync_status_of(resource) == SYNC_OUT_OF_SYNC)
             strlist_addf(&names, "%s %s/%s", doc_str(resource, "kind"), doc_str(resource, "namespace"),
                          doc_str(resource, "name"));
     strlist_sort_unique(&names);
@@ -26,54 +25,57 @@ static void add_difference(Buf *out, const char *aspect, const char *ours, const
         buf_printf(out, "%s%s: Flotilla %s, Argo CD %s", out->len > 0 ? "; " : "", aspect, ours, theirs);
 }
 
-static Error *find_differences(Pass *pass, Buf *out)
+/* *cause is why our comparison failed, if it did. It may quote a tool's output, so it is for the log alone. */
+static PassResult find_differences(Pass *pass, Buf *out, const char **cause)
 {
     const json_t *status = doc_get(pass->app, "status");
+    *cause = pass->invalid;
     if (pass->invalid) {
-        add_difference(out, "sync", "Unknown", doc_str(status, "sync.status"));
-        if (out->len > 0)
-            buf_printf(out, " (%s)", pass->invalid);
-        return NULL;
+        add_difference(out, "sync", sync_status_name(SYNC_UNKNOWN), doc_str(status, "sync.status"));
+        return pass_result(NULL);
     }
-    json_auto_t *revisions = app_one_or_many(doc_get(status, "sync"), "revision", "revisions");
-    CompareRequest request = {COMPARE_REFRESH, .revisions = revisions,
-                              .local_manifests = doc_get(status, "operationState.operation.sync.manifests")};
+    json_auto_t *revisions = revisions_of(doc_get(status, "sync"));
+    ManifestsRequest request = {.revisions = revisions,
+                                .local_manifests = operation_request(app_operation_state(pass->app)).local_manifests};
     Comparison *comparison = NULL;
-    TRY(compare_app(pass, &request, &comparison));
+    PASS_TRY(comparison_make(pass, &request, &comparison));
     if (comparison_met_outage(comparison))
-        queue_wake_in(pass->entry, WANT_POLL, RETRY_MS);
-    Verdict verdict = verdict_reach(comparison, pass->options->persist_resource_health);
+        owned_wake_in(pass->owned, WANT_POLL, RETRY_MS);
+    Verdict verdict = verdict_reach(comparison, false);
     AUTO_FREE char *our_prunes = prunes_of(verdict.resources);
-    AUTO_FREE char *their_prunes = prunes_of(doc_get(status, "resources"));
+    AUTO_FREE char *their_prunes = prunes_of(app_resources(pass->app));
     add_difference(out, "sync", doc_str(verdict.sync, "status"), doc_str(status, "sync.status"));
     add_difference(out, "health", health_name(verdict.health), doc_str(status, "health.status"));
     add_difference(out, "prune", our_prunes, their_prunes);
-    if (out->len > 0 && comparison->failed)
-        buf_printf(out, " (%s)", comparison_failure(comparison));
-    return NULL;
+    *cause = comparison_failure(comparison);
+    return pass_result(NULL);
 }
 
-Error *shadow_compare(Pass *pass)
+PassResult shadow_compare(Pass *pass)
 {
-    AppWork *work = pass->entry->work;
+    ShadowDifference *difference = &pass->owned->report.difference;
+    Pacing *pacing = &pass->owned->pacing;
     /* Argo CD has no settled verdict yet, and its next write brings another pass. */
     if (!doc_get(pass->app, "status.sync.status") || (!pass->invalid && !app_compared_sources(pass->app)))
-        return NULL;
-    AUTO(buf_drop) Buf difference = {0};
-    TRY(find_differences(pass, &difference));
-    if (!text_is(work->difference, buf_text(&difference))) {
-        if (work->difference_confirmed && difference.len == 0)
+        return pass_result(NULL);
+    AUTO(buf_drop) Buf verdicts = {0};
+    const char *cause = NULL;
+    PASS_TRY(find_differences(pass, &verdicts, &cause));
+    if (!text_is(difference->verdicts, buf_text(&verdicts))) {
+        if (difference->confirmed && verdicts.len == 0)
             log_app(LOG_INFO, pass->key, "shadow: agrees with Argo CD again");
-        text_set(&work->difference, difference.len > 0 ? buf_text(&difference) : NULL);
-        work->difference_confirmed = false;
-        work->not_before_ms = clock_ms() + CONFIRM_MS;
+        text_set(&difference->verdicts, verdicts.len > 0 ? buf_text(&verdicts) : NULL);
+        difference->confirmed = false;
+        pacing->not_before_ms = clock_ms() + CONFIRM_MS;
     }
-    if (!work->difference || work->difference_confirmed)
-        return NULL;
-    work->difference_confirmed = clock_ms() >= work->not_before_ms;
-    if (work->difference_confirmed)
-        log_app(LOG_WARN, pass->key, "shadow: differs from Argo CD in %s", work->difference);
+    if (!difference->verdicts || difference->confirmed)
+        return pass_result(NULL);
+    difference->confirmed = clock_ms() >= pacing->not_before_ms;
+    if (!difference->confirmed)
+        pass_again_in(pass, pacing->not_before_ms - clock_ms());
+    else if (cause)
+        log_app(LOG_WARN, pass->key, "shadow: differs from Argo CD in %s (%s)", difference->verdicts, cause);
     else
-        pass_again_in(pass, work->not_before_ms - clock_ms());
-    return NULL;
+        log_app(LOG_WARN, pass->key, "shadow: differs from Argo CD in %s", difference->verdicts);
+    return pass_result(NULL);
 }

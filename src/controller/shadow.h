@@ -1,7 +1,7 @@
 /* Shadow mode: compare as Argo CD has, write nothing, and report where the verdicts differ. */
 #pragma once
 
-#include "controller/state.h"
+#include "controller/pass.h"
 
 /* Waits. */
-MUST_USE Error *shadow_compare(Pass *pass);
+MUST_USE PassResult shadow_compare(Pass *pass);

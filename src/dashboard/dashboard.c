@@ -5,12 +5,12 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/version.h"
-#include "controller/overview.h"
 #include "dashboard/assets.h"
 #include "dashboard/handovers.h"
 #include "dashboard/pools.h"
 #include "io/loop.h"
 #include "io/task.h"
+#include "report/overview.h"
 
 enum { HANDOVER_SAMPLE_MS = 250, POOL_SAMPLE_MS = 1000, UNKNOWN_POOL_SAMPLE_MS = 30000 };
 
@@ -34,9 +34,10 @@ static void sample_handovers(void *user)
 static void sample_pools(void *user)
 {
     Dashboard *dashboard = user;
+    ManifestSource *source = controller_services(dashboard->controller)->source;
     unsigned misses = 0;
     do {
-        json_auto_t *queues = overview_plugin_queues(dashboard->controller);
+        json_auto_t *queues = source->plugin_queues(source);
         pools_record(&dashboard->pools, queues, clock_wall_s());
         misses = queues ? 0 : misses + 1;
     } while (!error_discard(task_sleep(MIN((int64_t)POOL_SAMPLE_MS * (misses + 1), UNKNOWN_POOL_SAMPLE_MS))));
@@ -60,8 +61,9 @@ static void serve_state(void *user, const char *query, WebReply *reply)
 {
     const Dashboard *dashboard = user;
     AUTO_FREE char *known_version = web_parameter(query, "fleetVersion");
-    json_auto_t *state = overview_new(dashboard->controller, known_version);
-    const Shard *shard = controller_shard(dashboard->controller);
+    ShardReport report = controller_report(dashboard->controller);
+    json_auto_t *state = overview_new(&report, known_version);
+    const Shard *shard = controller_services(dashboard->controller)->shard;
     json_auto_t *table = shard ? shard_snapshot(shard) : NULL;
     doc_set_copy(state, "shards", doc_get(table, "shards"));
     doc_set_take(state, "owners", shard ? slot_owners(shard, doc_get(table, "shards")) : NULL);
@@ -88,7 +90,7 @@ Error *dashboard_start(Controller *controller, const char *address, Dashboard **
     assets_route(dashboard->web);
     web_route(dashboard->web, "/state.json", serve_state, dashboard);
     dashboard->handover_timer = timer_new(sample_handovers, dashboard);
-    if (controller_shard(controller))
+    if (controller_services(controller)->shard)
         timer_start(dashboard->handover_timer, 0);
     dashboard->pool_sampler = task_start(sample_pools, dashboard);
     log_info("the dashboard is at http://%s%s/", *host ? "" : "localhost", address);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "controller/overview.h"
+#include "report/overview.h"
 
 enum { EVENTS_KEPT = 50, SAME_HANDOVER_S = 5 };
 
@@ -54,7 +54,7 @@ static json_t *handover_between(Handovers *handovers, const char *from, const ch
 
 void handovers_sample(Handovers *handovers, const Controller *controller)
 {
-    const Shard *shard = controller_shard(controller);
+    const Shard *shard = controller_services(controller)->shard;
     json_auto_t *table = shard_snapshot(shard);
     note_members(handovers, doc_get(table, "shards"));
     AUTO_FREE size_t *counts = NULL;
@@ -63,7 +63,7 @@ void handovers_sample(Handovers *handovers, const Controller *controller)
         if (!owner || text_is(before, owner))
             continue;
         if (before && !counts)
-            overview_count_slots(controller, counts = mem_new(SLOT_COUNT, sizeof *counts));
+            overview_count_slots(controller_services(controller)->apps, counts = mem_new(SLOT_COUNT, sizeof *counts));
         if (before) {
             json_t *event = handover_between(handovers, before, owner);
             doc_set_take(event, "applications", json_integer(doc_int(event, "applications") + (int64_t)counts[slot]));

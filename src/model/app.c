@@ -114,9 +114,14 @@ void condition_add(json_t *conditions, const char *type, const char *format, ...
     va_start(args, format);
     AUTO_FREE char *message = text_vprintf(format, args);
     va_end(args);
-    Str kept = {message, MIN(strlen(message), MAX_MESSAGE_BYTES)};
+    size_t length = strlen(message);
+    /* A tool names the cause last. */
+    AUTO_FREE char *kept = length <= MAX_MESSAGE_BYTES
+                               ? MOVE(message)
+                               : text_printf("%.*s ... %s", MAX_MESSAGE_BYTES / 2, message,
+                                             message + length - MAX_MESSAGE_BYTES / 2 + strlen(" ... "));
     if (json_array_size(conditions) < MAX_CONDITIONS || text_ends(type, "Error"))
-        json_array_append_new(conditions, json_pack("{s:s,s:o}", "type", type, "message", doc_string(kept)));
+        json_array_append_new(conditions, json_pack("{s:s,s:o}", "type", type, "message", doc_string(str_of(kept))));
 }
 
 const char *condition_find(const json_t *conditions, const char *type)

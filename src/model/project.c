@@ -156,11 +156,6 @@ json_t *project_check_app(const json_t *project, const json_t *app, const Projec
     return messages;
 }
 
-Error *project_service_account(const json_t *project, const json_t *app, const char *server, char **out)
-{
-    return project_impersonated_user(project, app, server, true, out);
-}
-
 Error *project_impersonated_user(const json_t *project, const json_t *app, const char *server, bool enforced,
                                  char **out)
 {

@@ -45,7 +45,6 @@ json_t *project_check_app(const json_t *project, const json_t *app, const Projec
  * If no entry matches, that is an error when `enforced`; else *out is NULL, and the controller acts as itself. */
 MUST_USE Error *project_impersonated_user(const json_t *project, const json_t *app, const char *server, bool enforced,
                                           char **out);
-MUST_USE Error *project_service_account(const json_t *project, const json_t *app, const char *server, char **out);
 
 bool project_tracks_orphans(const json_t *project);
 bool project_warns_of_orphans(const json_t *project);

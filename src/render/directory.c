@@ -172,7 +172,7 @@ Error *directory_plan(Plan *plan)
     doc_set_take(plan->recipe, "maxBytes", json_integer(plan->options->max_directory_size));
     TRY(select_files(plan, files));
     plan->run = run_directory;
-    plan->lane = LANE_PARSE;
+    plan->work = WORK_PARSE;
     DOC_EACH(file, files)
         if (text_ends(json_string_value(file), ".jsonnet"))
             return jsonnet_source_plan(plan, files);

@@ -18,6 +18,9 @@ static Error *check_shape(const json_t *document)
 static Error *add_object(Manifests *manifests, json_t *object)
 {
     const json_t *stamp = manifests->stamp;
+    if (text_empty(doc_str(object, "apiVersion")) && doc_get(object, "metadata"))
+        return error_new(ERR_INVALID, "%s %s has no apiVersion", doc_str(object, "kind"),
+                         doc_str(object, "metadata.name"));
     if (stamp) {
         Tracking tracking = {tracking_method_parse(doc_str(stamp, "method")), doc_str(stamp, "labelKey"),
                              doc_str(stamp, "installationID")};

@@ -185,6 +185,7 @@ Error *pipeline_render(Renderer *renderer, const RenderRequest *request, Snapsho
     TRY(plan_source(renderer, plan));
     TRY(plan_seal(plan));
     SourceType type = plan->type;
+    bool lasting = !plan->reads_outside;
     Digest owner = owner_of(request);
     AUTO(memo_drop) RenderMemo memo = memo_of_plan(plan);
     AUTO(run_output_drop) RunOutput output = {0};
@@ -197,6 +198,7 @@ Error *pipeline_render(Renderer *renderer, const RenderRequest *request, Snapsho
     for (size_t at = 0; render_result_next(result, &at, &manifest);)
         result->count++;
     result->commands = MOVE(output.commands);
+    result->lasting = lasting;
     result->cached = output.origin == OUTPUT_CACHED;
     free(result->reason);
     result->reason = reason_for(renderer, request, &owner, &memo, output.origin);

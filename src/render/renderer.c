@@ -9,6 +9,7 @@
 #include "model/repository.h"
 #include "render/details.h"
 #include "render/pipeline.h"
+#include "render/source_files.h"
 #include "render/workspace.h"
 
 RendererOptions renderer_default_options(void)
@@ -107,6 +108,12 @@ static json_t *plugin_queues(ManifestSource *self)
     return plugins && plugins->queues ? plugins->queues(plugins->self) : json_array();
 }
 
+static Error *read_files(ManifestSource *self, const RenderRequest *request, const char *dir, const char *pattern,
+                         json_t **out)
+{
+    return source_files_read(((Renderer *)self)->options.repos, request, dir, pattern, out);
+}
+
 Error *renderer_generate_local(Renderer *renderer, const RenderRequest *request, const char *root, RenderResult **out)
 {
     AUTO(snapshot_drop) Snapshot *snapshot = NULL;
@@ -117,8 +124,8 @@ Error *renderer_generate_local(Renderer *renderer, const RenderRequest *request,
 Error *renderer_new(const RendererOptions *options, Renderer **out)
 {
     AUTO(renderer_drop) Renderer *renderer = NEW(Renderer);
-    *renderer =
-        (Renderer){.source = {generate, resolve, paths_changed, changed_files, plugin_queues}, .options = *options};
+    *renderer = (Renderer){.source = {generate, resolve, paths_changed, changed_files, plugin_queues, read_files},
+                           .options = *options};
     renderer->options.cache_dir = NULL;
     AUTO_FREE char *work = options->cache_dir ? path_join(options->cache_dir, "work") : NULL;
     TRY(workspace_new(work, &renderer->workspace));

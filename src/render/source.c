@@ -33,6 +33,7 @@ RenderResult *render_result_new(Str revision, SourceType type)
     result->source_type = type;
     result->verify_result = text_dup("");
     result->reason = text_dup("");
+    result->files = text_dup("");
     return result;
 }
 
@@ -54,6 +55,7 @@ void render_result_drop(RenderResult **result)
     free((*result)->revision);
     free((*result)->verify_result);
     free((*result)->reason);
+    free((*result)->files);
     json_decref((*result)->integrity);
     json_decref((*result)->commands);
     mem_drop((void *)result);

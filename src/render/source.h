@@ -28,6 +28,7 @@ typedef struct {
     const char *revision; /* may be unresolved; empty means the source's targetRevision */
 
     bool no_cache; /* hard refresh: resolve and render anew */
+    bool trial;    /* with no_cache: only to see whether the output is reproducible, so it is not kept */
     /* When, on the monotonic clock in ms, somebody asked for refs to be resolved anew: a listing of
      * the remote that began earlier is not used. 0 accepts any that has not expired. */
     int64_t fresh_since_ms;
@@ -75,6 +76,8 @@ typedef struct {
     json_t *integrity;      /* a result of model/integrity.h, or NULL if no policy applies */
     json_t *commands;       /* array of the command lines that were run, or NULL */
     bool cached;
+    bool lasting; /* it read nothing outside the repository, so the same inputs need not be asked about again */
+    char *files;  /* a digest of the files that it read; empty if that is not known */
     char *reason; /* for people: "inputs unchanged", "base/app.yaml changed", "hard refresh" */
 } RenderResult;
 
@@ -100,12 +103,17 @@ struct ManifestSource {
     Error *(*paths_changed)(ManifestSource *self, const RenderRequest *request, const char *synced_revision,
                             bool *changed, char **revision);
 
-    /* Appends some of the files that differ between two commits of a Git repository, as a hint of what to render
-     * first. Reads only repo and revision. A stock repo-server cannot tell. */
+    /* Appends the files that differ between two commits of a Git repository: all, or none if they are too
+     * many. Reads only repo and revision. A stock repo-server cannot tell. */
     Error *(*changed_files)(ManifestSource *self, const RenderRequest *request, const char *earlier, StrList *out);
 
     /* PluginProvider.queues, or NULL if that cannot be known, as with Argo CD's repo-server. Waits. */
     json_t *(*plugin_queues)(ManifestSource *self);
+
+    /* The files of a commit below dir that match a doublestar pattern, as a new {path: text}. Reads only repo and
+     * revision. */
+    Error *(*read_files)(ManifestSource *self, const RenderRequest *request, const char *dir, const char *pattern,
+                         json_t **out);
 };
 
 /* The annotation's items as a new array of clean paths or patterns from the repository's root

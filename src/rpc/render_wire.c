@@ -15,6 +15,7 @@ static const struct {
     {"source", MEMBER_JSON, AT(source)},
     {"revision", MEMBER_TEXT, AT(revision)},
     {"noCache", MEMBER_BOOL, AT(no_cache)},
+    {"trial", MEMBER_BOOL, AT(trial)},
     {"appName", MEMBER_TEXT, AT(app_name)},
     {"namespace", MEMBER_TEXT, AT(namespace)},
     {"projectName", MEMBER_TEXT, AT(project_name)},
@@ -91,6 +92,8 @@ void render_result_to_wire(const RenderResult *result, json_t *message)
     doc_set_take(message, "sourceIntegrityResult", json_incref(result->integrity));
     doc_set_take(message, "commands", json_incref(result->commands));
     doc_set_take(message, "cached", json_boolean(result->cached));
+    doc_set_take(message, "lasting", json_boolean(result->lasting));
+    doc_set_str(message, "files", result->files);
     doc_set_str(message, "reason", result->reason);
 }
 
@@ -108,6 +111,8 @@ Error *render_result_from_wire(const json_t *message, RenderResult **out)
     text_set(&result->reason, doc_str(message, "reason"));
     result->integrity = json_incref(doc_get(message, "sourceIntegrityResult"));
     result->commands = json_incref(doc_get(message, "commands"));
+    text_set(&result->files, doc_str(message, "files"));
+    result->lasting = doc_bool(message, "lasting");
     result->cached = doc_bool(message, "cached");
     *out = MOVE(result);
     return NULL;

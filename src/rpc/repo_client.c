@@ -133,11 +133,28 @@ static json_t *client_plugin_queues(ManifestSource *self)
     return rpc_queues_call(((RepoClient *)self)->grpc);
 }
 
+static Error *client_read_files(ManifestSource *self, const RenderRequest *request, const char *dir,
+                                const char *pattern, json_t **out)
+{
+    AUTO(buf_drop) Buf path = {0};
+    for (const char *at = text_is(dir, ".") ? "" : dir; *at; at++)
+        buf_printf(&path, "%s%c%s", strchr("*?[]{}\\", *at) ? "\\" : "", *at, at[1] ? "" : "/");
+    buf_add(&path, pattern);
+    json_auto_t *message =
+        json_pack("{s:O,s:s,s:o,s:b,s:b}", "repo", request->repo, "revision", request->revision, "path",
+                  doc_string(buf_view(&path)), "newGlobbing", true, "submoduleEnabled", true);
+    json_auto_t *reply = NULL;
+    TRY(ask(self, &RPC_GIT_FILES, request, message, &reply));
+    *out = json_incref(doc_ensure(reply, "map"));
+    return NULL;
+}
+
 ManifestSource *repo_client_new(const char *address, SSL_CTX *tls, int64_t timeout_ms)
 {
     RepoClient *client = NEW(RepoClient);
     *client = (RepoClient){
-        .source = {client_generate, client_resolve, client_paths_changed, client_changed_files, client_plugin_queues},
+        .source = {client_generate, client_resolve, client_paths_changed, client_changed_files, client_plugin_queues,
+                   client_read_files},
         .tls = tls,
         .grpc = grpc_client_new(address, tls),
         .timeout_ms = timeout_ms ? timeout_ms : NO_TIMEOUT,

@@ -2,7 +2,6 @@
 
 #include "base/doc.h"
 
-#define FORMAT_ANNOTATION "flotilla/format"
 #define TABLE_ANNOTATION "flotilla/table"
 
 LeaseState lease_state_of(const json_t *object)

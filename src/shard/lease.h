@@ -6,6 +6,7 @@
 
 #define LEASE_API "coordination.k8s.io/v1"
 /* On a shard's Lease: see shard/contact.h. */
+#define FORMAT_ANNOTATION "flotilla/format"
 #define CONTACT_ANNOTATION "flotilla/contact"
 
 /* The result borrows from object. */

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/doc.h"
-#include "model/app.h"
+#include "model/app_view.h"
 #include "model/window.h"
 
 enum { DEFAULT_RETRY_LIMIT = 5, MOST_SELECTED = 1000 };
@@ -27,10 +27,11 @@ static char *revisions_text(const json_t *app, const json_t *holder, const char 
 
 static bool was_attempted(const AutoSyncInput *in)
 {
-    const json_t *state = doc_get(in->app, "status.operationState"), *result = doc_get(state, "syncResult");
+    const json_t *state = app_operation_state(in->app), *result = doc_get(state, "syncResult");
     if (!result)
-        return doc_is(state, "phase", "Succeeded") || doc_is(state, "phase", "Failed") ||
-               doc_is(state, "phase", "Error");
+        return operation_phase_is_final(operation_phase(state));
+    if (in->manifests_unchanged && operation_phase(state) == OPERATION_SUCCEEDED)
+        return true;
     bool many = app_has_multiple_sources(in->app);
     const char *revision = many ? "revisions" : "revision", *source = many ? "sources" : "source";
     if (!in->revision_unchanged && !doc_equal_ignoring_empty(doc_get(result, revision), doc_get(in->sync, revision)))
@@ -57,7 +58,7 @@ static int64_t self_heal_wait_ms(const AutoSyncInput *in, int64_t earlier_heals)
 
 static json_t *new_operation(const AutoSyncInput *in)
 {
-    const json_t *policy = doc_get(in->app, "spec.syncPolicy"), *retry = doc_get(policy, "retry");
+    SyncPolicy policy = app_sync_policy(in->app);
     json_t *operation = json_pack("{s:{s:b}}", "initiatedBy", "automated", true);
     json_t *sync = doc_ensure(operation, "sync");
     if (app_has_multiple_sources(in->app)) {
@@ -67,11 +68,12 @@ static json_t *new_operation(const AutoSyncInput *in)
         doc_set_copy(sync, "source", doc_get(in->app, "spec.source"));
         doc_set_nonempty(sync, "revision", doc_str(in->sync, "revision"));
     }
-    if (doc_bool(policy, "automated.prune"))
+    if (policy.prune)
         doc_set_take(sync, "prune", json_true());
-    if (json_array_size(doc_get(policy, "syncOptions")) > 0)
-        doc_set_copy(sync, "syncOptions", doc_get(policy, "syncOptions"));
-    doc_set_take(operation, "retry", retry ? json_deep_copy(retry) : json_pack("{s:i}", "limit", DEFAULT_RETRY_LIMIT));
+    if (json_array_size(policy.options) > 0)
+        doc_set_copy(sync, "syncOptions", policy.options);
+    doc_set_take(operation, "retry",
+                 policy.retry ? json_deep_copy(policy.retry) : json_pack("{s:i}", "limit", DEFAULT_RETRY_LIMIT));
     return operation;
 }
 
@@ -79,7 +81,7 @@ static json_t *resources_to_heal(const json_t *resources)
 {
     json_t *selected = json_array();
     DOC_EACH(resource, resources) {
-        if (doc_is(resource, "status", "Synced"))
+        if (sync_status_of(resource) == SYNC_SYNCED)
             continue;
         json_t *entry = json_pack("{s:s,s:s}", "kind", doc_str(resource, "kind"), "name", doc_str(resource, "name"));
         doc_set_nonempty(entry, "group", doc_str(resource, "group"));
@@ -105,71 +107,84 @@ static void limit_to_drift(json_t *sync, const json_t *resources)
 static bool only_pruning_is_left(const json_t *resources)
 {
     DOC_EACH(resource, resources)
-        if (!doc_is(resource, "status", "Synced") && !doc_bool(resource, "requiresPruning"))
-            return false;
-    return true;
-}
-
-static bool all_would_be_pruned(const json_t *resources)
-{
-    DOC_EACH(resource, resources)
-        if (!doc_bool(resource, "requiresPruning"))
+        if (sync_status_of(resource) != SYNC_SYNCED && !doc_bool(resource, "requiresPruning"))
             return false;
     return true;
 }
 
 static const char *reason_to_rest(const AutoSyncInput *in)
 {
-    const json_t *automated = doc_get(in->app, "spec.syncPolicy.automated");
-    if (!automated || json_is_false(doc_get(automated, "enabled")))
+    SyncPolicy policy = app_sync_policy(in->app);
+    if (!policy.automated)
         return "Automated sync is off";
-    if (doc_get(in->app, "operation"))
+    if (app_operation(in->app))
         return "An operation is under way";
-    if (doc_get(in->app, "metadata.deletionTimestamp"))
+    if (app_is_deleted(in->app))
         return "The Application is being deleted";
-    if (doc_is(in->sync, "status", "Synced"))
+    if (sync_status_of(in->sync) == SYNC_SYNCED)
         return "Everything is in sync";
-    if (!doc_is(in->sync, "status", "OutOfSync"))
+    if (sync_status_of(in->sync) == SYNC_UNKNOWN)
         return "The sync status is unknown";
-    if (!doc_bool(automated, "prune") && only_pruning_is_left(in->resources))
+    if (!policy.prune && only_pruning_is_left(in->resources))
         return "Only pruning is left to do, and automated pruning is off";
     return NULL;
 }
 
 static AutoSync start(const AutoSyncInput *in, int64_t heal_count)
 {
-    const json_t *automated = doc_get(in->app, "spec.syncPolicy.automated");
-    if (doc_bool(automated, "prune") && !doc_bool(automated, "allowEmpty") && all_would_be_pruned(in->resources)) {
-        AUTO_FREE char *revisions = revisions_text(in->app, in->sync, " ");
-        return verdict(AUTO_SYNC_ERROR, "Skipping sync attempt to [%s]: auto-sync will wipe out all resources",
-                       revisions);
-    }
     AUTO_FREE char *revisions = revisions_text(in->app, in->sync, ", ");
     AutoSync decision = verdict(AUTO_SYNC_START, "Initiated automated sync to '%s'", revisions);
     decision.operation = new_operation(in);
-    if (heal_count > 0) {
+    decision.is_self_heal = heal_count > 0;
+    if (decision.is_self_heal) {
         doc_set_take(decision.operation, "sync.autoHealAttemptsCount", json_integer(heal_count));
         limit_to_drift(doc_get(decision.operation, "sync"), in->resources);
     }
     return decision;
 }
 
+/* Only the prunes, so that no hook runs again and no edit is undone. A long list takes several operations. */
+static AutoSync start_owed_prunes(const AutoSyncInput *in)
+{
+    AutoSync decision = start(in, 0);
+    json_t *selected = resources_to_heal(in->owed_prunes);
+    while (json_array_size(selected) > MOST_SELECTED)
+        json_array_remove(selected, MOST_SELECTED);
+    doc_set_take(decision.operation, "sync.resources", selected);
+    return decision;
+}
+
+/* Then what the failed sync could not write may have had that object in its way. */
+static bool skipped_an_owed_prune(const AutoSyncInput *in, const json_t *state)
+{
+    DOC_EACH(result, doc_get(state, "syncResult.resources"))
+        DOC_EACH(owed, doc_is(result, "status", "PruneSkipped") ? in->owed_prunes : NULL)
+            if (doc_is(owed, "kind", doc_str(result, "kind")) && doc_is(owed, "name", doc_str(result, "name")))
+                return true;
+    return false;
+}
+
 static AutoSync decide_again(const AutoSyncInput *in)
 {
-    const json_t *state = doc_get(in->app, "status.operationState");
-    if (!doc_is(state, "phase", "Succeeded")) {
+    const json_t *state = app_operation_state(in->app);
+    if (operation_phase(state) != OPERATION_SUCCEEDED) {
+        if (skipped_an_owed_prune(in, state))
+            return start(in, 0);
         AUTO_FREE char *revisions = revisions_text(in->app, doc_get(state, "syncResult"), " ");
         return verdict(AUTO_SYNC_ERROR, "Failed last sync attempt to [%s]: %s", revisions, doc_str(state, "message"));
     }
-    if (!doc_bool(in->app, "spec.syncPolicy.automated.selfHeal"))
-        return verdict(AUTO_SYNC_NOTHING, "This revision was synced already, and self-heal is off");
-    int64_t heals = MIN(MAX(doc_int(state, "operation.sync.autoHealAttemptsCount"), 0), INT32_MAX);
+    if (json_array_size(in->owed_prunes) > 0)
+        return start_owed_prunes(in);
+    if (!app_sync_policy(in->app).self_heal)
+        return verdict(AUTO_SYNC_NOTHING, "These manifests were synced already, and self-heal is off");
+    int64_t heals = operation_request(state).heal_count;
     int64_t wait_ms = self_heal_wait_ms(in, heals);
     if (wait_ms <= 0)
         return start(in, heals + 1);
     AutoSync decision = verdict(AUTO_SYNC_WAIT, "Self-heal is backing off: heal number %lld is due in %s",
                                 (long long)heals + 1, duration_format(wait_ms).text);
     decision.wait_ms = wait_ms;
+    decision.is_self_heal = true;
     return decision;
 }
 

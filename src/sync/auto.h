@@ -18,11 +18,13 @@ typedef struct {
     }
 
 typedef struct {
-    const json_t *app;       /* for its spec, .operation, deletionTimestamp and status.operationState */
-    const json_t *project;   /* effective; NULL skips the sync windows */
-    const json_t *sync;      /* status.sync as just compared: status, and revision or revisions */
-    const json_t *resources; /* status.resources as just compared */
-    bool revision_unchanged; /* manifest-generate-paths found nothing relevant in the new revision */
+    const json_t *app;         /* for its spec, .operation, deletionTimestamp and status.operationState */
+    const json_t *project;     /* effective; NULL skips the sync windows */
+    const json_t *sync;        /* status.sync as just compared: status, and revision or revisions */
+    const json_t *resources;   /* status.resources as just compared */
+    bool revision_unchanged;   /* manifest-generate-paths found nothing relevant in the new revision */
+    bool manifests_unchanged;  /* since the cluster last had them, whatever the revision is now */
+    const json_t *owed_prunes; /* those of `resources` that an earlier sync had to leave, and that may go now */
     SelfHealBackoff backoff;
     int64_t now_ms; /* Unix time */
 } AutoSyncInput;
@@ -40,6 +42,7 @@ typedef struct {
     char *reason; /* one sentence for people; never NULL */
     int64_t wait_ms;
     json_t *operation; /* for AUTO_SYNC_START */
+    bool is_self_heal; /* for that and AUTO_SYNC_WAIT */
 } AutoSync;
 
 AutoSync auto_sync_decide(const AutoSyncInput *in);

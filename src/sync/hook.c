@@ -98,11 +98,6 @@ bool sync_object_has_option(const json_t *object, const char *option)
     return text_list_has(doc_annotation(object, OPTIONS_ANNOTATION), option);
 }
 
-bool sync_options_have(const json_t *options, const char *option)
-{
-    return doc_array_has(options, option);
-}
-
 static bool option_value(Str option, const char *name, Str *value)
 {
     Str key;

@@ -71,7 +71,7 @@ static void postpone_prune_last(SyncPlan *plan)
     for (size_t i = 0; i < plan->tasks.count; i++)
         if (plan->tasks.items[i]->phase == HOOK_SYNC)
             last = MAX(last, plan->tasks.items[i]->wave);
-    bool all = sync_options_have(plan->options, "PruneLast=true");
+    bool all = plan->request.options.prune_last;
     for (size_t i = 0; i < plan->tasks.count; i++) {
         SyncTask *task = plan->tasks.items[i];
         if (!task->target && (all || sync_object_has_option(task->live, "PruneLast=true")))

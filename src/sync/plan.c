@@ -59,10 +59,10 @@ static char *selection_key(Str group, const char *kind, const char *ns, const ch
     return text_printf(STR_FMT "/%s/%s/%s", STR_ARG(group), kind, ns, name);
 }
 
-static Map selection_of(const json_t *request)
+static Map selection_of(const json_t *entries)
 {
     Map selection = {0};
-    DOC_EACH(entry, doc_get(request, "resources")) {
+    DOC_EACH(entry, entries) {
         AUTO_FREE char *key = selection_key(str_of(doc_str(entry, "group")), doc_str(entry, "kind"),
                                             doc_str(entry, "namespace"), doc_str(entry, "name"));
         map_put(&selection, key, NULL);
@@ -83,12 +83,15 @@ static bool is_selected(const Map *selection, const json_t *object)
 
 static void add_resources(SyncPlan *plan, const SyncInput *in)
 {
-    AUTO(map_drop) Map selection = selection_of(plan->request);
+    AUTO(map_drop) Map selection = selection_of(plan->request.selection);
     for (size_t i = 0; i < in->pair_count; i++) {
         const SyncPair *pair = &in->pairs[i];
         const json_t *object = pair->target ? pair->target : pair->live;
-        if (object && !hook_is(object) && !hook_is_skipped(object) && is_selected(&selection, object))
-            add_task(plan, HOOK_SYNC, pair->target, pair->live)->modified = pair->modified || !pair->live;
+        if (!object || hook_is(object) || hook_is_skipped(object) || !is_selected(&selection, object))
+            continue;
+        SyncTask *task = add_task(plan, HOOK_SYNC, pair->target, pair->live);
+        task->modified = pair->modified || !pair->live;
+        task->deletion = pair->deletion;
     }
 }
 
@@ -132,7 +135,7 @@ static void add_hook(SyncPlan *plan, const SyncInput *in, json_t *manifest, Hook
 
 static void add_hooks(SyncPlan *plan, const SyncInput *in)
 {
-    if (doc_get(plan->request, "syncStrategy.apply") || json_array_size(doc_get(plan->request, "resources")) > 0)
+    if (plan->request.skips_hooks || plan->request.selection)
         return;
     DOC_EACH(hook, in->hooks)
         for (unsigned phase = HOOK_PRE_SYNC; phase <= HOOK_SYNC_FAIL; phase <<= 1)
@@ -168,7 +171,7 @@ json_t *implied_namespace(Arena *arena, const json_t *app)
 static void add_namespace(SyncPlan *plan, const SyncInput *in)
 {
     const json_t *managed = doc_get(in->app, "spec.syncPolicy.managedNamespaceMetadata");
-    if (!sync_options_have(plan->options, "CreateNamespace=true") || !*plan->ns || (in->live_namespace && !managed) ||
+    if (!plan->request.options.create_namespace || !*plan->ns || (in->live_namespace && !managed) ||
         has_namespace_target(plan, in))
         return;
     json_t *target = implied_namespace(plan->arena, in->app);
@@ -192,10 +195,8 @@ SyncPlan *sync_plan(Arena *arena, const SyncInput *in)
     size_t most = in->pair_count + SYNC_PHASE_COUNT * json_array_size(in->hooks) + 1;
     *plan = (SyncPlan){.arena = arena,
                        .state = in->state,
-                       .request = doc_get(in->state, "operation.sync"),
-                       .options = doc_get(in->state, "operation.sync.syncOptions"),
+                       .request = operation_request(in->state),
                        .ns = arena_text(arena, doc_str(in->app, "spec.destination.namespace")),
-                       .confirmed = deletion_is_approved(in->app, operation_started_s(in->state)),
                        .tasks.items = ARENA_NEW(arena, SyncTask *, most)};
     add_resources(plan, in);
     add_hooks(plan, in);

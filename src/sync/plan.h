@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "sync/deletion.h"
 #include "sync/hook.h"
 #include "sync/state.h"
 
@@ -11,6 +12,7 @@
 typedef struct {
     json_t *target, *live;
     bool modified;
+    DeletionVerdict deletion; /* without a target */
 } SyncPair;
 
 typedef struct {
@@ -33,7 +35,8 @@ typedef struct {
     int wave;
     bool is_hook;
     bool modified;
-    bool is_implied; /* the Namespace that CreateNamespace asks for */
+    bool is_implied;          /* the Namespace that CreateNamespace asks for */
+    DeletionVerdict deletion; /* of a prune */
     ResultCode code;
     OperationPhase progress; /* OPERATION_PENDING until the task has been started */
     json_t *result;          /* its entry in syncResult.resources, once it has one */
@@ -48,10 +51,8 @@ typedef struct {
 typedef struct {
     Arena *arena;
     json_t *state;
-    const json_t *request; /* operation.sync */
-    const json_t *options; /* its syncOptions */
-    const char *ns;        /* the destination namespace */
-    bool confirmed;        /* a person approved deletions after the operation started */
+    SyncRequest request;
+    const char *ns; /* the destination namespace */
     SyncTasks tasks;
     SyncTasks definitions; /* those that apply a CRD */
 } SyncPlan;

@@ -11,26 +11,6 @@ enum { DEFAULT_HISTORY_LIMIT = 10, DEFAULT_RETRY_FACTOR = 2, MAX_MESSAGE_SIZE = 
 #define DEFAULT_MAX_RETRY_MS (3 * MINUTE_MS)
 #define LONGEST_RETRY_MS (HOUR_MS * 24 * 365)
 
-static const char *const phase_names[] = {"", "Running", "Terminating", "Succeeded", "Failed", "Error"};
-
-const char *operation_phase_name(OperationPhase phase)
-{
-    return phase_names[phase];
-}
-
-OperationPhase operation_phase_parse(const char *name)
-{
-    for (size_t i = 0; i < COUNT(phase_names); i++)
-        if (text_is(name, phase_names[i]))
-            return (OperationPhase)i;
-    return OPERATION_PENDING;
-}
-
-OperationPhase operation_phase(const json_t *state)
-{
-    return operation_phase_parse(doc_str(state, "phase"));
-}
-
 void operation_set(json_t *state, OperationPhase phase, const char *message)
 {
     json_t *text = text_empty(message) ? NULL : doc_string((Str){message, strnlen(message, MAX_MESSAGE_SIZE)});
@@ -51,11 +31,6 @@ static int64_t time_at(const json_t *state, const char *path)
 {
     int64_t time;
     return time_parse(doc_str(state, path), &time) ? time : 0;
-}
-
-int64_t operation_started_s(const json_t *state)
-{
-    return time_at(state, "startedAt");
 }
 
 json_t *operation_state_new(const json_t *operation, int64_t now_s)
@@ -109,7 +84,7 @@ static Error *retry_delay(const json_t *state, int64_t *ms)
 
 static void begin_retry(json_t *state)
 {
-    bool refresh = doc_bool(state, "operation.retry.refresh");
+    bool refresh = operation_request(state).retries_at_latest;
     if (refresh) {
         doc_remove(state, "operation.sync.revision");
         doc_remove(state, "operation.sync.revisions");
@@ -179,14 +154,10 @@ void operation_conclude(json_t *state, OperationEnd end, int64_t now_s)
         set_formatted(state, phase, "%s (retried %lld times).", doc_str(state, "message"), (long long)retries);
 }
 
-static bool is_partial(const json_t *state)
-{
-    return json_array_size(doc_get(state, "operation.sync.resources")) > 0;
-}
-
 json_t *operation_history(const json_t *app, const json_t *state)
 {
-    if (operation_phase(state) != OPERATION_SUCCEEDED || doc_bool(state, "operation.sync.dryRun") || is_partial(state))
+    SyncRequest request = operation_request(state);
+    if (operation_phase(state) != OPERATION_SUCCEEDED || request.dry_run || request.selection)
         return NULL;
     json_t *history = json_array(), *entry = json_object();
     json_array_extend(history, doc_get(app, "status.history"));
@@ -215,7 +186,7 @@ json_t *operation_history(const json_t *app, const json_t *state)
 char *operation_summary(const json_t *state)
 {
     AUTO(buf_drop) Buf text = {0};
-    buf_add(&text, is_partial(state) ? "Partial sync operation" : "Sync operation");
+    buf_add(&text, operation_request(state).selection ? "Partial sync operation" : "Sync operation");
     if (doc_get(state, "syncResult"))
         buf_printf(&text, " to %s", doc_str(state, "syncResult.revision"));
     if (operation_phase(state) == OPERATION_SUCCEEDED)
@@ -223,11 +194,4 @@ char *operation_summary(const json_t *state)
     else
         buf_printf(&text, " failed: %s", doc_str(state, "message"));
     return buf_take(&text);
-}
-
-bool deletion_is_approved(const json_t *app, int64_t since_s)
-{
-    const char *text = doc_annotation(app, DELETION_APPROVED_ANNOTATION);
-    int64_t approved_s;
-    return text && time_parse(text, &approved_s) && approved_s >= since_s;
 }

@@ -1,32 +1,9 @@
 /* The life of status.operationState: start, timeout, retry, end and history. Pure; times are Unix times. */
 #pragma once
 
-#include <jansson.h>
+#include "model/operation.h"
 
-#include "base/error.h"
-
-#define DELETION_APPROVED_ANNOTATION "argocd.argoproj.io/deletion-approved"
-
-/* Of an operation, and of each of its tasks. */
-typedef enum {
-    OPERATION_PENDING,
-    OPERATION_RUNNING,
-    OPERATION_TERMINATING,
-    OPERATION_SUCCEEDED,
-    OPERATION_FAILED,
-    OPERATION_ERROR,
-} OperationPhase;
-
-const char *operation_phase_name(OperationPhase phase);
-OperationPhase operation_phase_parse(const char *name);
-static inline bool operation_phase_is_final(OperationPhase phase)
-{
-    return phase >= OPERATION_SUCCEEDED;
-}
-
-OperationPhase operation_phase(const json_t *state);
 void operation_set(json_t *state, OperationPhase phase, const char *message);
-int64_t operation_started_s(const json_t *state);
 
 /* A Running state that holds a copy of the Application's .operation. */
 json_t *operation_state_new(const json_t *operation, int64_t now_s);
@@ -47,6 +24,3 @@ void operation_conclude(json_t *state, OperationEnd end, int64_t now_s);
 json_t *operation_history(const json_t *app, const json_t *state);
 /* The text of the OperationCompleted event. */
 char *operation_summary(const json_t *state);
-
-/* Whether a person approved deletions on the Application at or after since_s. */
-bool deletion_is_approved(const json_t *app, int64_t since_s);

@@ -19,6 +19,11 @@ static bool has_policy(const SyncTask *task, HookDeletePolicy policy)
     return task->is_hook && task->live && hook_delete_policies(task->target) & policy;
 }
 
+static bool is_prune_with(const SyncTask *task, DeletionAction action)
+{
+    return !task->target && task->progress == OPERATION_PENDING && deletion_action(task->deletion) == action;
+}
+
 static bool is_multi_step(const SyncPlan *plan)
 {
     const SyncTask *first = plan->tasks.items[0], *last = plan->tasks.items[plan->tasks.count - 1];
@@ -31,8 +36,10 @@ DEFINE_TEST(task_is_running, task->progress == OPERATION_RUNNING)
 DEFINE_TEST(task_is_prune, !task->target)
 DEFINE_TEST(task_is_finished_hook, task->is_hook && operation_phase_is_final(task->progress))
 DEFINE_TEST(task_replaces_old_hook, task_is_pending(plan, task) && has_policy(task, HOOK_DELETE_BEFORE_CREATION))
-DEFINE_TEST(task_awaits_confirmation, !task->target && task_is_pending(plan, task) && !plan->confirmed &&
-          doc_bool(plan->request, "prune") && sync_option_is(task->live, plan->options, "Prune", "confirm"))
+DEFINE_TEST(task_awaits_confirmation, is_prune_with(task, DELETION_BLOCK))
+DEFINE_TEST(task_is_over_limit, task_awaits_confirmation(plan, task) && task->deletion.reason == REASON_MAX_PRUNE)
+DEFINE_TEST(task_is_deferred, is_prune_with(task, DELETION_WAIT) || is_prune_with(task, DELETION_HOLD))
+DEFINE_TEST(task_awaits_prunes, task->target && !task->is_hook && sync_has_intent(task))
 static DEFINE_TEST(is_hook, task->is_hook)
 static DEFINE_TEST(is_running_hook, task->is_hook && task_is_running(plan, task))
 static DEFINE_TEST(is_fail_hook, task->phase == HOOK_SYNC_FAIL)
@@ -46,9 +53,8 @@ static DEFINE_TEST(goes_on_success, !task_is_running(plan, task) && has_policy(t
 static DEFINE_TEST(goes_on_failure, !task_is_running(plan, task) && has_policy(task, HOOK_DELETE_ON_FAILURE))
 static DEFINE_TEST(holds_up_wave, task_replaces_old_hook(plan, task) || (task_is_pending(plan, task) &&
                    (!task->target || doc_get(task->live, "metadata.deletionTimestamp"))))
-static DEFINE_TEST(would_delete, !task->target && task_is_pending(plan, task) && !sync_reason_not_to_prune(plan, task))
-static DEFINE_TEST(is_due, task_is_pending(plan, task) && !is_fail_hook(plan, task) &&
-                 (task->modified || !task->target || !sync_options_have(plan->options, "ApplyOutOfSyncOnly=true")))
+static DEFINE_TEST(is_due, task_is_pending(plan, task) && !is_fail_hook(plan, task) && !task_is_deferred(plan, task) &&
+                 (task->modified || !task->target || !plan->request.options.apply_out_of_sync_only))
     // clang-format on
 
     OperationPhase sync_hook_progress(const Health *health)
@@ -123,16 +129,20 @@ static SyncStep wait_for(const SyncPlan *plan, SyncTasks tasks, bool deletion)
         return step;
     SyncTasks hooks = sync_select(plan, tasks, is_hook), named = sync_select(plan, tasks, task_awaits_confirmation);
     const char *reason = "pruning confirmation of";
+    WaitKind kind = WAIT_CONFIRMATION;
     size_t others = (named.count ? named.count : tasks.count) - 1;
     if (named.count == 0 && hooks.count > 0) {
         named = hooks;
         reason = deletion ? "deletion of hook" : "completion of hook";
+        kind = deletion ? WAIT_HOOK_DELETION : WAIT_HOOK;
     } else if (named.count == 0) {
         named = tasks;
         reason = deletion ? "deletion of" : "healthy state of";
+        kind = deletion ? WAIT_DELETION : WAIT_HEALTH;
     }
     const SyncTask *first = named.items[0];
-    step.message = arena_printf(plan->arena, "waiting for %s %s/%s/%s", reason, first->group, first->kind, first->name);
+    step.wait = (Wait){kind, arena_printf(plan->arena, "%s/%s/%s", first->group, first->kind, first->name), others};
+    step.message = arena_printf(plan->arena, "waiting for %s %s", reason, step.wait.subject);
     if (others > 0)
         step.message = arena_printf(plan->arena, "%s and %zu more %s", step.message, others,
                                     hooks.count == tasks.count ? "hooks" : "resources");
@@ -148,8 +158,13 @@ static bool share_a_wave(const SyncTask *a, const SyncTask *b)
 static bool wave_is_half_started(const SyncPlan *plan)
 {
     SyncTasks due = sync_select(plan, plan->tasks, is_due), running = sync_select(plan, plan->tasks, task_is_running);
-    return due.count > 0 && running.count > 0 && share_a_wave(due.items[0], running.items[0]) &&
-           !sync_any(plan, plan->tasks, fails_the_sync);
+    if (due.count == 0 || running.count == 0 || sync_any(plan, plan->tasks, fails_the_sync))
+        return false;
+    const SyncTask *next = due.items[0], *started = running.items[0];
+    /* A prune that had to wait may be of an earlier wave by now. */
+    bool is_overdue =
+        !next->target && (next->phase == started->phase ? next->wave < started->wave : next->phase < started->phase);
+    return is_overdue || share_a_wave(next, started);
 }
 
 SyncStep sync_wait(const SyncPlan *plan)
@@ -161,29 +176,6 @@ SyncStep sync_wait(const SyncPlan *plan)
     if (sync_any(plan, plan->tasks, is_terminating))
         return wait_for(plan, sync_select(plan, plan->tasks, is_terminating), true);
     return (SyncStep){.kind = STEP_GO_ON};
-}
-
-const char *sync_reason_not_to_prune(const SyncPlan *plan, const SyncTask *task)
-{
-    if (!doc_bool(plan->request, "prune"))
-        return "ignored (requires pruning)";
-    return sync_option_is(task->live, plan->options, "Prune", "false") ? "ignored (no prune)" : NULL;
-}
-
-SyncStep sync_check_prune_limit(const SyncPlan *plan, int64_t max_prune)
-{
-    if (max_prune < 0 || plan->confirmed || !doc_bool(plan->state, "operation.initiatedBy.automated"))
-        return (SyncStep){.kind = STEP_GO_ON};
-    SyncTasks doomed = sync_select(plan, plan->tasks, would_delete);
-    if ((int64_t)doomed.count <= max_prune)
-        return (SyncStep){.kind = STEP_GO_ON};
-    return (SyncStep){.kind = STEP_WAIT,
-                      .tasks = doomed,
-                      .message =
-                          arena_printf(plan->arena,
-                                       "waiting for pruning confirmation of %zu objects, as --max-prune is %lld: "
-                                       "run `argocd app confirm-deletion`, or terminate the operation",
-                                       doomed.count, (long long)max_prune)};
 }
 
 static const char *with_reasons(const SyncPlan *plan, const char *headline, TaskTest *test)
@@ -233,6 +225,9 @@ SyncStep sync_next(const SyncPlan *plan)
     if (sync_any(plan, plan->tasks, fails_the_sync))
         return fail_or_run_fail_hooks(plan, "one or more synchronization tasks completed unsuccessfully");
     SyncTasks due = sync_select(plan, plan->tasks, is_due);
+    bool deferred = sync_any(plan, plan->tasks, task_is_deferred);
+    if (deferred && (due.count == 0 || sync_any(plan, due, task_awaits_prunes)))
+        return (SyncStep){.kind = STEP_DEFERRED, .tasks = sync_select(plan, plan->tasks, task_is_deferred)};
     if (due.count == 0)
         return succeed(plan, "successfully synced (no more tasks)");
     size_t size = 1;
@@ -249,10 +244,15 @@ SyncStep sync_after_wave(const SyncPlan *plan, const SyncStep *wave)
         SyncTasks fail_hooks = pending_fail_hooks(plan);
         return (SyncStep){.kind = fail_hooks.count ? STEP_FAIL_HOOKS : STEP_GO_ON, .tasks = fail_hooks, .last = true};
     }
-    if (sync_any(plan, wave->tasks, task_is_pending) && !sync_any(plan, wave->tasks, task_has_failed))
+    SyncTasks deferred = sync_select(plan, plan->tasks, task_is_deferred);
+    bool ends = wave->kind == STEP_WAVE && wave->last && !sync_any(plan, plan->tasks, is_running_hook);
+    bool pending = sync_any(plan, wave->tasks, task_is_pending) && !sync_any(plan, wave->tasks, task_has_failed);
+    if (deferred.count > 0 && (sync_any(plan, wave->tasks, task_awaits_prunes) || (ends && !pending)))
+        return (SyncStep){.kind = STEP_DEFERRED, .tasks = deferred};
+    if (pending)
         return wait_for(plan, sync_select(plan, wave->tasks, holds_up_wave), true);
     /* A last wave is not waited for: without waves or hooks, a sync is just an apply. */
-    if (wave->kind == STEP_WAVE && wave->last && !sync_any(plan, plan->tasks, is_running_hook))
+    if (ends)
         return succeed(plan, "successfully synced (all tasks run)");
     SyncStep step = wait_for(plan, wave->tasks, false);
     step.kind = STEP_GO_ON;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "health/health.h"
+#include "model/wait.h"
 #include "sync/plan.h"
 
 typedef enum {
@@ -11,6 +12,7 @@ typedef enum {
     STEP_WAIT,       /* until a live object or the Application changes */
     STEP_WAVE,       /* run the tasks */
     STEP_FAIL_HOOKS, /* run the tasks, which are SyncFail hooks */
+    STEP_DEFERRED,   /* nothing can be done before the tasks, which are prunes that wait or are held */
     STEP_SUCCEED,
     STEP_FAIL,
 } StepKind;
@@ -18,6 +20,7 @@ typedef enum {
 typedef struct {
     StepKind kind;
     const char *message; /* for the operation; lives in the plan's arena */
+    Wait wait;           /* for STEP_WAIT */
     SyncTasks tasks;
     SyncTasks spent_hooks; /* to delete, by their policy */
     bool last;             /* no wave follows this one */
@@ -38,19 +41,17 @@ bool sync_is_run_again(const SyncPlan *plan, const SyncTask *task);
 
 /* STEP_WAIT, with the running or terminating tasks that are waited for, or STEP_GO_ON. */
 SyncStep sync_wait(const SyncPlan *plan);
-/* STEP_WAIT if an automated operation would delete more than max_prune objects (negative: no limit) and nobody has
- * confirmed that, else STEP_GO_ON. */
-SyncStep sync_check_prune_limit(const SyncPlan *plan, int64_t max_prune);
 SyncStep sync_next(const SyncPlan *plan);
 /* Judges a wave, or a set of SyncFail hooks, by the results that its tasks have now. */
 SyncStep sync_after_wave(const SyncPlan *plan, const SyncStep *wave);
 /* STEP_FAIL with the messages of the failed tasks. */
 SyncStep sync_fail(const SyncPlan *plan, const char *headline);
 
-/* NULL if the prune task may delete its object, else why not. */
-const char *sync_reason_not_to_prune(const SyncPlan *plan, const SyncTask *task);
-
 TaskTest task_is_pending, task_is_running, task_is_awaited, task_has_failed, task_is_prune, task_is_finished_hook,
-    task_awaits_confirmation;
+    task_awaits_confirmation, task_is_over_limit;
 /* A pending hook whose object from an earlier run must go first. */
 TaskTest task_replaces_old_hook;
+/* A pending prune that the deletion policy delays. The other tasks go ahead of it. */
+TaskTest task_is_deferred;
+/* A write that was refused while a prune was deferred. The old object may be in its way, so it is tried after that. */
+TaskTest task_awaits_prunes;

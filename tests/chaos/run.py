@@ -112,6 +112,11 @@ def run(lab: Lab, seed: int, seconds: float) -> Json:
         report = {
             "seed": seed,
             "commits": workload.serial,
+            "changes": dict(workload.dealt),
+            "worst loop delay in seconds": {
+                process.name: process.metric("flotilla_loop_max_delay_seconds")
+                for process in (*system.shards, system.repo_server)
+            },
             "faults": dict(Counter(outage.name.split()[0] for outage in chaos.outages)),
             "writes": len(writes),
             "prunes": sum(write.verb == "delete" and write.resource == "configmaps" for write in writes),

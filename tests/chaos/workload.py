@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import random
 import time
+from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -31,6 +33,13 @@ echo "$(date +%s.%N) end $input $slot" >>{dir}/journal
 """
 KINDS = {"plain": 8, "hooked": 2, "kustomize": 2, "helm": 2, "plugin": 4, "fragile": 2, "still": 4}
 HOOK = {"argocd.argoproj.io/hook": "PreSync", "argocd.argoproj.io/hook-delete-policy": "HookSucceeded"}
+# Ways to spoil a manifest so that a render passes over it: each gives the file's name and text.
+DAMAGES: list[Callable[[str, str], tuple[str, str]]] = [
+    lambda path, text: (path, text.replace('"kind"', '"Kind"')),
+    lambda path, text: (path, text[: text.index('"kind"')]),
+    lambda path, _: (path, ""),
+    lambda path, text: (path.replace(".yaml", ".YAML"), text),
+]
 
 
 def plugin_spec(directory: Path) -> Json:
@@ -56,6 +65,8 @@ class Workload:
         self.wanted: dict[str, int] = {}
         self.dropped_at: dict[str, float] = {}
         self.broken: set[str] = set()
+        self.damaged: dict[str, tuple[str, str]] = {}  # the path and text that stand for an Application's own object
+        self.dealt: Counter[str] = Counter()
         self.live: dict[str, int] = {}
         self.setbacks: list[str] = []
         self.hook_runs: list[str] = []
@@ -111,6 +122,11 @@ class Workload:
                 self._staged[f"{app}/kustomization.yaml"] = manifest(
                     "kustomize.config.k8s.io/v1beta1", "Kustomization", app, resources=files
                 )
+        for app, (path, text) in self.damaged.items():
+            self._staged.pop(path_of(app, app), None)
+            if path != path_of(app, app) and (self.repo.path / path_of(app, app)).exists():
+                self._staged[path_of(app, app)] = None
+            self._staged[path] = text
         self.revision = self.repo.commit(self._staged)
         self._staged = {}
         self.serial += 1
@@ -119,21 +135,30 @@ class Workload:
         return self.chance.choice([app for app in self.apps if kind_of(app) not in ("still", *unfit)])
 
     def change(self) -> None:
-        """One commit, which edits, adds, drops, moves or breaks something, and sometimes a webhook or a hand edit."""
+        """One commit, which edits, adds, drops, moves, damages or breaks something, and sometimes a webhook or a hand edit."""
         extras = [name for name, home in self.homes.items() if name != home]
-        what = self.chance.choice(["edit", "edit", "add", "break"] + ["drop", "move"] * (len(extras) > 5))
+        what = self.chance.choice(
+            ["edit", "edit", "add", "add", "break", "damage"] + ["drop", "move", "move to broken"] * (len(extras) > 5)
+        )
+        fragile = f"fragile-{self.chance.randrange(KINDS['fragile'])}"
+        self.dealt[what] += 1
         if what == "edit":
             for app in {self._pick() for _ in range(self.chance.choice([1, 1, 6]))}:
                 self._put(app, app)
         elif what == "add":
             self._put(self._pick("fragile"), f"extra-{self.serial}")
         elif what == "break":
-            self._set_broken(self.broken ^ {f"fragile-{self.chance.randrange(KINDS['fragile'])}"})
+            self._set_broken(self.broken ^ {fragile})
+        elif what == "damage":
+            self._toggle_damage(fragile)
         else:
             name = self.chance.choice(extras)
             self._take(name)
             if what == "move":
                 self._put(self._pick("fragile"), name)
+            elif what == "move to broken":
+                self._put(fragile, name)
+                self._set_broken(self.broken | {fragile})
             else:
                 self.dropped_at[name] = time.time()
         self._commit()
@@ -154,6 +179,13 @@ class Workload:
             )
         self.broken = apps
 
+    def _toggle_damage(self, app: str) -> None:
+        if app in self.damaged:
+            self._staged[self.damaged.pop(app)[0]] = None
+            self._put(app, app)
+        else:
+            self.damaged[app] = self.chance.choice(DAMAGES)(path_of(app, app), config_map(app, serial=self.serial))
+
     def force_push(self) -> None:
         """Replace the whole history with one commit."""
         self.revision = self.repo.git("commit-tree", "-m", f"squashed {self.serial}", "HEAD^{tree}")
@@ -163,6 +195,8 @@ class Workload:
 
     def mend(self) -> None:
         self._set_broken(set())
+        for app in list(self.damaged):
+            self._toggle_damage(app)
         self._commit()
 
     def gaps(self) -> list[str]:

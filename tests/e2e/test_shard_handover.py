@@ -114,7 +114,7 @@ def test_an_object_moved_during_an_outage_of_git_is_not_deleted_by_the_first_to_
     shards["b"].freeze()
     fleet.commit({f"{giver}/moved.yaml": None, f"{taker}/moved.yaml": config_map("moved")}, refresh=False)
     lab.git_daemon.start()
-    lab.wait("the prune held", lambda: "waiting to learn" in lab.status(giver, "operationState.message", ""))
+    lab.wait("the prune held", lambda: lab.status(giver, "sync.status") == "OutOfSync")
     time.sleep(2)
     shards["b"].thaw()
     fleet.wait_settled()

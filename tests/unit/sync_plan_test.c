@@ -97,23 +97,48 @@ static void only_this_operations_hooks_are_adopted(void **state)
     }
 }
 
-static void the_prune_limit_counts_real_deletions(void **state)
+static SyncStep run_next_wave(SyncPlan *plan)
+{
+    SyncStep wave = sync_next(plan);
+    for (size_t i = 0; i < wave.tasks.count; i++)
+        sync_record(plan, wave.tasks.items[i], RESULT_SYNCED, OPERATION_SUCCEEDED, NULL);
+    return wave;
+}
+
+static void writes_go_ahead_of_a_prune_that_waits(void **state)
 {
     (void)state;
     AUTO(fixture_drop) Fixture f = {0};
     fixture_init(&f, "{'prune': true}");
-    json_t *kept = object(&f, "Pod", "kept", 0, NULL);
-    json_object_set_new(doc_get(kept, "metadata.annotations"), "argocd.argoproj.io/sync-options",
-                        json_string("Validate=false, Prune=false"));
-    pair(&f, NULL, kept);
-    pair(&f, NULL, object(&f, "Pod", "a", 0, NULL));
-    pair(&f, NULL, object(&f, "Pod", "b", 1, NULL));
+    pair(&f, NULL, object(&f, "Pod", "old", 0, NULL));
+    f.pairs[0].deletion.reason = REASON_SIBLING_BEHIND;
+    pair(&f, object(&f, "Pod", "new", 0, NULL), NULL);
+    pair(&f, object(&f, "Pod", "later", 1, NULL), NULL);
     SyncPlan *plan = sync_plan(&f.arena, &f.input);
-    assert_int_equal(sync_check_prune_limit(plan, 1).kind, STEP_WAIT);
-    assert_int_equal(sync_check_prune_limit(plan, 2).kind, STEP_GO_ON);
-    assert_int_equal(sync_check_prune_limit(plan, -1).kind, STEP_GO_ON);
-    plan->confirmed = true;
-    assert_int_equal(sync_check_prune_limit(plan, 0).kind, STEP_GO_ON);
+    assert_string_equal(names(&f, run_next_wave(plan).tasks), "new");
+    SyncStep last = run_next_wave(plan);
+    assert_string_equal(names(&f, last.tasks), "later");
+    assert_int_equal(sync_after_wave(plan, &last).kind, STEP_DEFERRED);
+    assert_int_equal(sync_next(plan).kind, STEP_DEFERRED);
+    f.pairs[0].deletion.reason = REASON_NONE;
+    assert_string_equal(names(&f, sync_next(sync_plan(&f.arena, &f.input)).tasks), "old");
+}
+
+static void a_refused_write_is_tried_again_after_the_prune(void **state)
+{
+    (void)state;
+    AUTO(fixture_drop) Fixture f = {0};
+    fixture_init(&f, "{'prune': true}");
+    pair(&f, NULL, object(&f, "Service", "old", 0, NULL));
+    f.pairs[0].deletion.reason = REASON_SIBLING_BEHIND;
+    pair(&f, object(&f, "Service", "new", 0, NULL), NULL);
+    SyncPlan *plan = sync_plan(&f.arena, &f.input);
+    SyncStep wave = sync_next(plan);
+    sync_record(plan, wave.tasks.items[0], RESULT_NONE, OPERATION_PENDING, "port is already allocated");
+    assert_int_equal(sync_after_wave(plan, &wave).kind, STEP_DEFERRED);
+    assert_int_equal(sync_next(sync_plan(&f.arena, &f.input)).kind, STEP_DEFERRED);
+    f.pairs[0].deletion.reason = REASON_NONE;
+    assert_string_equal(names(&f, sync_next(sync_plan(&f.arena, &f.input)).tasks), "new old");
 }
 
 static unsigned draw(uint64_t *seed, unsigned bound)
@@ -174,7 +199,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tasks_sort_by_phase_wave_kind_and_name),
         cmocka_unit_test(only_this_operations_hooks_are_adopted),
-        cmocka_unit_test(the_prune_limit_counts_real_deletions),
+        cmocka_unit_test(writes_go_ahead_of_a_prune_that_waits),
+        cmocka_unit_test(a_refused_write_is_tried_again_after_the_prune),
         cmocka_unit_test(every_task_runs_at_most_once_and_after_all_before_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

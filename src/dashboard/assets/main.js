@@ -15,12 +15,14 @@ const EVENTS = {
 function showFigures(state, applications) {
   const having = (test) => number(applications.filter(test).length);
   const { hits, misses } = state.cache;
+  const waits = Object.entries(state.waiting);
   const figures = [
     ["Applications", number(applications.length)],
     ["Out of sync", having((app) => app.sync === "OutOfSync")],
     ["Degraded", having((app) => app.health === "Degraded")],
     state.shadow ? ["Differences", number(state.differenceCount)] : ["Shards", number(state.shards.length)],
     ["Queued here", number(state.queued)],
+    ["Waiting here", number(waits.reduce((sum, [, many]) => sum + many, 0)), waits.map(([what, many]) => `${what}: ${number(many)}`).join(", ")],
     ["Cache hit rate", hits + misses ? `${Math.floor((100 * hits) / (hits + misses))}%` : "–", `${number(hits)} of ${count(hits + misses, "render")}`],
   ];
   const figure = ([name, value, hint = ""]) => {

@@ -1,0 +1,32 @@
+/* What a pass may call on. controller.c makes them all, and no pointer changes afterwards. */
+#pragma once
+
+#include "controller/argocd_guard.h"
+#include "controller/options.h"
+#include "controller/queue.h"
+#include "fleet/apps.h"
+#include "fleet/clusters.h"
+#include "fleet/records.h"
+#include "fleet/revisions.h"
+#include "report/events.h"
+#include "report/preview.h"
+#include "rpc/app_cache.h"
+
+typedef struct {
+    const ControllerOptions *options;
+    KubeClient *client; /* to the cluster that holds the Applications */
+    ManifestSource *source;
+    bool source_is_remote; /* a repo-server, whose timeouts mean that a render is still queued */
+    AppCache *cache;       /* NULL without Redis */
+    Shard *shard;          /* NULL in shadow mode */
+    Config *config;
+    Apps *apps;
+    Clusters *clusters;
+    Revisions *revisions;
+    Records *records;
+    Queue *queue;
+    ArgoCdGuard *argocd_guard;
+    Events *events;
+    Previews *previews;
+    RenderCounts *render_counts;
+} Services;

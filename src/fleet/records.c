@@ -1,0 +1,170 @@
+#include "fleet/records.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "fleet/app.h"
+#include "kube/informer.h"
+#include "shard/lease.h"
+
+#define NAME_PREFIX "flotilla-app-"
+#define RECORD_LABEL "flotilla/record"
+#define RECORD_ANNOTATION "flotilla/record"
+#define APPLICATION_ANNOTATION "flotilla/application"
+enum { RECORD_FORMAT = 1 };
+
+typedef struct {
+    char *text, *key, *version;
+    int64_t format;
+} Stored;
+
+struct Records {
+    KubeClient *client;
+    KubeInformer *informer;
+    Map by_name;
+};
+
+static void stored_free(void *value)
+{
+    Stored *stored = value;
+    if (!stored)
+        return;
+    free(stored->text);
+    free(stored->key);
+    free(stored->version);
+    free(stored);
+}
+
+static void remember(Records *records, const char *name, const json_t *lease)
+{
+    Stored *stored = lease ? NEW(Stored) : NULL;
+    if (stored) {
+        *stored = (Stored){text_dup(doc_annotation(lease, RECORD_ANNOTATION)),
+                           text_dup(doc_annotation(lease, APPLICATION_ANNOTATION)),
+                           text_dup(doc_str(lease, "metadata.resourceVersion"))};
+        str_to_int(str_of(doc_annotation(lease, FORMAT_ANNOTATION)), &stored->format);
+    }
+    stored_free(stored ? map_put(&records->by_name, name, stored) : map_remove(&records->by_name, name));
+}
+
+/* The echo of a write may briefly undo a later one. A write that is based on it then conflicts, and is tried again. */
+static void on_event(void *user, const KubeEvent *event)
+{
+    json_auto_t *lease = event->deleted ? NULL : doc_load(event->text);
+    if (text_starts(event->name, NAME_PREFIX))
+        remember(user, event->name, lease);
+}
+
+/* The shard reports it, with the Role that is missing. */
+static void on_error(void *user, const Error *err)
+{
+    (void)user;
+    if (err)
+        log_debug("watching the records of Applications: %s", err->message);
+}
+
+Records *records_new(KubeClient *client)
+{
+    Records *records = NEW(Records);
+    records->client = client;
+    return records;
+}
+
+Error *records_start(Records *records)
+{
+    KubeInformerSpec spec = lease_informer_spec(kube_client_namespace(records->client));
+    spec.label_selector = RECORD_LABEL;
+    spec.on_event = on_event;
+    spec.on_error = on_error;
+    spec.user = records;
+    records->informer = kube_informer_start(records->client, &spec);
+    Error *err = kube_informer_wait(records->informer);
+    if (error_is(err, ERR_DENIED))
+        error_drop(&err);
+    return err;
+}
+
+void records_drop(Records **handle)
+{
+    if (!*handle)
+        return;
+    kube_informer_drop(&(*handle)->informer);
+    map_clear(&(*handle)->by_name, stored_free);
+    mem_drop(handle);
+}
+
+static char *name_for(const json_t *app)
+{
+    return text_printf(NAME_PREFIX "%s", doc_str(app, "metadata.uid"));
+}
+
+Error *records_get(const Records *records, const json_t *app, json_t **out)
+{
+    AUTO_FREE char *name = name_for(app);
+    const Stored *stored = map_get(&records->by_name, name);
+    if (stored && stored->format > RECORD_FORMAT)
+        return error_new(ERR_INVALID, "Lease %s has format %lld, which needs a newer Flotilla", name,
+                         (long long)stored->format);
+    /* A damaged one is as good as none: what it held is held again, and must be confirmed again. */
+    json_auto_t *record = stored ? doc_load(str_of(stored->text)) : NULL;
+    *out = json_is_object(record) ? MOVE(record) : json_object();
+    return NULL;
+}
+
+static json_t *lease_for(const char *name, const json_t *app, const json_t *record)
+{
+    AUTO_FREE char *text = doc_dump(record);
+    return json_pack("{s:s,s:s,s:{s:s,s:{s:s,s:s},s:{s:o,s:o,s:s}}}", "apiVersion", LEASE_API, "kind", "Lease",
+                     "metadata", "name", name, "labels", "app.kubernetes.io/managed-by", "flotilla", RECORD_LABEL,
+                     "application", "annotations", FORMAT_ANNOTATION, json_sprintf("%d", RECORD_FORMAT),
+                     APPLICATION_ANNOTATION, json_sprintf("%s/%s", app_namespace(app), app_name(app)),
+                     RECORD_ANNOTATION, text);
+}
+
+/* body is the whole Lease, or NULL to delete it. */
+static Error *send(Records *records, const char *name, json_t *body, KubeGuard *guard, void *user)
+{
+    const Stored *stored = map_get(&records->by_name, name);
+    if (!stored && !body)
+        return NULL;
+    json_auto_t *options = json_object(), *reply = NULL;
+    if (stored)
+        doc_set_str(body ? body : options, body ? "metadata.resourceVersion" : "preconditions.resourceVersion",
+                    stored->version);
+    AUTO(buf_drop) Buf path = {0};
+    kube_path(&path, LEASE_API, "leases", kube_client_namespace(records->client), stored ? name : NULL);
+    KubeRequest request = {!body    ? "DELETE"
+                           : stored ? "PATCH"
+                                    : "POST",
+                           buf_text(&path),
+                           body && stored ? KUBE_MERGE_PATCH : KUBE_JSON,
+                           .json = body ? body : options,
+                           .guard = guard,
+                           .guard_user = user};
+    Error *err = kube_call(records->client, &request, &reply);
+    if (!err || error_is(err, ERR_NOT_FOUND))
+        remember(records, name, !err && body ? reply : NULL);
+    if (error_is(err, ERR_NOT_FOUND) && !body)
+        error_drop(&err);
+    else if (error_is(err, ERR_NOT_FOUND))
+        err->kind = ERR_CONFLICT;
+    return error_wrap(err, "writing Lease %s", name);
+}
+
+Error *records_put(Records *records, const json_t *app, const json_t *record, KubeGuard *guard, void *user)
+{
+    AUTO_FREE char *name = name_for(app);
+    json_auto_t *lease = json_object_size(record) > 0 ? lease_for(name, app, record) : NULL;
+    return send(records, name, lease, guard, user);
+}
+
+void records_tidy(Records *records, bool (*is_stale)(void *user, const char *key, uint64_t uid), void *user)
+{
+    AUTO(strlist_drop) StrList stale = {0};
+    for (MapIter it = map_iter(&records->by_name); map_next(&it);)
+        if (is_stale(user, ((Stored *)it.value)->key, hash_fast(str_of(it.key + strlen(NAME_PREFIX)), 0)))
+            strlist_add(&stale, it.key);
+    for (size_t i = 0; i < stale.len; i++)
+        error_discard(send(records, stale.items[i], NULL, NULL, NULL));
+}

@@ -1,0 +1,14 @@
+/* The entries in Redis from which Argo CD's UI shows trees, diffs and clusters. Each function accepts a NULL cache. */
+#pragma once
+
+#include "compare/compare.h"
+#include "fleet/apps.h"
+#include "fleet/clusters.h"
+#include "rpc/app_cache.h"
+
+void redis_entries_put_tree(AppCache *cache, const char *instance, const json_t *tree);
+/* Secrets are masked. */
+void redis_entries_put_diffs(AppCache *cache, const Comparison *comparison);
+/* For an Application whose spec is invalid. */
+void redis_entries_put_nothing(AppCache *cache, const char *instance);
+void redis_entries_put_clusters(AppCache *cache, const Clusters *clusters, const Apps *apps);
