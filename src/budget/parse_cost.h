@@ -6,5 +6,6 @@
 
 /* For a YAML or JSON stream, whose documents are parsed one at a time. It errs on the high side. Waits. */
 MUST_USE Error *parse_cost(Str text, int64_t *out);
-/* For text of that size that is only copied. */
+/* Its two parts: for the parsed values, and for text of that size that is only copied. Pure. */
+int64_t largest_document_cost(Str text);
 int64_t copy_cost(size_t size);

@@ -107,7 +107,6 @@ Error *rendering_start(const RenderOptions *options, const PluginProvider *plugi
                              options->plugin_exclusions.items[i]);
     AUTO_FREE char *cache_dir = NULL;
     TRY(find_cache_dir(options, &cache_dir));
-    TRY(rendering_open_budget(options));
     AUTO(repos_drop) Repos *repos = NULL;
     TRY(repos_start(options, cache_dir, &repos));
 

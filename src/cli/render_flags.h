@@ -24,7 +24,7 @@ typedef struct {
     Renderer *renderer;
 } Rendering;
 
-/* Configures the memory budget. A command with plugins of its own calls it before it loads them. */
+/* Configures the memory budget. It comes before rendering_start, and before any plugin is loaded. */
 MUST_USE Error *rendering_open_budget(const RenderOptions *options);
 
 /* options and plugins, which may be NULL, are borrowed until the drop. inherit_env: see RendererOptions. */

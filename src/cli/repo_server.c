@@ -123,6 +123,7 @@ static Error *repo_server_run(void *parsed, const StrList *operands)
     AUTO(tls_drop) SSL_CTX *tls = NULL;
     TRY(server_tls(options, &tls));
 
+    TRY(rendering_open_budget(&options->render));
     const char *temp_dir = temp_root();
     AUTO(cmp_client_drop)
     CmpClient *sidecars = cmp_client_new(&(CmpClientOptions){

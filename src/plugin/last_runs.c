@@ -31,6 +31,7 @@ typedef struct {
 
     char *dir; /* holds the kept files; NULL if the result is not to be reused */
     int64_t bytes;
+    Digest files;
     bool listed_git;
     char *untraced;
     uint64_t answered[CALLS_REMEMBERED]; /* hashes of keys */
@@ -169,6 +170,7 @@ Error *last_runs_reuse(LastRuns *runs, const PluginRequest *request, const char 
         return NULL;
     LastRun *last = touch(runs, request);
     int64_t started_ms = last->started_ms;
+    Digest files = last->files;
     AUTO_FREE char *cause = find_obstacle(runs, last, request);
     AUTO(error_drop) Error *err = cause ? NULL : find_change(last, dir, &cause);
     if (error_is(err, ERR_CANCELLED))
@@ -185,6 +187,7 @@ Error *last_runs_reuse(LastRuns *runs, const PluginRequest *request, const char 
     last->source.directory = request->source.directory;
     text_set(&outcome->reason, "nothing that the plugin read has changed");
     outcome->reused = true;
+    outcome->files = files;
     outcome->age_ms = clock_ms() - started_ms;
     return NULL;
 }
@@ -229,12 +232,29 @@ static char *why_untraced(const FinishedRun *run, const OutputFacts *output)
     return output->holds_revision ? text_dup("printed the revision") : NULL;
 }
 
+typedef struct {
+    const char *dir;
+    Digest *files;
+} Digesting;
+
+static Error *digest_reads(void *user)
+{
+    const Digesting *digesting = user;
+    AUTO_FREE char *listing = path_join(digesting->dir, ORDER_LISTING), *reads = path_join(digesting->dir, ORDER_READS);
+    return listing_digest_reads(listing, reads, digesting->files);
+}
+
 void last_runs_record(LastRuns *runs, const FinishedRun *run, PluginOutcome *outcome)
 {
     const PluginRequest *request = run->request;
     AUTO_FREE char *path = path_join(run->dir, ORDER_MANIFESTS);
     OutputFacts output;
-    if (request->is_trial || error_discard(plugin_output_examine(path, request->revision, &output)))
+    if (error_discard(plugin_output_examine(path, request->revision, &output)))
+        return;
+    AUTO_FREE char *untraced = run->plugin->is_traced ? why_untraced(run, &output) : NULL;
+    if (run->plugin->is_traced && !untraced)
+        error_discard(pool_run(digest_reads, &(Digesting){run->dir, &outcome->files}));
+    if (request->is_trial)
         return;
     LastRun *last = touch(runs, request);
     if (run->started_ms < MAX(last->started_ms, last->not_before_ms))
@@ -248,7 +268,8 @@ void last_runs_record(LastRuns *runs, const FinishedRun *run, PluginOutcome *out
     discard_result(runs, last);
     last->source = request->source;
     if (run->plugin->is_traced) {
-        last->untraced = why_untraced(run, &output);
+        last->untraced = MOVE(untraced);
+        last->files = outcome->files;
         if (!last->untraced && error_discard(keep_result(runs, last, run)))
             last->untraced = text_dup("left a result that could not be kept");
     } else if (last->equal_runs >= EQUAL_RUNS_FOR_ADVICE && is_new_call && !request->fresh) {

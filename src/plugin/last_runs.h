@@ -24,5 +24,5 @@ typedef struct {
     const json_t *trace; /* of the report; may be NULL */
     int64_t started_ms;
 } FinishedRun;
-/* Takes note of a success. It may add advice to the outcome. Waits. */
+/* Takes note of a success. It may add advice, and what was read, to the outcome. Waits. */
 void last_runs_record(LastRuns *runs, const FinishedRun *run, PluginOutcome *outcome);

@@ -176,17 +176,39 @@ static const char *difference(Str before, Str now, const Map *reads, bool listed
     return before.ptr[0] == now.ptr[0] ? NULL : "changed its type or mode, or whether it is empty";
 }
 
+static Error *load_reads(const char *path, Map *out)
+{
+    AUTO(mapped_file_drop) Str paths = {0};
+    TRY(mapped_file_open(path, &paths));
+    for (Str rest = paths, name; str_next(&rest, '\0', &name);) {
+        AUTO_FREE char *key = str_dup(name);
+        map_put(out, key, out);
+    }
+    return NULL;
+}
+
+Error *listing_digest_reads(const char *listing, const char *reads, Digest *out)
+{
+    AUTO(mapped_file_drop) Str entries = {0};
+    AUTO(map_drop) Map read = {0};
+    TRY(mapped_file_open(listing, &entries));
+    TRY(load_reads(reads, &read));
+    AUTO(sha256_drop) Sha256 *hash = sha256_new();
+    for (Str rest = entries, entry; str_next(&rest, '\0', &entry);) {
+        if (map_get_str(&read, path_of(entry)))
+            sha256_add_field(hash, entry);
+    }
+    *out = sha256_finish(hash);
+    return NULL;
+}
+
 Error *listing_compare(const ListingComparison *comparison, char **cause)
 {
-    AUTO(mapped_file_drop) Str earlier = {0}, present = {0}, read_paths = {0};
+    AUTO(mapped_file_drop) Str earlier = {0}, present = {0};
+    AUTO(map_drop) Map reads = {0};
     TRY(mapped_file_open(comparison->earlier, &earlier));
     TRY(mapped_file_open(comparison->present, &present));
-    TRY(mapped_file_open(comparison->reads, &read_paths));
-    AUTO(map_drop) Map reads = {0};
-    for (Str rest = read_paths, path; str_next(&rest, '\0', &path);) {
-        AUTO_FREE char *key = str_dup(path);
-        map_put(&reads, key, &reads);
-    }
+    TRY(load_reads(comparison->reads, &reads));
     *cause = NULL;
     for (Str old_rest = earlier, new_rest = present; !*cause && (old_rest.len > 0 || new_rest.len > 0);) {
         Str before = {0}, now = {0};

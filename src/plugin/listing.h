@@ -25,3 +25,6 @@ typedef struct {
 /* Sets *cause to what may give another result, such as "lib/a.yaml changed", or to NULL. That is a file which was read,
  * and anything that a stat could have told but for sizes and times. Released with free(). */
 MUST_USE Error *listing_compare(const ListingComparison *comparison, char **cause);
+
+/* A digest of the names and contents of the files that were read. */
+MUST_USE Error *listing_digest_reads(const char *listing, const char *reads, Digest *out);

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "base/str.h"
+#include "base/hash.h"
 
 /* The priority of a source whose own directory has changed, which is above any that a caller gives. */
 enum { PRIORITY_DIRECTORY_CHANGED = 100 };
@@ -20,6 +20,7 @@ typedef struct {
     bool reused;    /* the plugin did not run, as nothing that it reads had changed */
     int64_t age_ms; /* of a reused result */
     char *reason;   /* for people: why it ran, or did not; may be NULL. Released with free(). */
+    Digest files;   /* of those that a traced run read; empty for any other */
 } PluginOutcome;
 
 /* One call to a plugin. Everything is borrowed until the call returns, and the source is never modified. */

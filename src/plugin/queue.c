@@ -145,7 +145,8 @@ static Run *find_outdated(const PluginRequest *request)
     const Admission *line = budget_line(WORK_PLUGIN);
     for (size_t i = 0; i < line->tickets.len && !text_empty(request->application); i++) {
         Run *run = ((Claim *)line->tickets.items[i]->user)->user;
-        if (!run->has_started && text_is(run->request.instance.hex, request->instance.hex) &&
+        if (!run->has_started && run->request.is_trial == request->is_trial &&
+            text_is(run->request.instance.hex, request->instance.hex) &&
             (run->shared.callers == 0 || !text_is(run->request.revision, request->revision)))
             return run;
     }

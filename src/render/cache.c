@@ -146,6 +146,12 @@ static Error *read_on_pool(void *transfer)
     return pool_run(read_entry, transfer);
 }
 
+static Error *read_within_budget(Transfer *transfer, size_t size)
+{
+    return size > INLINE_BYTES ? budget_run_holding(copy_cost(size), NULL, read_on_pool, transfer)
+                               : read_entry(transfer);
+}
+
 bool render_cache_get(RenderCache *cache, const Digest *key, int64_t max_age_ms, Buf *payload)
 {
     if (!cache)
@@ -155,10 +161,7 @@ bool render_cache_get(RenderCache *cache, const Digest *key, int64_t max_age_ms,
     if (stat(path, &info) != 0)
         return false;
     Transfer transfer = {path, key, payload};
-    AUTO(error_drop)
-    Error *err =
-        info.st_size > INLINE_BYTES ? budget_run_holding(copy_cost((size_t)info.st_size), NULL, read_on_pool, &transfer)
-                                    : read_entry(&transfer);
+    AUTO(error_drop) Error *err = read_within_budget(&transfer, (size_t)info.st_size);
     if (!err && (max_age_ms == 0 || clock_wall_ms() - transfer.written_ms < max_age_ms))
         return true;
     buf_drop(payload);

@@ -5,6 +5,7 @@
 #include "base/glob.h"
 #include "base/log.h"
 #include "base/yaml.h"
+#include "budget/parse_cost.h"
 #include "io/pool.h"
 #include "render/jsonnet.h"
 #include "render/planners.h"
@@ -32,10 +33,21 @@ static bool is_selected(const Plan *plan, const char *path)
            (!*include || glob_match(GLOB_TEXT, str_of(include), relative));
 }
 
+typedef struct {
+    const Plan *plan;
+    StrList *out;
+} Walk;
+
+static Error *walk_directory(void *user)
+{
+    const Walk *walk = user;
+    return snapshot_walk(walk->plan->snapshot, walk->plan->dir, 1U << ENTRY_FILE | 1U << ENTRY_LINK, walk->out);
+}
+
 static Error *list_candidates(const Plan *plan, StrList *out)
 {
     if (doc_bool(plan->source, "directory.recurse"))
-        return snapshot_walk(plan->snapshot, plan->dir, 1U << ENTRY_FILE | 1U << ENTRY_LINK, out);
+        return pool_run(walk_directory, &(Walk){plan, out});
     AUTO(snapshot_listing_drop) SnapshotListing listing = {0};
     TRY(snapshot_list(plan->snapshot, plan->dir, &listing));
     for (size_t i = 0; i < listing.len; i++)
@@ -50,6 +62,7 @@ static Error *select_files(Plan *plan, json_t *files)
     TRY(list_candidates(plan, &candidates));
     for (size_t i = 0; i < candidates.len; i++) {
         const char *path = candidates.items[i];
+        TRY(task_share_loop());
         if (!has_manifest_extension(path, strcmp)) {
             if (plan_is_for_a_person(plan) && has_manifest_extension(path, strcasecmp))
                 log_warn("%s is not read: its extension must be in lower case", path);
@@ -101,9 +114,11 @@ typedef struct {
     size_t next;  /* of the recipe's files */
     size_t bytes; /* read so far, Jsonnet aside */
     int64_t deadline_ms;
+    int64_t held, needed; /* of the memory budget: what it has, and what the next file takes */
 } Reading;
 
-/* *is_program says that the file is Jsonnet, which the caller must evaluate. */
+/* *is_program says that the file is Jsonnet, which the caller must evaluate. Nor is a file parsed that
+ * needs more memory than is held. */
 static Error *read_file(Reading *reading, const char *path, bool *is_program)
 {
     size_t limit = (size_t)doc_int(reading->plan->recipe, "maxBytes");
@@ -119,13 +134,16 @@ static Error *read_file(Reading *reading, const char *path, bool *is_program)
     *is_program = jsonnet;
     if (jsonnet)
         return NULL;
-    reading->bytes += raw.len;
-    if (limit > 0 && reading->bytes > limit)
+    if (limit > 0 && reading->bytes + raw.len > limit)
         return error_new(ERR_TOO_LARGE, "exceeded max combined manifest file size of %zu bytes", limit);
+    reading->needed = copy_cost(reading->out->text.len + text.len) + largest_document_cost(text);
+    if (reading->needed > reading->held)
+        return NULL;
+    reading->bytes += raw.len;
     return text_ends(path, ".json") ? add_json(reading->out, text) : add_yaml(reading->out, text);
 }
 
-/* Reads up to the next Jsonnet program, or to the end. */
+/* Reads up to the next Jsonnet program, a file that needs more memory, or the end. */
 static Error *read_files(void *user)
 {
     Reading *reading = user;
@@ -137,7 +155,7 @@ static Error *read_files(void *user)
                              duration_format(reading->plan->options->exec_timeout_ms).text);
         bool is_program = false;
         TRY(error_wrap(read_file(reading, path, &is_program), "%s", path));
-        if (is_program)
+        if (is_program || reading->needed > reading->held)
             break;
     }
     return NULL;
@@ -149,13 +167,20 @@ static Error *run_directory(Plan *plan, Manifests *out, json_t *commands)
     int64_t timeout_ms = plan->options->exec_timeout_ms;
     Reading reading = {plan, out, .deadline_ms = timeout_ms > 0 ? clock_ms() + timeout_ms : INT64_MAX};
     AUTO(tool_end) ToolRun run = {0};
-    for (;; reading.next++) {
+    for (;;) {
+        /* A little more than is needed spares a directory of many small files a round for each. */
+        reading.held = reading.needed + TRIAGE_SMALL_BYTES;
+        TRY(claim_hold(plan->claim, reading.needed ? reading.held : 0));
         TRY(pool_run(read_files, &reading));
+        if (reading.needed > reading.held)
+            continue;
         if (reading.next >= json_array_size(files))
             return NULL;
         if (!run.scratch)
             TRY(tool_begin(&run, plan, commands));
-        TRY(jsonnet_source_evaluate(&run, json_string_value(json_array_get(files, reading.next)), out));
+        run.held = copy_cost(out->text.len);
+        TRY(jsonnet_source_evaluate(&run, json_string_value(json_array_get(files, reading.next++)), out));
+        reading.needed = copy_cost(out->text.len);
     }
 }
 

@@ -199,13 +199,14 @@ Error *pipeline_render(Renderer *renderer, const RenderRequest *request, Snapsho
         result->count++;
     result->commands = MOVE(output.commands);
     result->lasting = lasting;
+    text_set(&result->files, output.files);
     result->cached = output.origin == OUTPUT_CACHED;
     free(result->reason);
     result->reason = reason_for(renderer, request, &owner, &memo, output.origin);
     run_output_explain(&output, &result->reason);
     if (output.origin == OUTPUT_RENDERED)
         log_debug("rendered " STR_FMT " at %s: %s", STR_ARG(str_of(request->app_name)), revision, result->reason);
-    if (!text_empty(snapshot_revision(snapshot)))
+    if (!text_empty(snapshot_revision(snapshot)) && !request->trial)
         history_record(&renderer->history, &owner, &memo);
     *out = result;
     return NULL;

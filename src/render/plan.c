@@ -37,6 +37,7 @@ static Plan *plan_alloc(const RendererOptions *options, Workspace *workspace, co
     Plan *plan = NEW(Plan);
     *plan = (Plan){.options = options, .workspace = workspace, .request = request, .snapshot = snapshot};
     plan->fresh = request->no_cache;
+    plan->is_trial = request->trial;
     plan->revision = arena_text(&plan->arena, revision);
     plan->repo = arena_json_take(&plan->arena, json_incref((json_t *)request->repo));
     plan->recipe = arena_json_take(&plan->arena, json_object());
@@ -101,6 +102,8 @@ Error *plan_new(const RendererOptions *options, Workspace *workspace, const Rend
 Plan *plan_sibling(const Plan *plan)
 {
     Plan *sibling = plan_alloc(plan->options, plan->workspace, plan->request, plan->snapshot, plan->revision);
+    sibling->fresh = plan->fresh && !plan->is_trial; /* a trial is of the render alone */
+    sibling->is_trial = false;
     sibling->path = arena_text(&sibling->arena, plan->path);
     sibling->dir = arena_text(&sibling->arena, plan->dir);
     sibling->source = json_incref(plan->source);
@@ -353,15 +356,18 @@ static Error *compute_key(void *user)
 {
     Plan *plan = user;
     TRY(check_input_links(plan));
-    AUTO(sha256_drop) Sha256 *key = sha256_new();
-    sha256_add_field(key, str_of(plan->recipe_digest.hex));
+    AUTO(sha256_drop) Sha256 *hash = sha256_new();
     if (plan_is_local(plan)) {
         AUTO_FREE char *unique = random_hex(16);
-        sha256_add_field(key, str_of(unique));
+        sha256_add_field(hash, str_of(unique));
     } else {
-        TRY(digest_inputs(plan, key));
+        TRY(digest_inputs(plan, hash));
     }
-    plan->key = sha256_finish(key);
+    Digest inputs = sha256_finish(hash);
+    if (!plan_is_local(plan) && !plan->keyed_by_commit)
+        plan->files = inputs;
+    AUTO_FREE char *text = text_printf("%s %s%s", plan->recipe_digest.hex, inputs.hex, plan->is_trial ? " trial" : "");
+    plan->key = sha256_of(str_of(text));
     return NULL;
 }
 

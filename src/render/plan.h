@@ -12,7 +12,6 @@
 #include "render/renderer.h"
 
 typedef struct Workspace Workspace;
-#define LANE_PARSE WORK_PARSE
 
 /* The part of one snapshot that a render reads. */
 typedef struct {
@@ -33,6 +32,7 @@ struct Plan {
     const char *path; /* of the source: clean, and "." for the root */
     const char *dir;  /* the same, with links resolved */
     bool fresh;       /* a hard refresh */
+    bool is_trial;    /* as RenderRequest.trial */
 
     /* For planning only. */
     const RenderRequest *request;
@@ -40,9 +40,7 @@ struct Plan {
     json_t *variables; /* with the revision's */
 
     SourceType type;
-    union {
-        WorkKind work, lane;
-    };
+    WorkKind work;
     Claim *claim; /* set by whoever calls run */
     /* Waits, and may be called again. commands is an array, for the lines that it ran. */
     Error *(*run)(Plan *plan, Manifests *out, json_t *commands);
@@ -58,6 +56,7 @@ struct Plan {
     /* Set by plan_seal. */
     bool keyed_by_commit;
     Digest recipe_digest, key;
+    Digest files; /* of its inputs; empty if they are not known */
 };
 
 /* Checks the source's path and applies its override files. The request must last until planning ends. */

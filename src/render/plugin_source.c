@@ -69,6 +69,7 @@ static Error *run_generate(Plan *plan, Manifests *out, json_t *commands)
     open.call.git_env = git_env;
     open.call.packs = checkout_packs(open.checkout);
     open.call.max_age_ms = plan->options->cache_expiration_ms ? plan->options->cache_expiration_ms : PLUGIN_ANY_AGE;
+    open.call.is_trial = plan->is_trial;
     open.call.outcome = &plan->outcome;
     const char *name = doc_str(plan->recipe, "plugin");
     AUTO(buf_drop) Buf output = {0};

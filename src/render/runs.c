@@ -30,7 +30,7 @@ typedef struct {
     Claim claim;
     int64_t queued_ms;
     bool has_started, fresh, outcome_taken;
-    Buf payload; /* the commands as one line of JSON, then the output */
+    Buf payload; /* {commands, files} as one line of JSON, then the output */
     char *reason, *remark;
     bool reused;
 } Run;
@@ -62,6 +62,7 @@ void run_output_drop(RunOutput *output)
 {
     buf_drop(&output->lines);
     json_decref(MOVE(output->commands));
+    free(MOVE(output->files));
     free(MOVE(output->reason));
     free(MOVE(output->remark));
 }
@@ -132,7 +133,9 @@ static Error *produce(void *user)
     AUTO(buf_drop) Buf text = manifests.text;
     TRY(err);
     claim_note_peak(&run->claim, copy_cost(text.len));
-    doc_write(&run->payload, commands);
+    const Digest *files = plan->outcome.files.hex[0] ? &plan->outcome.files : &plan->files;
+    json_auto_t *head = json_pack("{s:O, s:o}", "commands", commands, "files", doc_string(str_of(files->hex)));
+    doc_write(&run->payload, head);
     buf_add_char(&run->payload, '\n');
     buf_append(&run->payload, buf_view(&text));
     return NULL;
@@ -169,7 +172,7 @@ static void perform(void *user)
                                   run->claim.stops ? "was stopped and run again to keep within" : "waited for room in");
 
     bool cacheable = !plan_is_local(plan);
-    bool stored = !err && cacheable &&
+    bool stored = !err && cacheable && !plan->is_trial &&
                   render_cache_put(run->runs->cache, &plan->key, buf_view(&run->payload), plan->outcome.age_ms);
     run->reason = MOVE(plan->outcome.reason);
     run->reused = plan->outcome.reused;
@@ -231,9 +234,12 @@ static Run *enqueue_take(Runs *runs, Plan *plan, const Digest *owner, const Rend
 
 static void unpack(Buf *payload, OutputOrigin origin, RunOutput *out)
 {
-    Str commands, lines;
-    str_cut(buf_view(payload), '\n', &commands, &lines);
-    *out = (RunOutput){.commands = doc_load(commands), .origin = origin};
+    Str first, lines;
+    str_cut(buf_view(payload), '\n', &first, &lines);
+    json_auto_t *head = doc_load(first);
+    *out = (RunOutput){.commands = json_incref(doc_get(head, "commands")),
+                       .origin = origin,
+                       .files = text_dup(doc_str(head, "files"))};
     buf_consume(payload, payload->len - lines.len);
     out->lines = *payload;
     *payload = (Buf){0};
@@ -325,13 +331,13 @@ static void *hash_of_directory(const Plan *plan)
 
 Error *runs_execute_take(Runs *runs, Plan *plan, const Digest *owner, const RenderRequest *request, RunOutput *out)
 {
-    bool is_discovery = plan->work == WORK_DISCOVERY;
+    bool is_deployed = plan->work != WORK_DISCOVERY && !plan->is_trial;
     void *directory = hash_of_directory(plan), *before = map_get(&runs->directories, owner->hex);
     int priority = before && before != directory ? PRIORITY_DIRECTORY_CHANGED : request->priority;
     TRY(execute_take(runs, plan, owner, request, priority, out));
     if (map_count(&runs->directories) >= MAX_OWNERS)
         map_drop(&runs->directories);
-    if (!is_discovery)
+    if (is_deployed)
         map_put(&runs->directories, owner->hex, directory);
     return NULL;
 }

@@ -17,6 +17,7 @@ typedef struct {
     Buf lines;
     json_t *commands;
     OutputOrigin origin;
+    char *files;  /* as RenderResult.files */
     char *reason; /* a plugin's own account of why it ran or did not, or NULL */
     char *remark; /* more for people to know, or NULL */
 } RunOutput;

@@ -1,5 +1,6 @@
 #include "rpc/cmp_client.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -154,9 +155,11 @@ static Error *take_reply(const json_t *reply, const Generation *generation)
 {
     TRY(manifests_to_lines(doc_get(reply, "manifests"), generation->out));
     const char *reason = doc_str(reply, "reason");
-    if (generation->call->outcome)
-        *generation->call->outcome =
-            (PluginOutcome){doc_bool(reply, "reused"), doc_int(reply, "ageMs"), *reason ? text_dup(reason) : NULL};
+    PluginOutcome *outcome = generation->call->outcome;
+    if (!outcome)
+        return NULL;
+    *outcome = (PluginOutcome){doc_bool(reply, "reused"), doc_int(reply, "ageMs"), *reason ? text_dup(reason) : NULL};
+    snprintf(outcome->files.hex, sizeof outcome->files.hex, "%s", doc_str(reply, "files"));
     return NULL;
 }
 

@@ -117,6 +117,7 @@ static Error *serve_generate(void *user, GrpcCall *call, const json_t *request, 
     doc_set_nonempty(reply, "reason", outcome.reason);
     doc_set_take(reply, "reused", json_boolean(outcome.reused));
     doc_set_take(reply, "ageMs", json_integer(outcome.age_ms));
+    doc_set_nonempty(reply, "files", outcome.files.hex);
     free(outcome.reason);
     return NULL;
 }

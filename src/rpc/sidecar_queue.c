@@ -11,6 +11,7 @@ typedef struct {
     const char *plugin;
     const json_t *env;
     int64_t since_ms;
+    bool is_trial;
     bool is_outdated; /* and so out of the line */
     Signal changed;
 } QueuedCall;
@@ -41,7 +42,8 @@ static bool is_outdated_by(const QueuedCall *old, const QueuedCall *call)
     for (size_t i = 0; i < COUNT(identity); i++)
         if (!same_variable(old, call, identity[i]))
             return false;
-    return text_is(old->plugin, call->plugin) && !same_variable(old, call, "ARGOCD_APP_REVISION");
+    return text_is(old->plugin, call->plugin) && old->is_trial == call->is_trial &&
+           !same_variable(old, call, "ARGOCD_APP_REVISION");
 }
 
 static void take_place(SidecarQueue *queue, QueuedCall *call)
@@ -61,7 +63,7 @@ static void take_place(SidecarQueue *queue, QueuedCall *call)
 Error *sidecar_queue_run(SidecarQueue *queue, const char *plugin, const PluginCall *call, Error *(*run)(void *user),
                          void *user)
 {
-    QueuedCall queued = {.plugin = plugin, .env = call->env, .since_ms = clock_ms()};
+    QueuedCall queued = {.plugin = plugin, .env = call->env, .since_ms = clock_ms(), .is_trial = call->is_trial};
     queued.ticket = (Ticket){&queue->all, doc_key_str(call->env, "ARGOCD_APP_PROJECT_NAME"), .user = &queued,
                              .priority = call->priority};
     take_place(queue, &queued);

@@ -37,6 +37,7 @@ static RenderRequest request_of(const json_t *json, json_t *answer)
         .source = doc_get(json, "source"),
         .revision = doc_str(json, "revision"),
         .no_cache = doc_bool(json, "no_cache"),
+        .trial = doc_bool(json, "trial"),
         .fresh_since_ms = clock_ms(),
         .app_name = doc_str(json, "app_name"),
         .namespace = doc_str(json, "namespace"),
@@ -64,6 +65,7 @@ static Error *generate(ManifestSource *source, const RenderRequest *request, jso
     doc_set_str(answer, "text", buf_text(&result->manifests));
     doc_set_str(answer, "revision", result->revision);
     doc_set_str(answer, "type", source_type_name(result->source_type));
+    doc_set_str(answer, "files", result->files);
     doc_set_str(answer, "reason", result->reason);
     doc_set_take(answer, "cached", json_boolean(result->cached));
     doc_set_copy(answer, "commands", result->commands);

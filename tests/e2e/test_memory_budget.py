@@ -139,7 +139,8 @@ def test_jsonnet_and_parsing_are_held_to_the_budget(workbench, start):
     wide = 'kind: ConfigMap\nmetadata: {name: wide}\nlist: [{{ repeat 450000 "{}," }}]\n'
     program = "{kind: 'ConfigMap', n: std.length([{i: i} for i in std.range(1, 5000000)])}"
     repo.commit(chart("wide") | {"wide/templates/echo.yaml": wide, "program/a.jsonnet": program})
-    for path in ("wide", "program"):
+    repo.commit({"plain/a.yaml": f"kind: A\nlist: [{'{},' * 450000}]\n"})
+    for path in ("wide", "program", "plain"):
         assert "over the whole memory budget of 100Mi" in renderer.ask(repo, path)["error"], path
 
 

@@ -94,6 +94,21 @@ def test_a_result_that_may_depend_on_the_commit_is_not_reused(workbench, start, 
     assert cause in answer["reason"] and take_runs(workbench) == ["app", "app"]
 
 
+def test_a_trial_is_not_kept_and_results_tell_which_files_they_read(workbench, start):
+    repo, renderer = workbench.repo(), start_traced(workbench, start, "cat input /proc/sys/kernel/random/uuid")
+    repo.commit({"app/input": "1", "README": "1"})
+    first = renderer.render(repo, "app", NAMED)
+    trial = renderer.render(repo, "app", NAMED, no_cache=True, trial=True)
+    assert trial["text"] != first["text"] and trial["files"] == first["files"] != ""
+    for files in (None, {"README": "2"}):
+        if files:
+            repo.commit(files)
+        again = renderer.render(repo, "app", NAMED)
+        assert (again["text"], again["files"]) == (first["text"], first["files"])
+    repo.commit({"app/input": "2"})
+    assert renderer.render(repo, "app", NAMED)["files"] not in ("", first["files"])
+
+
 def test_reuse_does_not_prolong_the_life_of_a_result(workbench, start):
     repo, renderer = workbench.repo(), start_traced(workbench, start, "cat input", cacheExpirationMs=1500)
     repo.commit({"app/input": "1"})

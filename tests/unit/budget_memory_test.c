@@ -125,6 +125,8 @@ static void parsing_costs_what_its_largest_document_does(void **state)
     int64_t of_one = 0, of_many = 0;
     assert_ok(parse_cost(buf_view(&one), &of_one));
     assert_ok(parse_cost(buf_view(&many), &of_many));
+    assert_true(largest_document_cost(STR("a: &a [1, 1]\nb: &b [*a, *a, *a, *a]\nc: [*b, *b, *b, *b]")) > 42 * 1024);
+    assert_true(largest_document_cost(STR("schedule: '* * * * *'\nverbs: ['*']\nhost: '*.a'")) < 2048);
     assert_true(of_one > 2000 * 160);
     assert_true(of_many > 2 * (int64_t)many.len && of_many < 4 * (int64_t)many.len);
 }
