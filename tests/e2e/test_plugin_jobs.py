@@ -404,7 +404,7 @@ def test_two_replicas_never_run_two_at_once(jobs, lab, kind, fate):
 
 def test_a_job_has_the_git_history_and_is_traced(jobs, lab):
     repo = lab.repo()
-    script = 'case $ARGOCD_APP_NAME in log) name=$(git log -1 --format=%s);; *) name=$(cat input);; esac; echo "{kind: A, metadata: {name: $name}}"'  # noqa: E501
+    script = 'case $ARGOCD_APP_NAME in log) name=$(git log -1 --format=%s);; *) name=$(cat input);; esac; echo "{apiVersion: v1, kind: A, metadata: {name: $name}}"'  # noqa: E501
     lab.cmp_server(FLOTILLA, "p", shell(script, inputs="traced", job=JOB), "--job-namespace", jobs.ns, env=jobs.env)
     lab.repo_server(FLOTILLA)
 

@@ -11,7 +11,8 @@ from lab.grpc import GrpcError, call
 NAMED = {"plugin": {"name": "p"}}
 REPORT = """import json, os, pathlib
 files = sorted(str(p.relative_to("..")) for p in pathlib.Path("..").rglob("*") if p.is_file())
-print(json.dumps({"kind": "Report", "metadata": {"name": "r"}, "env": dict(os.environ), "files": files}))"""
+head = {"apiVersion": "v1", "kind": "Report", "metadata": {"name": "r"}}
+print(json.dumps(head | {"env": dict(os.environ), "files": files}))"""
 
 
 class Plugin:
@@ -27,7 +28,7 @@ class Plugin:
             f'echo "+$ARGOCD_APP_NAME $(cat input)" >> {self.journal}; '
             f'while [ -e {self.dir}/hold ]; do sleep 0.02; done; echo "-$ARGOCD_APP_NAME" >> {self.journal}; '
             "grep -q fail input && echo broken >&2 && exit 1; "
-            'echo "{kind: ConfigMap, metadata: {name: $(cat input)}}"'
+            'echo "{apiVersion: v1, kind: ConfigMap, metadata: {name: $(cat input)}}"'
         )
         spec = {"generate": {"command": ["sh", "-c", script]}} | (spec or {})
         definition = {"kind": "ConfigManagementPlugin", "metadata": {"name": "p"}, "spec": spec}
