@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/fs.h"
 #include "base/hash.h"
 #include "controller/render_requests.h"
@@ -231,8 +230,7 @@ static Error *find_fields(Keeper *k)
     AUTO(render_result_drop) RenderResult *second = NULL;
     AUTO(render_result_drop) RenderResult *third = NULL;
     json_auto_t *fields = NULL, *again = NULL;
-    if (!first->cached)
-        TRY(task_sleep(MAX(k->rendered->at_ms + RENDERS_APART_MS - clock_ms(), 0)));
+    TRY(task_sleep(RENDERS_APART_MS));
     TRY(render_again(k, first->revision, first, &second, &fields));
     if (json_array_size(fields) > 0) {
         TRY(task_sleep(RENDERS_APART_MS));

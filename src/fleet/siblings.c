@@ -180,10 +180,21 @@ static bool project_allows_any(const SiblingCheckSpec *spec, const App *app)
     return false;
 }
 
+static bool is_being_pruned(const SiblingCheckSpec *spec, const App *app)
+{
+    DOC_EACH(object, spec->objects) {
+        LiveKey key = live_key_of(object);
+        AUTO_FREE char *name = text_is(key.kind, "Application") ? text_printf("%s/%s", key.ns, key.name) : NULL;
+        if (name && text_is(key.group, "argoproj.io") && text_is(name, app->key))
+            return true;
+    }
+    return false;
+}
+
 /* One that deploys Applications may make a new sibling, wherever it deploys to. */
 static bool is_sibling(const SiblingCheckSpec *spec, const App *app)
 {
-    if (app->deleted || (app == spec->app && !spec->own_revisions))
+    if (app->deleted || (app == spec->app ? !spec->own_revisions : is_being_pruned(spec, app)))
         return false;
     return app->children.len > 0 || (app->cluster == spec->app->cluster && project_allows_any(spec, app));
 }
