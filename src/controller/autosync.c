@@ -30,7 +30,7 @@ static bool is_beyond_healing(const Subject *subject, size_t place)
     const Resource *resource = &subject->comparison->resources[place];
     if (!resource->target)
         return is_delayed(subject, place) ||
-               (subject->review.by_resource[place] &&
+               (subject->review.by_resource && subject->review.by_resource[place] &&
                 deletion_action(review_verdict(&subject->review, place)) == DELETION_KEEP);
     /* Healing would take the object from another Application that wants it, which would then take it back. */
     Str owner = resource->live ? tracking_object_owner(&pass->settings->tracking, resource->live) : STR("");

@@ -91,7 +91,7 @@ static void pair_up(const Lines *first, Lines *second, bool with_name, Str *twin
         AUTO_FREE char *identity = twins[i].len == 0 ? identity_of(first->items[i], with_name) : NULL;
         json_t *places = identity ? json_object_get(free_lines, identity) : NULL;
         size_t left = json_array_size(places);
-        if (left == 0)
+        if (left == 0 || !second->items)
             continue;
         Str *line = &second->items[json_integer_value(json_array_get(places, left - 1))];
         twins[i] = *line;

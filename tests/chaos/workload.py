@@ -135,7 +135,7 @@ class Workload:
         return self.chance.choice([app for app in self.apps if kind_of(app) not in ("still", *unfit)])
 
     def change(self) -> None:
-        """One commit, which edits, adds, drops, moves, damages or breaks something, and sometimes a webhook or a hand edit."""
+        """One commit that edits, adds, drops, moves, damages or breaks, and sometimes a webhook or a hand edit."""
         extras = [name for name, home in self.homes.items() if name != home]
         what = self.chance.choice(
             ["edit", "edit", "add", "add", "break", "damage"] + ["drop", "move", "move to broken"] * (len(extras) > 5)

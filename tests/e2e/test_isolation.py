@@ -19,13 +19,13 @@ def test_a_cluster_that_hangs_holds_up_no_other(lab):
         for name in names:
             lab.app(name, repo, name, destination={"server": server, "namespace": lab.dest})
         lab.app("near", quiet, "near")
-        lab.up("--status-processors", 2)
+        shard = lab.up("--status-processors", 2)
         for name in (*names, "near"):
             lab.wait_settled(name)
         relay.forget()
-        repo.commit({f"{name}/c.yaml": config_map(name, v=2) for name in names})
+        stuck = repo.commit({f"{name}/c.yaml": config_map(name, v=2) for name in names})
         lab.refresh(names[0])
-        lab.wait("stuck syncs", lambda: sum("operation" in lab.apps[name] for name in names) > 2)
+        lab.wait("the commit seen", lambda: stuck in shard.log())
         revision = quiet.commit({"near/c.yaml": config_map("near", v=2)})
         lab.refresh("near")
         lab.wait_settled("near", revision)
