@@ -139,10 +139,13 @@ static Error *client_read_files(ManifestSource *self, const RenderRequest *reque
     AUTO(buf_drop) Buf path = {0};
     for (const char *at = text_is(dir, ".") ? "" : dir; *at; at++)
         buf_printf(&path, "%s%c%s", strchr("*?[]{}\\", *at) ? "\\" : "", *at, at[1] ? "" : "/");
-    buf_add(&path, pattern);
+    /* Argo CD's new globbing fails on a directory that matches. Git's own star crosses slashes and matches files only.
+     */
+    bool every_file = text_is(pattern, "**/*");
+    buf_add(&path, every_file ? "*" : pattern);
     json_auto_t *message =
         json_pack("{s:O,s:s,s:o,s:b,s:b}", "repo", request->repo, "revision", request->revision, "path",
-                  doc_string(buf_view(&path)), "newGlobbing", true, "submoduleEnabled", true);
+                  doc_string(buf_view(&path)), "newGlobbing", !every_file, "submoduleEnabled", true);
     json_auto_t *reply = NULL;
     TRY(ask(self, &RPC_GIT_FILES, request, message, &reply));
     *out = json_incref(doc_ensure(reply, "map"));

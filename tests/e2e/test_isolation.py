@@ -25,7 +25,7 @@ def test_a_cluster_that_hangs_holds_up_no_other(lab):
         relay.forget()
         stuck = repo.commit({f"{name}/c.yaml": config_map(name, v=2) for name in names})
         lab.refresh(names[0])
-        lab.wait("the commit seen", lambda: stuck in shard.log())
+        lab.wait("the commit seen", lambda: stuck in shard.output())
         revision = quiet.commit({"near/c.yaml": config_map("near", v=2)})
         lab.refresh("near")
         lab.wait_settled("near", revision)
