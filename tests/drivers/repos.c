@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/doc.h"
 #include "base/fs.h"
-#include "base/metrics.h"
+#include "drivers/exported_total.h"
 #include "io/child.h"
 #include "io/loop.h"
 #include "io/task.h"
@@ -181,9 +181,9 @@ static Error *counters(const json_t *request, json_t **out)
 {
     (void)request;
     *out =
-        json_pack("{s:f,s:f,s:f}", "listings", metrics_total("argocd_git_request_total", "request_type", "ls-remote"),
-                  "fetches", metrics_total("argocd_git_request_total", "request_type", "fetch"), "pending",
-                  metrics_total("argocd_repo_pending_request_total", NULL, NULL));
+        json_pack("{s:f,s:f,s:f}", "listings", exported_total("argocd_git_request_total", "request_type", "ls-remote"),
+                  "fetches", exported_total("argocd_git_request_total", "request_type", "fetch"), "pending",
+                  exported_total("argocd_repo_pending_request_total", NULL, NULL));
     return NULL;
 }
 
