@@ -19,7 +19,7 @@ install: binary
 	    generate $(ZSH_FUNCTIONS)/_flotilla completion zsh
 	@rm -rf "$(SHARE)/flotilla/deploy"
 	@find -L deploy -type f -exec install -D -m 644 {} "$(SHARE)/flotilla/{}" \;
-	@find README.md LICENSE docs -type f -exec install -D -m 644 {} "$(SHARE)/doc/flotilla/{}" \;
+	@find *.md LICENSE docs -type f -exec install -D -m 644 {} "$(SHARE)/doc/flotilla/{}" \;
 	@echo "installed $(INSTALLED_BINARY)"
 
 # Debian's zsh looks in site-functions under /usr/local only.
