@@ -51,7 +51,7 @@ static void note_gone(const Writer *writer, json_t **live)
 static void note_reply(const Writer *writer, const KubeReply *reply, json_t **live)
 {
     json_t *outline = NULL;
-    error_discard(outline_of_live(buf_view(&reply->body), &outline, NULL));
+    error_discard(outline_of_live(buf_view(&reply->body), &outline));
     *live = arena_json_take(writer->arena, outline);
     if (!doc_get(*live, "metadata.deletionTimestamp") || json_array_size(doc_get(*live, "metadata.finalizers")) > 0)
         live_record(writer->live, buf_view(&reply->body));

@@ -4,17 +4,13 @@
 
 #include "base/hash.h"
 #include "base/redact.h"
-#include "diff/apply.h"
-#include "io/jq.h"
+#include "compare/resource.h"
 #include "io/task.h"
 #include "model/app.h"
 #include "model/integrity.h"
 #include "model/leftovers.h"
 #include "sync/hook.h"
 #include "sync/plan.h"
-
-/* A large Application must not keep the loop from renewing our Lease. */
-enum { OBJECTS_PER_TURN = 64 };
 
 typedef struct {
     const CompareContext *context;
@@ -25,7 +21,10 @@ typedef struct {
     VEC(LiveKey) wanted;
     Map targets; /* by key text, in order of first appearance */
     Map paired;  /* the key texts and uids of live objects that have their place */
-    size_t steps;
+    VEC(Str) manifests;
+    const Manifests *input;
+    VEC(CachedOutcome) outcomes;
+    Error *diff_failure; /* the first; the objects after it are still paired */
 } Comparer;
 
 static void comparer_drop(Comparer *c)
@@ -34,11 +33,11 @@ static void comparer_drop(Comparer *c)
     vec_drop(&c->wanted);
     map_drop(&c->targets);
     map_drop(&c->paired);
-}
-
-static Error *take_turns(Comparer *c)
-{
-    return ++c->steps % OBJECTS_PER_TURN == 0 ? task_sleep(0) : NULL;
+    vec_drop(&c->manifests);
+    for (size_t i = 0; i < c->outcomes.len; i++)
+        outcome_drop(&c->outcomes.items[i]);
+    vec_drop(&c->outcomes);
+    error_drop(&c->diff_failure);
 }
 
 static void mix(Comparer *c, const char *text)
@@ -57,34 +56,9 @@ static Error *fail(Comparer *c, const char *what, Error *err)
     return NULL;
 }
 
-static Resource resource_of(Arena *arena, const json_t *object)
-{
-    return (Resource){.key = {arena_copy(arena, object_group(object)), doc_str(object, "kind"),
-                              doc_str(object, "metadata.namespace"), doc_str(object, "metadata.name")},
-                      .version = object_version(object),
-                      .self_referenced = true};
-}
-
 static const char *key_text(Arena *arena, LiveKey key)
 {
     return arena_printf(arena, "%s/%s/%s/%s", key.group, key.kind, key.ns, key.name);
-}
-
-static Error *place_in_namespace(Comparer *c, json_t *target, LiveKey key)
-{
-    const KubeClient *client = live_client(c->context->live);
-    const KubeResource *known = kube_resource_known(client, key.group, NULL, key.kind);
-    /* With its scope unknown, the target could miss its own live object, which would then look unwanted. */
-    if (!known && kube_group_failure(client, key.group))
-        return error_new(ERR_INVALID, "API group %s cannot be read: %s", key.group,
-                         kube_group_failure(client, key.group));
-    if (known && !known->namespaced && *key.ns) {
-        doc_remove(target, "metadata.namespace");
-        return tracking_stamp(&c->context->settings->tracking, target, c->context->instance, c->ns);
-    }
-    if ((!known || known->namespaced) && !*key.ns)
-        doc_set_nonempty(target, "metadata.namespace", c->ns);
-    return NULL;
 }
 
 typedef struct {
@@ -96,11 +70,10 @@ static Error *add_target(Comparer *c, Str text, size_t source)
 {
     Arena *arena = c->context->arena;
     json_t *object = NULL;
-    TRY(doc_parse(text, &object));
-    arena_json_take(arena, object);
-    if (!json_is_object(object))
-        return json_is_null(object) ? NULL : error_new(ERR_INVALID, "a manifest is not an object");
-    TRY(place_in_namespace(c, object, resource_of(arena, object).key));
+    TRY(resource_read_target(c->context, text, c->manifests.len, &object));
+    if (!object)
+        return NULL;
+    vec_push(&c->manifests, text);
     LiveKey key = resource_of(arena, object).key;
     if (!*key.name)
         key.name = arena_printf(arena, "%s#%zu", doc_str(object, "metadata.generateName"), map_count(&c->targets));
@@ -122,7 +95,11 @@ static Error *load_local(Comparer *c, const json_t *manifests)
                                              : "the Project requires signed commits");
     DOC_EACH(manifest, manifests) {
         mix(c, doc_str(manifest, ""));
-        TRY(add_target(c, str_of(doc_str(manifest, "")), 0));
+        /* An outline is only skimmed off, which would not notice that the text is no JSON. */
+        json_auto_t *parsed = NULL;
+        TRY(doc_parse(str_of(doc_str(manifest, "")), &parsed));
+        AUTO_FREE char *text = doc_dump(parsed);
+        TRY(add_target(c, str_of(arena_text(c->context->arena, text)), 0));
     }
     return NULL;
 }
@@ -145,7 +122,7 @@ static Error *load_rendered(Comparer *c, const Manifests *manifests)
         Str manifest;
         for (size_t at = 0; render_result_next(render, &at, &manifest);) {
             TRY(add_target(c, manifest, i));
-            TRY(take_turns(c));
+            TRY(task_share_loop());
         }
         AUTO(error_drop)
         Error *unsigned_commit = project_check_signed(c->context->project, json_array_get(manifests->sources, i),
@@ -188,24 +165,34 @@ static void sort_targets(Comparer *c)
     }
 }
 
-/* *out stays NULL for an object that is absent, or that the Project does not let the Application see. */
-static Error *get_live(Comparer *c, LiveKey key, const char *version, const json_t *target, json_t **out)
+static Error *read_live(Comparer *c, Resource *resource, Buf *text)
 {
-    const CompareContext *context = c->context;
-    TRY(take_turns(c));
-    if (!*key.name ||
-        !project_permits_object(context->project, context->cluster, key.group, key.kind, key.ns, key.name))
+    TRY(task_share_loop());
+    TRY(resource_read_live(c->result, resource, text));
+    if (resource->live) {
+        mix(c, doc_str(resource->live, "metadata.resourceVersion"));
+        map_put(&c->paired, doc_str(resource->live, "metadata.uid"), NULL);
+    }
+    return NULL;
+}
+
+static Error *judge(Comparer *c, Resource *resource, Str live_text)
+{
+    if (c->tracked_only)
         return NULL;
-    unsigned flags = target && differ_needs_managed_fields(c->result->differ, target, true) ? LIVE_MANAGED_FIELDS : 0;
-    TRY(live_get(context->live, key, version, flags, out));
-    if (target && *out && !flags && !doc_annotation(*out, LAST_APPLIED_ANNOTATION)) {
-        json_decref(MOVE(*out));
-        TRY(live_get(context->live, key, version, LIVE_MANAGED_FIELDS, out));
+    CachedOutcome outcome = {0};
+    AUTO(error_drop) Error *err = resource_judge(c->result, resource, live_text, &outcome);
+    Str manifest = comparison_manifest(c->result, resource->target);
+    outcome.settled = outcome.settled && manifest.len > 0 && c->result->content != 0;
+    if (outcome.settled) {
+        outcome.source = (uint32_t)resource->source;
+        outcome.offset = (uint32_t)(manifest.ptr - c->input->renders[resource->source]->manifests.data);
     }
-    if (arena_json_take(context->arena, *out)) {
-        mix(c, doc_str(*out, "metadata.resourceVersion"));
-        map_put(&c->paired, doc_str(*out, "metadata.uid"), NULL);
-    }
+    vec_push(&c->outcomes, outcome);
+    if (error_is(err, ERR_CANCELLED))
+        return MOVE(err);
+    if (err && !c->diff_failure)
+        c->diff_failure = error_wrap(MOVE(err), "%s %s", resource->key.kind, resource->key.name);
     return NULL;
 }
 
@@ -219,8 +206,11 @@ static Error *add_extra(Comparer *c, LiveKey key, bool is_hook_key)
     map_put(&c->paired, id, NULL);
     /* A Namespace whose metadata the Application manages is not pruned once it leaves Git. */
     bool is_implied = !c->tracked_only && is_managed_namespace(c, key);
-    json_t *target = is_implied ? implied_namespace(context->arena, context->app) : NULL, *live = NULL;
-    TRY(get_live(c, key, NULL, target, &live));
+    json_t *target = is_implied ? implied_namespace(context->arena, context->app) : NULL;
+    Resource found = {key, .target = target};
+    AUTO(buf_drop) Buf text = {0};
+    TRY(read_live(c, &found, &text));
+    json_t *live = found.live;
     /* The body may be newer than the index that named it. */
     if (!live ||
         (!is_hook_key && !str_is(tracking_object_owner(&context->settings->tracking, live), context->instance)))
@@ -231,6 +221,7 @@ static Error *add_extra(Comparer *c, LiveKey key, bool is_hook_key)
     /* An object that a hook is about to replace is never there to be pruned. */
     resource.self_referenced =
         target || (tracking_is_self_reference(&context->settings->tracking, live) && (!is_hook_key || hook_is(live)));
+    TRY(judge(c, &resource, buf_view(&text)));
     vec_push(&c->resources, resource);
     return NULL;
 }
@@ -256,11 +247,13 @@ static Error *load_live(Comparer *c)
         LiveKey key = resource->key;
         map_put(&c->paired, key_text(context->arena, key), NULL);
         TRY(error_wrap(live_in_scope(context->live, key.ns), "%s %s", key.kind, key.name));
+        AUTO(buf_drop) Buf text = {0};
         if (lacks_namespace(c, key))
             condition_add(c->result->conditions, "InvalidSpecError", "Namespace for %s %s/%s, Kind=%s is missing.",
                           key.name, key.group, resource->version, key.kind);
         else
-            TRY(get_live(c, key, resource->version, resource->target, &resource->live));
+            TRY(read_live(c, resource, &text));
+        TRY(judge(c, resource, buf_view(&text)));
     }
     for (size_t i = 0; i < c->wanted.len; i++)
         if (!lacks_namespace(c, c->wanted.items[i]))
@@ -305,40 +298,29 @@ static void warn_of_label_tracking(Comparer *c, const Resource *resource)
         condition_add(c->result->conditions, LEFTOVERS_CONDITION, "%s", warning);
 }
 
-static void release_diff(void *diff)
-{
-    diff_drop(diff);
-}
+typedef struct {
+    const char *id;
+    const Resource *resource;
+} Ranked;
 
-static Error *diff_all(Comparer *c)
+static int compare_ids(const void *left, const void *right)
 {
-    for (Resource *r = c->result->resources; r < c->result->resources + c->result->count; r++) {
-        arena_defer(c->context->arena, release_diff, &r->diff);
-        TRY(take_turns(c));
-        Error *err = diff_compare(c->result->differ, r->target, r->live, &r->diff);
-        c->result->retry |= r->diff.provisional || error_is(err, ERR_UNAVAILABLE);
-        TRY(error_is(err, ERR_CANCELLED) ? err : error_wrap(err, "%s %s", r->key.kind, r->key.name));
-    }
-    return NULL;
-}
-
-static int compare_resources(const void *left, const void *right)
-{
-    const LiveKey *a = &((const Resource *)left)->key, *b = &((const Resource *)right)->key;
-    AUTO_FREE char *x = text_printf("%s/%s/%s/%s", a->group, a->kind, a->ns, a->name);
-    AUTO_FREE char *y = text_printf("%s/%s/%s/%s", b->group, b->kind, b->ns, b->name);
-    return strcmp(x, y);
+    const Ranked *a = left, *b = right;
+    return strcmp(a->id, b->id);
 }
 
 static void finish_resources(Comparer *c)
 {
     Comparison *result = c->result;
-    mem_sort(c->resources.items, c->resources.len, sizeof(Resource), compare_resources);
     result->count = c->resources.len;
+    AUTO_FREE Ranked *order = mem_new(result->count + 1, sizeof(Ranked));
+    for (size_t i = 0; i < result->count; i++)
+        order[i] = (Ranked){key_text(c->context->arena, c->resources.items[i].key), &c->resources.items[i]};
+    mem_sort(order, result->count, sizeof(Ranked), compare_ids);
     result->resources = ARENA_NEW(c->context->arena, Resource, result->count);
     for (size_t i = 0; i < result->count; i++) {
         Resource *resource = &result->resources[i];
-        *resource = c->resources.items[i];
+        *resource = *order[i].resource;
         LiveKey key = resource->key;
         resource->permitted =
             project_permits_kind(c->context->project, key.group, key.kind, key.name, is_namespaced(c, key));
@@ -347,41 +329,21 @@ static void finish_resources(Comparer *c)
     }
 }
 
-static void release_differ(void *differ)
+/* What an outcome depends on besides its two objects. A newer server may have other defaults. */
+static uint64_t basis_of(const Comparison *comparison)
 {
-    differ_drop(&(Differ *){differ});
-}
-
-static Error *find_schema(void *user, const char *api_version, Schema **out)
-{
-    return schemas_get(((const CompareContext *)user)->schemas, api_version, out);
-}
-
-static Error *dry_run(void *user, const json_t *target, const json_t *live, PatchType type, const json_t *body,
-                      json_t **out)
-{
-    const CompareContext *context = user;
-    return dry_runs_ask(context->dry_runs, live_client(context->live), target, live, type, body, out);
+    const CompareContext *context = &comparison->context;
+    uint64_t hash =
+        hash_fast(str_of(context->cluster->server), differ_hash(comparison->differ) ^ context->settings->hash);
+    return hash_fast(str_of(kube_server_version(live_client(context->live))), hash);
 }
 
 static Comparer comparer_new(const CompareContext *context, const json_t *sources)
 {
-    static DiffMemo memo;
-    Arena *arena = context->arena;
-    Comparison *result = ARENA_NEW(arena, Comparison, 1);
-    result->context = *context;
-    result->sources = arena_json_take(arena, sources ? json_deep_copy(sources) : json_array());
-    result->hooks = arena_json_take(arena, json_array());
-    result->revisions = arena_json_take(arena, json_array());
-    result->source_types = arena_json_take(arena, json_array());
-    result->conditions = arena_json_take(arena, json_array());
-    DiffOracle oracle = {&result->context, find_schema, dry_run, filter_run, &memo};
-    result->differ = differ_new(context->settings, context->app, context->server_side_diff, &oracle);
-    arena_defer(arena, release_differ, result->differ);
-    result->fingerprint = differ_hash(result->differ);
+    Comparison *result = comparison_new(context, sources);
     return (Comparer){.context = &result->context,
                       .result = result,
-                      .ns = arena_text(arena, doc_str(context->app, "spec.destination.namespace"))};
+                      .ns = arena_text(context->arena, doc_str(context->app, "spec.destination.namespace"))};
 }
 
 static Error *pair_with_live(Comparer *c)
@@ -400,12 +362,19 @@ Error *compare(const CompareContext *context, const Manifests *manifests, Compar
         TRY(fail(&c, "Failed to load local manifests", load_local(&c, manifests->local_manifests)));
     else
         TRY(fail(&c, "Failed to load target state", load_rendered(&c, manifests)));
+    c.input = manifests;
+    c.result->manifests = ARENA_NEW(context->arena, Str, c.manifests.len + 1);
+    for (size_t i = 0; i < c.manifests.len; i++)
+        c.result->manifests[i] = c.manifests.items[i];
     if (!c.result->failed)
         sort_targets(&c);
+    compare_cache_begin(context->cache, basis_of(c.result));
     TRY(pair_with_live(&c));
     if (!c.result->unreachable) {
-        dry_runs_trim(context->dry_runs, c.result->count);
-        TRY(fail(&c, "Failed to compare desired state to live state", diff_all(&c)));
+        TRY(fail(&c, "Failed to compare desired state to live state", MOVE(c.diff_failure)));
+        compare_cache_fill_take(context->cache, MOVE(c.outcomes.items), c.outcomes.len,
+                                c.result->failed || c.result->retry ? 0 : c.result->content);
+        c.outcomes.len = 0;
     }
     *out = c.result;
     return NULL;
@@ -422,21 +391,50 @@ Error *compare_tracked(const CompareContext *context, Comparison **out)
 
 Comparison *comparison_unreachable(const CompareContext *context, const json_t *sources, const Error *cause)
 {
-    Comparison *result = comparer_new(context, sources).result;
+    Comparison *result = comparison_new(context, sources);
     condition_add(result->conditions, "ComparisonError", "Failed to load live state: %s", cause->message);
     result->failed = result->unreachable = true;
     return result;
 }
 
-const char *comparison_failure(const Comparison *comparison)
+static Error *is_same_again(Comparison *comparison, const Manifests *manifests, LiveKey key, bool *same)
 {
-    if (!comparison->failed)
+    const CompareContext *context = &comparison->context;
+    CachedOutcome *known = compare_cache_find(context->cache, resource_key_hash(key));
+    *same = false;
+    if (!known || !known->settled)
         return NULL;
-    const char *message = condition_find(comparison->conditions, "ComparisonError");
-    return message ? message : "the comparison is incomplete";
+    Str manifest;
+    json_t *target = NULL;
+    if (!render_result_next(manifests->renders[known->source], &(size_t){known->offset}, &manifest))
+        return NULL;
+    comparison->manifests[0] = manifest;
+    TRY(resource_read_target(context, manifest, 0, &target));
+    Resource resource = resource_of(context->arena, target);
+    resource.target = target;
+    AUTO(buf_drop) Buf text = {0};
+    AUTO(outcome_drop) CachedOutcome outcome = {0};
+    TRY(resource_read_live(comparison, &resource, &text));
+    TRY(resource_judge(comparison, &resource, buf_view(&text), &outcome));
+    *same = outcome.settled && outcome_reads_the_same(&outcome, known);
+    if (*same) {
+        known->version = outcome.version;
+        known->compared = outcome.compared;
+    }
+    return NULL;
 }
 
-bool comparison_met_outage(const Comparison *comparison)
+Error *compare_again(const CompareContext *context, const Manifests *manifests, const LiveKey *keys, size_t count,
+                     bool *same)
 {
-    return comparison->transient || comparison->unreachable;
+    Comparison *comparison = comparison_new(context, NULL);
+    comparison->manifests = ARENA_NEW(context->arena, Str, 1);
+    *same = manifests->content != 0 && manifests->content == context->cache->content &&
+            context->cache->basis == basis_of(comparison);
+    for (size_t i = 0; *same && i < count; i++) {
+        AUTO(error_drop) Error *err = is_same_again(comparison, manifests, keys[i], same);
+        if (error_is(err, ERR_CANCELLED))
+            return MOVE(err);
+    }
+    return NULL;
 }

@@ -37,7 +37,7 @@ Error *dry_runs_ask(DryRuns *runs, KubeClient *client, const json_t *target, con
     Buf written = {0};
     doc_write_go(&written, body);
     AUTO_FREE char *text = buf_take(&written);
-    AUTO_FREE char *key = text_printf("%s %d", doc_str(live, "metadata.uid"), type);
+    const char *key = doc_str(live, "metadata.uid");
     AUTO_FREE char *question =
         text_printf("%s %" PRIx64 "\n", doc_str(live, "metadata.resourceVersion"), hash_fast(str_of(text), 0));
     if (!text_starts(map_get(answers, key), question)) {
@@ -46,6 +46,11 @@ Error *dry_runs_ask(DryRuns *runs, KubeClient *client, const json_t *target, con
         free(map_put(answers, key, text_printf("%s%s", question, buf_text(&reply.body))));
     }
     return doc_parse(str_of((const char *)map_get(answers, key) + strlen(question)), out);
+}
+
+void dry_runs_forget(DryRuns *runs, const json_t *live)
+{
+    free(map_remove(&runs->answers, doc_str(live, "metadata.uid")));
 }
 
 void dry_runs_trim(DryRuns *runs, size_t object_count)

@@ -20,7 +20,7 @@ static const char *sync_status(const Comparison *comparison, const Resource *res
     bool awaited_namespace = !resource->live && text_is(resource->key.kind, "Namespace") &&
                              doc_is(comparison->context.app, "spec.destination.namespace", resource->key.name) &&
                              doc_get(comparison->context.app, "spec.syncPolicy.managedNamespaceMetadata");
-    bool differs = resource->diff.modified || !resource->target || !resource->live;
+    bool differs = resource->modified || !resource->target || !resource->live;
     return differs && !awaited_namespace ? "OutOfSync" : "Synced";
 }
 
@@ -70,8 +70,7 @@ static HealthStatus assess(Comparison *comparison, const Resource *resource, jso
     if (text_is(doc_annotation(live, "argocd.argoproj.io/ignore-healthcheck"), "true") ||
         (live && doc_is(live, "metadata.uid", doc_str(comparison->context.app, "metadata.uid"))))
         return HEALTH_NONE;
-    AUTO(health_drop)
-    Health health = live ? health_assess(comparison->context.settings, live) : (Health){HEALTH_MISSING};
+    Health health = live ? resource->health : (Health){HEALTH_MISSING};
     if (health.failed && !condition_find(comparison->conditions, "ComparisonError"))
         condition_add(comparison->conditions, "ComparisonError",
                       "error setting app health: failed to get resource health for \"%s\" with name \"%s\" in "

@@ -1,8 +1,7 @@
 /* From a comparison to the sync and health status of an Application and its resources. No I/O. */
 #pragma once
 
-#include "compare/compare.h"
-#include "health/health.h"
+#include "compare/comparison.h"
 
 /* Lives in the comparison's arena. */
 typedef struct {

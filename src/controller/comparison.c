@@ -21,9 +21,15 @@ static CompareContext context_of(Pass *pass)
                             .cluster = &pass->destination,
                             .live = pass->live,
                             .schemas = cluster_schemas(pass->cluster),
-                            .dry_runs = &pass->owned->dry_runs,
+                            .cache = &pass->owned->compared,
                             .server_side_diff = pass->options->server_side_diff,
-                            .user = pass};
+                            .user = pass,
+                            .application_exists = pass_application_exists};
+}
+
+static void release_rendered(void *rendered)
+{
+    rendered_drop(&(Rendered *){rendered});
 }
 
 static Error *compare_obtained(Pass *pass, const ManifestsRequest *request, const Obtained *obtained, Comparison **out)
@@ -31,6 +37,9 @@ static Error *compare_obtained(Pass *pass, const ManifestsRequest *request, cons
     CompareContext context = context_of(pass);
     context.wanted_by_other = request->for_operation ? NULL : wanted_by_other;
     const Rendered *rendered = obtained->rendered;
+    /* A comparison points into the text of its renders. */
+    if (rendered)
+        arena_defer(&pass->arena, release_rendered, rendered_ref(obtained->rendered));
     Manifests manifests = {.sources = obtained->sources,
                            .revisions = obtained->revisions,
                            .local_manifests = request->local_manifests,
@@ -73,6 +82,20 @@ PassResult comparison_make(Pass *pass, const ManifestsRequest *request, Comparis
     if (obtained.rendered && !pass->may_render && generated_values_are_in_doubt(pass, obtained.rendered))
         return pass_wait(WAIT_SOURCE, NULL);
     return pass_result(compare_and_verify(pass, request, &obtained, out));
+}
+
+Error *comparison_recheck(Pass *pass, const json_t *updated, bool *same)
+{
+    const Renders *renders = &pass->owned->renders;
+    *same = false;
+    if (!updated || !renders->latest || renders->latest->content != renders->compared)
+        return NULL;
+    LiveKey *keys = ARENA_NEW(&pass->arena, LiveKey, json_array_size(updated));
+    DOC_EACH(entry, updated)
+        keys[entry_index] = live_key_of(entry);
+    CompareContext context = context_of(pass);
+    Manifests manifests = {.renders = renders->latest->results, .content = renders->latest->content};
+    return compare_again(&context, &manifests, keys, json_array_size(updated), same);
 }
 
 Error *comparison_of_tracked(Pass *pass, Comparison **out)

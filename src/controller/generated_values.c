@@ -141,7 +141,7 @@ static bool would_change_an_object(const Keeper *k)
 {
     for (const Resource *r = k->comparison->resources; r < k->comparison->resources + k->comparison->count; r++)
         if (r->target && r->source == k->index &&
-            (r->live ? r->diff.modified : has_object_to_prune(k->comparison, r->key.kind)))
+            (r->live ? r->modified : has_object_to_prune(k->comparison, r->key.kind)))
             return true;
     return false;
 }
@@ -206,7 +206,7 @@ static bool is_only_drift(Keeper *k)
         const Resource *resource = find_resource(k, manifest, NULL);
         if (!resource && has_object_to_prune(k->comparison, doc_str(manifest, "kind")))
             return false;
-        json_auto_t *earlier = resource && resource->diff.modified ? look_up_earlier(k, manifest, NULL) : NULL;
+        json_auto_t *earlier = resource && resource->modified ? look_up_earlier(k, manifest, NULL) : NULL;
         doc_remove(manifest, "metadata.namespace");
         doc_remove(earlier, "metadata.namespace");
         if (earlier && !doc_equal_ignoring_empty(manifest, earlier))

@@ -99,7 +99,7 @@ static Error *make_plan(Operation *op)
             (resource->self_referenced || hook_is(resource->live)) && !writer_is_foreign(&op->writer, resource->live);
         if (resource->target || ours)
             pairs[input.pair_count++] =
-                (SyncPair){resource->target, resource->live, resource->diff.modified, review_verdict(&op->review, i)};
+                (SyncPair){resource->target, resource->live, resource->modified, review_verdict(&op->review, i)};
     }
     TRY(find_namespace(op, &input.live_namespace));
     op->plan = sync_plan(&op->pass->arena, &input);

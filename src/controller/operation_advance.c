@@ -53,12 +53,12 @@ static Error *delete_hooks(Operation *op, SyncTasks tasks)
 }
 
 /* A new custom resource has no health until its operator has written a status. */
-static bool awaits_first_status(Operation *op, const SyncTask *task)
+static bool awaits_first_status(Operation *op, const SyncTask *task, const json_t *live)
 {
     const KubeResource *resource =
         kube_resource_known(live_client(op->pass->live), task->group, task->version, task->kind);
     int64_t wait_ms = resource && resource->has_status && task_is_awaited(op->plan, task)
-                          ? health_first_status_wait_ms(op->pass->settings, task->live, clock_wall_ms())
+                          ? health_first_status_wait_ms(op->pass->settings, live, clock_wall_ms())
                           : 0;
     if (wait_ms > 0)
         pass_again_in(op->pass, wait_ms);
@@ -67,9 +67,11 @@ static bool awaits_first_status(Operation *op, const SyncTask *task)
 
 static Error *observe_health(Operation *op, SyncTask *task)
 {
-    if (awaits_first_status(op, task))
+    json_auto_t *live = NULL;
+    TRY(operation_read_for_health(op, task, &live));
+    if (!live || awaits_first_status(op, task, live))
         return NULL;
-    AUTO(health_drop) Health health = health_assess(op->pass->settings, task->live);
+    AUTO(health_drop) Health health = health_assess(op->pass->settings, live);
     /* A check that was cancelled looks like one that failed. */
     TRY(task_share_loop());
     sync_observe(op->plan, task, &health);

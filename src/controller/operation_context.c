@@ -9,6 +9,7 @@ Error *operation_store(Operation *op)
     op->must_store = err != NULL;
     return error_wrap(err, "recording the operation");
 }
+#include "live/outline.h"
 
 static LiveKey key_of(const Operation *op, const SyncTask *task)
 {
@@ -19,10 +20,24 @@ static LiveKey key_of(const Operation *op, const SyncTask *task)
 
 Error *operation_reload(Operation *op, SyncTask *task, unsigned flags)
 {
+    AUTO(buf_drop) Buf text = {0};
     json_t *live = NULL;
-    TRY(live_get(op->pass->live, key_of(op, task), task->version, flags, &live));
+    TRY(live_get_text(op->pass->live, key_of(op, task), task->version, flags, &text));
+    if (text.len > 0)
+        TRY(outline_of_live(buf_view(&text), &live));
     task->live = arena_json_take(&op->pass->arena, live);
     return NULL;
+}
+
+Error *operation_read_for_health(Operation *op, const SyncTask *task, json_t **out)
+{
+    if (!outline_is_partial(task->live, NULL)) {
+        *out = json_incref(task->live);
+        return NULL;
+    }
+    AUTO(buf_drop) Buf text = {0};
+    TRY(live_get_text(op->pass->live, key_of(op, task), task->version, 0, &text));
+    return text.len > 0 ? outline_for_health(op->pass->settings, buf_view(&text), out) : NULL;
 }
 
 Error *operation_absorb(Operation *op, SyncTask *task, const char *prefix, Error *err)

@@ -26,6 +26,8 @@ typedef struct {
 MUST_USE Error *operation_store(Operation *op);
 /* Reads task->live again, from the live state or from the server. Waits. */
 MUST_USE Error *operation_reload(Operation *op, SyncTask *task, unsigned flags);
+/* task->live may be an outline, which says too little. *out stays NULL if the object has gone since. */
+MUST_USE Error *operation_read_for_health(Operation *op, const SyncTask *task, json_t **out);
 /* Returns an interruption. Any other error becomes an Error result of the task, with the prefix. */
 MUST_USE Error *operation_absorb(Operation *op, SyncTask *task, const char *prefix, Error *err);
 /* Whether the operation or the task's manifest has a sync option, such as "Replace=true". */

@@ -163,11 +163,11 @@ static Error *apply_task(Operation *op, SyncTask *task, Applied *out)
     const KubeResource *resource = NULL;
     TRY(await_resource(op, task, &resource));
     TRY(operation_check_permission(op, task, resource));
-    json_auto_t *respectful = NULL;
-    if (task->live && !task->is_hook && !task->is_implied && op->plan->request.options.respect_ignore_differences)
-        TRY(diff_keep_ignored(op->comparison->differ, task->target, task->live, &respectful));
     ApplyMode mode = mode_of(op, task);
-    TRY(writer_apply(&op->writer, resource, respectful ? respectful : task->target, task->live, &mode, out));
+    mode.differ = task->is_hook ? NULL : op->comparison->differ;
+    mode.manifest = comparison_manifest(op->comparison, task->target);
+    mode.respect_ignored = !task->is_hook && !task->is_implied && op->plan->request.options.respect_ignore_differences;
+    TRY(writer_apply(&op->writer, resource, task->target, task->live, &mode, out));
     if (out->effect != APPLY_BLOCKED)
         return NULL;
     if (mode.create_only)

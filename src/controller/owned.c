@@ -6,12 +6,26 @@
 #include "base/hash.h"
 #include "base/log.h"
 
-enum { FIRST_RETRY_MS = 100, LONGEST_RETRY_MS = 30000, ROUTINE_CONFLICTS = 5 };
+enum { FIRST_RETRY_MS = 100, LONGEST_RETRY_MS = 30000, ROUTINE_CONFLICTS = 5, MAX_UPDATED_OBJECTS = 16 };
 
 void owned_wake(Owned *owned, unsigned wants, Priority priority)
 {
     owned->schedule.wanted |= wants;
     queue_wake(owned->item, priority);
+}
+
+void owned_wake_for_update(Owned *owned, LiveKey key)
+{
+    Schedule *schedule = &owned->schedule;
+    json_auto_t *entry =
+        json_pack("{ss?ssss?ss}", "group", key.group, "kind", key.kind, "namespace", key.ns, "name", key.name);
+    schedule->updated = schedule->updated ? schedule->updated : json_array();
+    bool listed = false;
+    DOC_EACH(other, schedule->updated)
+        listed = listed || json_equal(entry, other);
+    if (!listed && json_array_size(schedule->updated) < MAX_UPDATED_OBJECTS)
+        listed = json_array_append(schedule->updated, entry) == 0;
+    owned_wake(owned, listed ? WANT_OBJECTS : WANT_COMPARE, PRIORITY_URGENT);
 }
 
 void owned_wake_for_edit(Owned *owned, const json_t *app)
@@ -155,7 +169,8 @@ void owned_drop(Owned **handle)
     json_decref(owned->siblings.base);
     error_drop(&owned->damage.damage);
     renders_drop(&owned->renders);
-    dry_runs_drop(&owned->dry_runs);
+    compare_cache_drop(&owned->compared);
+    json_decref(owned->schedule.updated);
     free(owned->published.orphan_ns);
     app_report_drop(&owned->report);
     apps_keep_text(owned->app, false);

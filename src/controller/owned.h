@@ -18,6 +18,7 @@ typedef struct {
     int64_t poll_at_ms, later_at_ms;
     int64_t yielding_since_ms; /* for how long its status has lacked a revision that changed nothing */
     unsigned failures;
+    json_t *updated; /* for WANT_OBJECTS: the keys of the objects, as live_lookup spells them */
     Timer *timer;
 } Schedule;
 
@@ -47,6 +48,8 @@ typedef struct {
 typedef struct {
     uint64_t fingerprint; /* of what Redis and status.summary were made from */
     char *orphan_ns;      /* where its Project has it look for orphans */
+    int64_t diffs_not_before_ms;
+    bool diffs_due; /* Redis lacks those of the fingerprint */
     bool said_app_of_apps;
 } Published;
 
@@ -64,7 +67,7 @@ typedef struct {
     HardRefresh hard_refresh;
     KnownSynced known_synced;
     Renders renders;
-    DryRuns dry_runs;
+    CompareCache compared;
     Pacing pacing;
     SiblingWait siblings;
     DamageMemo damage;
@@ -77,6 +80,8 @@ Owned *owned_new(const Services *services, const App *app, struct Ownership *own
 void owned_drop(Owned **handle);
 
 void owned_wake(Owned *owned, unsigned wants, Priority priority);
+/* For an update of one of its live objects. */
+void owned_wake_for_update(Owned *owned, LiveKey key);
 /* Queues the pass that somebody else's change to the Application calls for. */
 void owned_wake_for_edit(Owned *owned, const json_t *app);
 /* After the delay at the latest. */

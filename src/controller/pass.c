@@ -56,6 +56,11 @@ PassResult pass_await_cluster(Pass *pass)
     return pass_result(cluster_ready(pass->cluster));
 }
 
+bool pass_application_exists(void *pass, const char *instance)
+{
+    return apps_find_instance(((const Pass *)pass)->services->apps, str_of(instance)) != NULL;
+}
+
 Error *pass_writer(Pass *pass, Writer *out)
 {
     char *user = NULL;
@@ -72,7 +77,8 @@ Error *pass_writer(Pass *pass, Writer *out)
                     .instance = pass->instance,
                     .user = user,
                     .guard = pass_may_write,
-                    .guard_user = pass};
+                    .guard_user = pass,
+                    .application_exists = pass_application_exists};
     return NULL;
 }
 

@@ -67,6 +67,8 @@ void pass_drop(Pass *pass);
 
 /* A KubeGuard whose user is the Pass. Every write carries it. */
 MUST_USE Error *pass_may_write(void *pass);
+/* Whether any shard has an Application of that instance name. The user is the Pass. */
+bool pass_application_exists(void *pass, const char *instance);
 /* Done once the destination's live state can be read. Waits while it is being listed, and fails with ERR_UNAVAILABLE
  * while the cluster is unreachable. pass->cluster must be set. */
 MUST_USE PassResult pass_await_cluster(Pass *pass);

@@ -9,6 +9,7 @@ typedef enum {
     WANT_COMPARE = 1 << 1, /* compare, and take the next step of an operation or deletion */
     WANT_POLL = 1 << 2,    /* the same, and move reconciledAt */
     WANT_PROBE = 1 << 3,   /* the repository moved: see whether that changes the manifests */
+    WANT_OBJECTS = 1 << 4, /* some managed objects were updated: see whether that changes the status */
 } Want;
 
 typedef enum {
@@ -16,6 +17,7 @@ typedef enum {
     PASS_PROBE,   /* get the latest manifests, and see whether they are those that were last compared */
     PASS_YIELD,   /* they are: go to the back of the queue, as others may have real work to do for this commit */
     PASS_CONFIRM, /* they are, and nothing else has changed: show the new time and revision */
+    PASS_RECHECK, /* compare the updated objects alone */
     PASS_TREE,    /* rebuild the resource tree alone */
     PASS_OPERATE, /* take the sync operation as far as it can go now */
     PASS_DELETE,  /* the same for the Application's deletion */
@@ -33,6 +35,7 @@ typedef struct {
     bool may_yield;
     bool has_operation, deleted, gone;
     bool sync_started; /* the refresh has just staged the first operation of this pass */
+    bool same_objects; /* the recheck has found that the status still holds */
 } PassFacts;
 
 PassStep pass_order_next(PassStep last, const PassFacts *facts);

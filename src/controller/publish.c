@@ -4,6 +4,8 @@
 #include "report/redis_entries.h"
 #include "report/tree.h"
 
+enum { PAUSE_PER_MIB_MS = 2000, LONGEST_PAUSE_MS = 10000 };
+
 static void stage_summary(Pass *pass, const json_t *tree)
 {
     Published *published = &pass->owned->published;
@@ -36,6 +38,22 @@ Error *publish_tree(Pass *pass, const json_t *resources)
     return NULL;
 }
 
+/* The entry holds each object four times over, so a large one is not made anew for every change. */
+static Error *publish_diffs(Pass *pass, const Comparison *comparison)
+{
+    Published *published = &pass->owned->published;
+    int64_t early_ms = published->diffs_not_before_ms - clock_ms();
+    if (early_ms > 0 && app_refresh_request(pass->app) == REFRESH_NONE) {
+        pass_again_in(pass, early_ms);
+        return NULL;
+    }
+    size_t bytes = 0;
+    TRY(redis_entries_put_diffs(pass->services->cache, comparison, &bytes));
+    published->diffs_due = false;
+    published->diffs_not_before_ms = clock_ms() + MIN((int64_t)(bytes / MIB) * PAUSE_PER_MIB_MS, LONGEST_PAUSE_MS);
+    return NULL;
+}
+
 Error *publish_comparison(Pass *pass, const Comparison *comparison, const json_t *resources)
 {
     if (comparison->unreachable)
@@ -44,15 +62,14 @@ Error *publish_comparison(Pass *pass, const Comparison *comparison, const json_t
     uint64_t fingerprint = tree_own_links_hash(
         pass->app, comparison->fingerprint + config_generation(pass->services->config) + comparison->failed);
     bool same = fingerprint == published->fingerprint;
-    if (same && !pass->tree_changed && doc_get(pass->app, "status.summary"))
-        return NULL;
-    published->fingerprint = 0;
-    TRY(publish_tree(pass, resources));
-    if (!same)
-        redis_entries_put_diffs(pass->services->cache, comparison);
-    published->fingerprint = fingerprint;
-    pass->tree_changed = false;
-    return NULL;
+    if (!same || pass->tree_changed || !doc_get(pass->app, "status.summary")) {
+        published->fingerprint = 0;
+        published->diffs_due |= !same;
+        TRY(publish_tree(pass, resources));
+        published->fingerprint = fingerprint;
+        pass->tree_changed = false;
+    }
+    return published->diffs_due ? publish_diffs(pass, comparison) : NULL;
 }
 
 void publish_nothing(Pass *pass)

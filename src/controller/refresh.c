@@ -16,6 +16,8 @@
     "InvalidSpecError,UnknownError,ComparisonError,SharedResourceWarning,RepeatedResourceWarning," \
     "ExcludedResourceWarning," LEFTOVERS_CONDITION
 
+enum { UNSURE_RETRY_MS = 5000 };
+
 static void set_statuses(Pass *pass, SyncStatus status, HealthStatus health)
 {
     const char *sync = sync_status_name(status);
@@ -170,7 +172,8 @@ static bool will_stay_synced(const Pass *pass, const Comparison *comparison)
     const json_t *app = pass->app;
     /* The same manifests may come from a commit that is not signed. */
     bool stays = app_sync_status(app) == SYNC_SYNCED && !app_operation(app) && !app_is_deleted(app) &&
-                 json_array_size(comparison->conditions) == 0 && !project_requires_signature(pass->project) &&
+                 json_array_size(comparison->conditions) == 0 && !pass->owned->published.diffs_due &&
+                 !project_requires_signature(pass->project) &&
                  !operation_request(app_operation_state(app)).local_manifests;
     for (size_t i = 0; stays && i < comparison->count; i++)
         stays = is_watched(pass, &comparison->resources[i]);
@@ -214,6 +217,8 @@ PassResult refresh_app(Pass *pass, bool poll)
     Comparison *comparison = NULL;
     PASS_TRY(comparison_make(pass, &request, &comparison));
     preview_offer(pass->services->previews, pass->owned->app->uid, comparison);
+    if (comparison->retry)
+        pass_again_in(pass, UNSURE_RETRY_MS);
     if (keeps_last_status(pass, comparison, demanded))
         return pass_result(NULL);
     return pass_result(stage_comparison(pass, comparison, poll || demanded, began_s));

@@ -14,8 +14,18 @@ Rendered *rendered_new(size_t count)
     return rendered;
 }
 
+Rendered *rendered_ref(Rendered *rendered)
+{
+    rendered->sharers++;
+    return rendered;
+}
+
 void rendered_drop(Rendered **handle)
 {
+    if (*handle && (*handle)->sharers > 0) {
+        MOVE(*handle)->sharers--;
+        return;
+    }
     Rendered *rendered = *handle;
     if (!rendered)
         return;

@@ -18,9 +18,11 @@ typedef struct {
     size_t count;         /* of sources, and so of both arrays */
     RenderResult **results;
     Generated *generated;
+    size_t sharers; /* holders besides the first */
 } Rendered;
 
 Rendered *rendered_new(size_t count);
+Rendered *rendered_ref(Rendered *rendered);
 void rendered_drop(Rendered **handle);
 /* After the manifests have been set or changed. */
 void rendered_hash_content(Rendered *rendered);

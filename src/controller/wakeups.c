@@ -10,6 +10,7 @@
 #include "report/redis_entries.h"
 
 enum {
+    LARGEST_SIFTED_BYTES = 65536,
     /* A Pod's news usually comes just before its Deployment's, and one status write then serves both. */
     TREE_DELAY_MS = 500,
     ORPHAN_DELAY_MS = 500,
@@ -116,6 +117,9 @@ static bool update_matters(const Settings *settings, Str before, Str after)
 {
     if (!settings->ignore_resource_updates || before.len == 0 || after.len == 0)
         return true;
+    /* Comparing a large object again costs less than parsing it twice here, on the loop. */
+    if (after.len > LARGEST_SIFTED_BYTES)
+        return true;
     json_auto_t *old = doc_load(before), *new = doc_load(after);
     return health_may_differ(settings, old, new) || diff_update_hash(settings, old) != diff_update_hash(settings, new);
 }
@@ -135,7 +139,10 @@ static void on_root_change(const Wakeups *wakeups, Owned *owned, const LiveChang
     bool queued = queue_priority(owned->item) == PRIORITY_URGENT && (owned->schedule.wanted & WANT_COMPARE);
     if (queued || !update_matters(config_settings(wakeups->services->config), change->before, change->after))
         return;
-    owned_wake(owned, WANT_COMPARE, PRIORITY_URGENT);
+    if (change->before.len > 0 && change->after.len > 0)
+        owned_wake_for_update(owned, change->key);
+    else
+        owned_wake(owned, WANT_COMPARE, PRIORITY_URGENT);
     /* Its first render here may be queued behind those of a whole handover. Asking again raises its priority. */
     if (!owned->renders.latest && queue_pass_priority(owned->item) != PRIORITY_URGENT)
         owned_interrupt(owned);

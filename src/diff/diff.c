@@ -213,6 +213,7 @@ Error *diff_compare(Differ *differ, const json_t *target, const json_t *live, Di
     if (!target || !live) {
         json_auto_t *only = value_share(target ? target : live);
         TRY(differ_normalize(differ, target ? target : live, &only));
+        value_remove_metadata(&only, "managedFields");
         *out = target ? (Diff){true, NULL, value_share(only)} : (Diff){false, value_share(only), NULL};
         return NULL;
     }
@@ -248,4 +249,10 @@ Error *diff_note_written(Differ *differ, const json_t *target, const json_t *ans
         remember(&subject, FACT_HARMLESS, question_of(&subject));
     remember_synced(&subject);
     return NULL;
+}
+
+uint64_t diff_knowledge_of(const Differ *differ, const json_t *live)
+{
+    Subject subject = {(Differ *)differ, .live = live};
+    return recall(&subject, FACT_HARMLESS) + recall(&subject, FACT_HELD_TARGET);
 }

@@ -46,6 +46,9 @@ uint64_t differ_hash(const Differ *differ);
 /* Whether live must come with its metadata.managedFields, for diff_compare and diff_keep_ignored. */
 bool differ_needs_managed_fields(const Differ *differ, const json_t *target, bool has_last_applied);
 
+/* Whether no status of this object can change its verdict. */
+bool differ_ignores_status(const Differ *differ, const json_t *object);
+
 /* NULL stands for an absent object. The two may share values with each other and the inputs: read only. */
 typedef struct {
     bool modified;
@@ -63,6 +66,9 @@ MUST_USE Error *diff_compare(Differ *differ, const json_t *target, const json_t 
 /* Tells the differ what the server made of a write of target, which is all that a dry run could tell. Waits likewise.
  */
 MUST_USE Error *diff_note_written(Differ *differ, const json_t *target, const json_t *answer, bool server_side);
+
+/* Changes when a write or a dry run has taught the differ something of this object. */
+uint64_t diff_knowledge_of(const Differ *differ, const json_t *live);
 
 /* RespectIgnoreDifferences: target with live's values in the ignored fields. It shares values with both. Waits
  * likewise. */

@@ -73,6 +73,20 @@ bool differ_needs_managed_fields(const Differ *differ, const json_t *target, boo
     return !has_last_applied || differ_applies_server_side(differ, target) || json_array_size(managers) > 0;
 }
 
+bool differ_ignores_status(const Differ *differ, const json_t *object)
+{
+    bool ignored = false;
+    DOC_EACH(rule, differ->rules) {
+        if (!ignore_rule_covers(rule, object))
+            continue;
+        /* A program may choose what to ignore by the status. */
+        if (json_array_size(doc_get(rule, "jqPathExpressions")) > 0)
+            return false;
+        ignored = ignored || doc_array_has(doc_get(rule, "jsonPointers"), "/status");
+    }
+    return ignored;
+}
+
 void differ_ignore_managers(const Differ *differ, json_t **target, json_t **live)
 {
     json_auto_t *managers = trusted_managers(differ, *target);

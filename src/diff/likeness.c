@@ -63,7 +63,9 @@ static Place item_of(Place list, size_t index)
 static void judge_entry(Judge *judge, Place place, Versions values)
 {
     if (!values.target || json_is_null(values.target)) {
-        if (versions_were_set(values))
+        /* A create stores a null as a zero value, and a patch removes the key. Either will do. */
+        bool stored_null = values.target && (doc_is_empty(values.live) || doc_is(values.live, "", "0"));
+        if (versions_were_set(values) && !stored_null)
             note(judge, judge->left_over, place, values);
         else if (place.replaced && !values.target)
             note(judge, LIKENESS_DIFFERENT, place, values);

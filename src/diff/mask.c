@@ -50,6 +50,13 @@ static void mask_members(json_t *seen, json_t *map, const char *spared)
             mask_member(seen, map, key, true);
 }
 
+static void mask_all_but_strings(Masker *masker, json_t *map)
+{
+    VALUE_EACH_MEMBER(key, value, map)
+        if (!json_is_string(value))
+            mask_member(masker->seen_elsewhere, map, key, false);
+}
+
 /* A misspelt or misplaced field may hold what was meant for data. */
 static json_t *masked_secret(Masker *masker, const json_t *secret)
 {
@@ -63,6 +70,8 @@ static json_t *masked_secret(Masker *masker, const json_t *secret)
         else if (json_is_array(value) || !text_list_has(PLAIN_FIELDS, key))
             mask_member(masker->seen_elsewhere, copy, key, true);
     }
+    mask_all_but_strings(masker, doc_get(copy, "metadata.labels"));
+    mask_all_but_strings(masker, doc_get(copy, "metadata.annotations"));
     DOC_EACH(name, masker->settings->masked_annotations)
         mask_member(masker->seen_elsewhere, doc_get(copy, "metadata.annotations"), json_string_value(name), false);
     return copy;

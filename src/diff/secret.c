@@ -19,17 +19,12 @@ static bool resembles(const char *text, const char *word)
     return text_distance(lower, word) <= MAX_TYPOS;
 }
 
-static bool has_member_like(const json_t *map, const char *word)
-{
-    VALUE_EACH_MEMBER(key, member, map)
-        if (resembles(key, word))
-            return true;
-    return false;
-}
-
 static bool has_values(const json_t *object)
 {
-    return has_member_like(object, "data") || has_member_like(object, "stringdata");
+    VALUE_EACH_MEMBER(key, member, object)
+        if (text_is(key, "data") || resembles(key, "stringdata") || (json_is_object(member) && resembles(key, "data")))
+            return true;
+    return false;
 }
 
 bool secret_is_meant(const json_t *object)
@@ -39,7 +34,9 @@ bool secret_is_meant(const json_t *object)
     if (resembles(kind, "secret"))
         return !str_contains(object_api_group(object), ".") || has_values(object);
     bool typed_as_secret = doc_is(object, "type", "Opaque") || text_starts(doc_str(object, "type"), "kubernetes.io/");
-    return json_object_get(object, "stringData") || (typed_as_secret && has_values(object));
+    /* The core group has no third kind with data. */
+    bool core = doc_is(object, "apiVersion", "v1") && !resembles(kind, "configmap");
+    return json_object_get(object, "stringData") || ((typed_as_secret || core) && has_values(object));
 }
 
 bool secret_is_embedded(const json_t *value)

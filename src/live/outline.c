@@ -1,17 +1,25 @@
 #include "live/outline.h"
 
 #include "base/doc.h"
+#include "base/hash.h"
 #include "diff/apply.h"
+#include "health/health.h"
 #include "kube/skim.h"
 #include "sync/hook.h"
 
 #define PARTIAL_MARK "$outline"
 
-/* A tree of the members to keep: true keeps a value whole, and a list is filtered item by item. */
-static const char shape_text[] =
-    "{\"apiVersion\":true,\"kind\":true,\"metadata\":true,\"spec\":{\"group\":true,\"names\":{\"kind\":true},"
-    "\"containers\":{\"image\":true},\"template\":{\"spec\":{\"containers\":{\"image\":true}}},"
-    "\"jobTemplate\":{\"spec\":{\"template\":{\"spec\":{\"containers\":{\"image\":true}}}}}}}";
+#define CONTAINERS "\"containers\":{\"image\":true}"
+#define TEMPLATE "\"template\":{\"spec\":{" CONTAINERS "}}"
+
+/* A shape is a tree of the members to keep. true keeps a value whole, "*" stands for the members that are not named,
+ * and a list is filtered item by item. */
+#define SHAPE(metadata)                                                                            \
+    "{\"apiVersion\":true,\"kind\":true,\"roleRef\":true,\"subjects\":true,\"metadata\":" metadata \
+    ",\"spec\":{\"group\":true,\"names\":{\"kind\":true}," CONTAINERS "," TEMPLATE                 \
+    ",\"jobTemplate\":{\"spec\":{" TEMPLATE "}}}}"
+#define LIVE_METADATA \
+    "{\"*\":true,\"managedFields\":false,\"annotations\":{\"*\":true,\"" LAST_APPLIED_ANNOTATION "\":false}}"
 
 static void write_filtered(Buf *out, Str value, const json_t *shape)
 {
@@ -25,7 +33,8 @@ static void write_filtered(Buf *out, Str value, const json_t *shape)
     Str key, member;
     for (Skim skim = skim_open(value); skim_next(&skim, &key, &member);) {
         const json_t *inner = is_map ? json_object_getn(shape, key.ptr, key.len) : shape;
-        if (!inner || (!is_map && !str_starts(member, "{")))
+        inner = inner ? inner : json_object_get(shape, "*");
+        if (!inner || json_is_false(inner) || (!is_map && !str_starts(member, "{")))
             continue;
         buf_add(out, count++ ? "," : "");
         if (is_map)
@@ -35,10 +44,8 @@ static void write_filtered(Buf *out, Str value, const json_t *shape)
     buf_add_char(out, is_map ? '}' : ']');
 }
 
-static Error *outline_of(Str text, size_t id, json_t **out)
+static Error *outline_of(Str text, const json_t *shape, size_t id, json_t **out)
 {
-    static json_t *shape;
-    shape = shape ? shape : doc_load(str_of(shape_text));
     AUTO(buf_drop) Buf kept = {0};
     write_filtered(&kept, str_trim(text), shape);
     json_auto_t *outline = NULL;
@@ -54,19 +61,59 @@ static Error *outline_of(Str text, size_t id, json_t **out)
 
 Error *outline_of_manifest(Str text, size_t id, json_t **out)
 {
-    return outline_of(text, id, out);
+    static json_t *shape;
+    shape = shape ? shape : doc_load(STR(SHAPE("true")));
+    return outline_of(text, shape, id, out);
 }
 
-Error *outline_of_live(Str text, json_t **out, bool *has_last_applied)
+Error *outline_of_live(Str text, json_t **out)
 {
-    AUTO(buf_drop) Buf stripped = {0};
-    skim_strip_managed_fields(text, &stripped);
-    TRY(outline_of(buf_view(&stripped), 0, out));
-    if (has_last_applied)
-        *has_last_applied = doc_annotation(*out, LAST_APPLIED_ANNOTATION) != NULL;
-    if (outline_is_partial(*out, NULL))
-        json_object_del(doc_get(*out, "metadata.annotations"), LAST_APPLIED_ANNOTATION);
+    static json_t *shape;
+    shape = shape ? shape : doc_load(STR(SHAPE(LIVE_METADATA)));
+    TRY(outline_of(text, shape, 0, out));
+    if (*out)
+        doc_remove(*out, "metadata.managedFields");
     return NULL;
+}
+
+Error *outline_for_health(const Settings *settings, Str text, json_t **out)
+{
+    static const char group[] = "apiextensions.k8s.io", kind[] = "CustomResourceDefinition";
+    if (!str_is(skim_plain(skim_get(text, "kind")), kind) ||
+        !str_starts(skim_plain(skim_get(text, "apiVersion")), group) || health_has_script(settings, group, kind))
+        return doc_parse(text, out);
+    json_auto_t *shape = json_pack("{sbs{sbs{sbsb}}}", "*", 1, "spec", "*", 1, "versions", "*", 1, "schema", 0);
+    AUTO(buf_drop) Buf kept = {0};
+    write_filtered(&kept, str_trim(text), shape);
+    return doc_parse(buf_view(&kept), out);
+}
+
+static uint64_t hash_managers(Str entries, uint64_t hash)
+{
+    Str entry;
+    for (Skim skim = skim_open(entries); skim_next(&skim, NULL, &entry);)
+        if (!str_is(skim_plain(skim_get(entry, "subresource")), "status"))
+            hash = hash_fast(entry, hash);
+    return hash;
+}
+
+static uint64_t hash_members(Str map, bool is_metadata, uint64_t hash)
+{
+    Str key, value;
+    for (Skim skim = skim_open(map); skim_next(&skim, &key, &value);) {
+        if (is_metadata && str_is(key, "managedFields"))
+            hash = hash_managers(value, hash);
+        else if (!is_metadata && str_is(key, "metadata"))
+            hash = hash_members(value, true, hash);
+        else if (!str_is(key, is_metadata ? "resourceVersion" : "status"))
+            hash = hash_fast(value, hash_fast(key, hash));
+    }
+    return hash;
+}
+
+uint64_t outline_hash_without_status(Str text)
+{
+    return hash_members(str_trim(text), false, 0);
 }
 
 bool outline_is_partial(const json_t *object, size_t *id)

@@ -13,7 +13,7 @@ typedef struct Field {
 // clang-format off
 static const Field variable[] = {{"name"}, {"value"}, {"code"}, {0}};
 static const Field source[] = {
-    {"repoURL"}, {"path"}, {"targetRevision"}, {"chart"}, {"ref"}, {"name"},
+    {"repoURL"}, {"path"}, {"targetRevision"}, {"chart"}, {"ref"}, {"name"}, {"tagPrefix"},
     {"directory", FIELDS({"recurse"}, {"include"}, {"exclude"},
                          {"jsonnet", FIELDS({"extVars", variable}, {"tlas", variable}, {"libs"})})},
     {"helm", FIELDS({"releaseName"}, {"namespace"}, {"valueFiles"}, {"values"}, {"valuesObject"},

@@ -1,9 +1,9 @@
 #include "report/preview.h"
 
 #include "base/yaml.h"
+#include "compare/resource.h"
 #include "compare/verdict.h"
 #include "diff/apply.h"
-#include "diff/mask.h"
 #include "diff/unified.h"
 #include "io/task.h"
 #include "model/app.h"
@@ -41,12 +41,10 @@ static void write_object(Buf *out, const json_t *object)
     yamldoc_write(out, copy);
 }
 
-static json_t *describe_change(const Comparison *comparison, const Resource *resource)
+static json_t *describe_change(const Resource *resource, const Shown *shown)
 {
-    json_auto_t *target = json_incref(resource->target), *live = json_incref(resource->live);
-    AUTO(diff_drop)
-    Diff diff = {true, json_incref(resource->diff.normalized_live), json_incref(resource->diff.predicted_live)};
-    mask_secret(comparison->context.settings, &target, &live, &diff);
+    const json_t *target = shown->target, *live = shown->live;
+    Diff diff = shown->diff;
     AUTO(buf_drop) Buf before = {0};
     AUTO(buf_drop) Buf after = {0};
     AUTO(buf_drop) Buf hunks = {0};
@@ -64,19 +62,34 @@ static json_t *describe(const Comparison *comparison)
     json_t *changes = json_array();
     json_t *result = json_pack("{s:o,s:o}", "revisions", json_copy(comparison->revisions), "resources", changes);
     doc_set_nonempty(result, "error", comparison_failure(comparison));
-    for (size_t i = 0; !comparison->failed && i < comparison->count; i++)
-        if (verdict_counts(comparison, &comparison->resources[i]))
-            json_array_append_new(changes, describe_change(comparison, &comparison->resources[i]));
+    for (size_t i = 0; !comparison->failed && i < comparison->count; i++) {
+        const Resource *resource = &comparison->resources[i];
+        if (!verdict_counts(comparison, resource))
+            continue;
+        AUTO(shown_drop) Shown shown = {0};
+        AUTO(error_drop) Error *err = resource_show(comparison, resource, &shown);
+        if (err) {
+            json_array_clear(changes);
+            doc_set_str(result, "error", err->message);
+            break;
+        }
+        json_array_append_new(changes, describe_change(resource, &shown));
+    }
     return result;
+}
+
+static Preview *find_waiting(Previews *previews, uint64_t uid)
+{
+    Preview *preview = LIST_FIRST(previews);
+    while (preview && (preview->uid != uid || preview->result))
+        preview = LIST_NEXT(preview, siblings);
+    return preview;
 }
 
 void preview_offer(Previews *previews, uint64_t uid, const Comparison *comparison)
 {
-    json_auto_t *result = NULL;
-    for (Preview *preview = LIST_FIRST(previews); preview; preview = LIST_NEXT(preview, siblings)) {
-        if (preview->uid != uid || preview->result)
-            continue;
-        result = result ? result : describe(comparison);
+    json_auto_t *result = find_waiting(previews, uid) ? describe(comparison) : NULL;
+    for (Preview *preview; result && !task_is_cancelled() && (preview = find_waiting(previews, uid));) {
         preview->result = json_incref(result);
         signal_wake_all(&preview->made);
     }

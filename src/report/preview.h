@@ -14,5 +14,5 @@ typedef LIST_HEAD(, Preview) Previews;
  *   {"revisions": [...], "error": text or absent,
  *    "resources": [{"group", "kind", "namespace", "name", "action": "create|update|prune", "diff": hunks}]} */
 json_t *preview_await(Previews *previews, uint64_t uid, int64_t timeout_ms);
-/* Gives a comparison of the spec's sources to whoever waits for it. */
+/* Gives a comparison of the spec's sources to whoever waits for it. Waits, if anyone does. */
 void preview_offer(Previews *previews, uint64_t uid, const Comparison *comparison);

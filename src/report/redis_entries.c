@@ -1,7 +1,8 @@
 #include "report/redis_entries.h"
 
 #include "base/clock.h"
-#include "diff/mask.h"
+#include "compare/resource.h"
+#include "io/task.h"
 #include "sync/hook.h"
 
 void redis_entries_put_tree(AppCache *cache, const char *instance, const json_t *tree)
@@ -19,13 +20,10 @@ static void write_member(Buf *out, const char *name, Str text)
     buf_add_char(out, ',');
 }
 
-static void write_resource(const Settings *settings, const Resource *resource, Buf *out)
+static void write_resource(const Resource *resource, const Shown *shown, Buf *out)
 {
-    json_auto_t *target = json_incref(resource->target), *live = json_incref(resource->live);
-    AUTO(diff_drop)
-    Diff diff = {resource->diff.modified, json_incref(resource->diff.normalized_live),
-                 json_incref(resource->diff.predicted_live)};
-    mask_secret(settings, &target, &live, &diff);
+    const json_t *target = shown->target, *live = shown->live;
+    Diff diff = shown->diff;
     buf_add_char(out, '{');
     write_member(out, "group", str_of(resource->key.group));
     write_member(out, "kind", str_of(resource->key.kind));
@@ -52,16 +50,28 @@ static void write_resource(const Settings *settings, const Resource *resource, B
     out->data[out->len - 1] = '}';
 }
 
-void redis_entries_put_diffs(AppCache *cache, const Comparison *comparison)
+Error *redis_entries_put_diffs(AppCache *cache, const Comparison *comparison, size_t *bytes)
 {
+    /* Only one large entry is in the making at a time. */
+    static Gate large = {.limit = 1};
+    AUTO(gate_release) Gate *held = NULL;
     AUTO(buf_drop) Buf out = {0};
     buf_add_char(&out, '[');
     for (size_t i = 0; app_cache_is_up(cache) && i < comparison->count; i++) {
+        if (!held && out.len > MIB) {
+            TRY(gate_enter(&large));
+            held = &large;
+        }
+        TRY(task_share_loop());
+        AUTO(shown_drop) Shown shown = {0};
+        TRY(resource_show(comparison, &comparison->resources[i], &shown));
         buf_add(&out, i > 0 ? "," : "");
-        write_resource(comparison->context.settings, &comparison->resources[i], &out);
+        write_resource(&comparison->resources[i], &shown, &out);
     }
     buf_add_char(&out, ']');
     app_cache_put_resources(cache, comparison->context.instance, buf_view(&out));
+    *bytes = out.len;
+    return NULL;
 }
 
 void redis_entries_put_nothing(AppCache *cache, const char *instance)

@@ -7,8 +7,8 @@
 #include "rpc/app_cache.h"
 
 void redis_entries_put_tree(AppCache *cache, const char *instance, const json_t *tree);
-/* Secrets are masked. */
-void redis_entries_put_diffs(AppCache *cache, const Comparison *comparison);
+/* Secrets are masked. *bytes is the size of the entry. Waits. */
+MUST_USE Error *redis_entries_put_diffs(AppCache *cache, const Comparison *comparison, size_t *bytes);
 /* For an Application whose spec is invalid. */
 void redis_entries_put_nothing(AppCache *cache, const char *instance);
 void redis_entries_put_clusters(AppCache *cache, const Clusters *clusters, const Apps *apps);

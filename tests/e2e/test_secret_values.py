@@ -24,6 +24,9 @@ def redis_text(lab):
 
 
 def assert_nothing_leaked(lab, diffs=()):
+    """diffs names the Applications that have a Secret to show."""
+    lab.wait("Events", lambda: lab.items("events", lab.ns))
+    lab.wait("entries in Redis", lambda: redis_text(lab).count('"targetState"') >= len(diffs))
     places = {
         "status": json.dumps([app.get("status") for app in lab.items("applications")]),
         "events": json.dumps(lab.items("events", lab.ns)),
@@ -31,7 +34,6 @@ def assert_nothing_leaked(lab, diffs=()):
         "redis": redis_text(lab),
         "diff": "".join(lab.flotilla("diff", name, check=False).stdout for name in diffs),
     }
-    assert all(places[place] for place in ("status", "events", "log", "redis"))
     assert not diffs or "++++++++" in places["diff"]
     for place, text in places.items():
         for form in (VALUE, ENCODED):
@@ -118,6 +120,7 @@ def test_a_mistyped_secret_is_masked_all_the_same(lab):
     objects = [
         secret("kind", kind="secret", data={"token": ENCODED}),
         secret("typo", kind="Secert", data={"token": ENCODED}),
+        secret("type", kind="Opaque", data={"token": ENCODED}),
         secret("group", apiVersion="core/v1", data={"token": ENCODED}),
         secret("pasted", kind="ConfigMap", stringData={"token": VALUE}),
         secret("field", stringdata={"token": VALUE}),
@@ -134,3 +137,35 @@ def test_a_mistyped_secret_is_masked_all_the_same(lab):
     start(lab)
     in_parallel(lambda name: sync_message(lab, name, []), names)
     assert_nothing_leaked(lab, names)
+
+
+def test_no_parser_or_tool_quotes_a_manifest(lab):
+    head = HEAD.format(name="s")
+    texts = {
+        "alias": f"{head}stringData:\n  token: *{VALUE}\n",
+        "braces": f"{head}stringData:\n  token: {{{{{VALUE}}}}}\n",
+        "tag": f"{head}stringData:\n  token: !!int {VALUE}\n",
+    }
+    chart = {"Chart.yaml": "apiVersion: v2\nname: c\nversion: 0.1.0\n"}
+    kustomized = {"kustomization.yaml": "resources: [s.yaml]\n"}
+    sources = {}
+    for mistake, text in texts.items():
+        sources[f"plain-{mistake}"] = {"s.yaml": text}
+        sources[f"helm-{mistake}"] = chart | {"templates/s.yaml": '{{ .Files.Get "s" }}', "s": text}
+        sources[f"kustomize-{mistake}"] = kustomized | {"s.yaml": text}
+    sources |= {
+        "json": {"s.json": f'{{"kind": "Secret", "stringData": {{"token": {VALUE}"}}}}'},
+        "number-key": kustomized | {"s.yaml": f"{head}stringData: {{1: {VALUE}}}\n"},
+        "literal": {"kustomization.yaml": f"secretGenerator: [{{name: s, literals: [a={VALUE}, {VALUE}]}}]\n"},
+        "patch": {"kustomization.yaml": f"patches:\n- patch: |\n    stringData: {{token: {VALUE}}}\n"},
+        "tpl": chart | {"templates/s.yaml": "{{ tpl .Values.token . }}", "values.yaml": f'token: "{VALUE} {{{{ x"'},
+    }
+    repo = lab.repo()
+    repo.commit({f"{name}/{path}": text for name, files in sources.items() for path, text in files.items()})
+    for name in sources:
+        lab.app(name, repo, name, automated=False)
+    start(lab)
+    for name in sources:
+        lab.wait(f"{name} to fail", lambda name=name: "ComparisonError" in lab.conditions(name))
+    assert "templates/s.yaml" in lab.conditions("helm-alias")["ComparisonError"]
+    assert_nothing_leaked(lab)

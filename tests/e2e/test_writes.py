@@ -81,3 +81,48 @@ def test_nothing_is_patched_until_the_schema_can_be_had(lab, reply):
         failing.clear()
         lab.wait("the commit", lambda: lab.refresh("a") or lab.settled("a", revision))
     assert containers() == {"injected": "i:1", "main": "new:1"}
+
+
+@pytest.mark.parametrize("owner_exists", [True, False])
+def test_a_mark_blocks_only_while_its_application_exists(lab, owner_exists):
+    repo = lab.repo()
+    hook = {"argocd.argoproj.io/hook": "PreSync"}
+    repo.commit(
+        {
+            "old/all.yaml": "---\n".join(config_map(name, who="old") for name in ("hook", "plain", "unwanted")),
+            "new/all.yaml": "---\n".join([config_map("hook", hook, who="new"), config_map("plain", who="new")]),
+        }
+    )
+    lab.app("old", repo, "old", automated=False)
+    lab.up()
+    lab.sync("old")
+    lab.wait_settled("old")
+    if not owner_exists:
+        lab.delete("applications", "old")
+    lab.app("new", repo, "new", automated=False)
+    lab.sync("new", prune=True, syncOptions=["FailOnSharedResource=true"])
+    lab.wait("the sync's end", lambda: lab.status("new", "operationState.finishedAt"))
+    assert (lab.status("new", "operationState.phase") == "Succeeded") != owner_exists
+    taker = "old" if owner_exists else "new"
+    owners = {name: lab.get("configmaps", name)["data"]["who"] for name in ("hook", "plain", "unwanted")}
+    assert owners == {"hook": taker, "plain": taker, "unwanted": "old"}
+
+
+def test_a_server_side_apply_needs_no_dry_run(lab):
+    repo = lab.repo()
+    repo.commit({"app/d.yaml": deployment("web", replicas=0), "app/c.yaml": config_map("c", kept=1, dropped=1)})
+    lab.app("a", repo, "app", options=["ServerSideApply=true"])
+    first = lab.up()
+    lab.wait_settled("a")
+    revision = repo.commit(
+        {"app/d.yaml": deployment("web", replicas=0, image="new:1"), "app/c.yaml": config_map("c", kept=1)}
+    )
+    lab.refresh("a")
+    lab.wait_settled("a", revision)
+    first.stop()
+    revision = repo.commit({"other": ""})
+    lab.refresh("a")
+    lab.up(name="again")
+    lab.wait_settled("a", revision)
+    assert lab.get("configmaps", "c")["data"] == {"kept": "1"}
+    assert [event.uri for event in lab.requests() if "dryRun=" in event.uri] == []
