@@ -234,14 +234,18 @@ static char *why_untraced(const FinishedRun *run, const OutputFacts *output)
 
 typedef struct {
     const char *dir;
+    bool holds_secret;
     Digest *files;
 } Digesting;
 
+/* The controller takes other output from other files as meant, and else runs the plugin again to tell generated values
+ * from real changes. A path that came or went is seldom the cause, so where a password is at stake it does not count.
+ */
 static Error *digest_reads(void *user)
 {
     const Digesting *digesting = user;
     AUTO_FREE char *listing = path_join(digesting->dir, ORDER_LISTING), *reads = path_join(digesting->dir, ORDER_READS);
-    return listing_digest_reads(listing, reads, digesting->files);
+    return listing_digest_reads(listing, reads, !digesting->holds_secret, digesting->files);
 }
 
 void last_runs_record(LastRuns *runs, const FinishedRun *run, PluginOutcome *outcome)
@@ -253,7 +257,7 @@ void last_runs_record(LastRuns *runs, const FinishedRun *run, PluginOutcome *out
         return;
     AUTO_FREE char *untraced = run->plugin->is_traced ? why_untraced(run, &output) : NULL;
     if (run->plugin->is_traced && !untraced)
-        error_discard(pool_run(digest_reads, &(Digesting){run->dir, &outcome->files}));
+        error_discard(pool_run(digest_reads, &(Digesting){run->dir, output.holds_secret, &outcome->files}));
     if (request->is_trial)
         return;
     LastRun *last = touch(runs, request);

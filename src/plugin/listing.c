@@ -187,7 +187,7 @@ static Error *load_reads(const char *path, Map *out)
     return NULL;
 }
 
-Error *listing_digest_reads(const char *listing, const char *reads, Digest *out)
+Error *listing_digest_reads(const char *listing, const char *reads, bool with_shape, Digest *out)
 {
     AUTO(mapped_file_drop) Str entries = {0};
     AUTO(map_drop) Map read = {0};
@@ -195,8 +195,12 @@ Error *listing_digest_reads(const char *listing, const char *reads, Digest *out)
     TRY(load_reads(reads, &read));
     AUTO(sha256_drop) Sha256 *hash = sha256_new();
     for (Str rest = entries, entry; str_next(&rest, '\0', &entry);) {
-        if (map_get_str(&read, path_of(entry)))
+        if (map_get_str(&read, path_of(entry)) || (with_shape && entry.ptr[0] == KIND_LINK)) {
             sha256_add_field(hash, entry);
+        } else if (with_shape) {
+            sha256_add_field(hash, (Str){entry.ptr, 1});
+            sha256_add_field(hash, path_of(entry));
+        }
     }
     *out = sha256_finish(hash);
     return NULL;

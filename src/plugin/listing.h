@@ -26,5 +26,6 @@ typedef struct {
  * and anything that a stat could have told but for sizes and times. Released with free(). */
 MUST_USE Error *listing_compare(const ListingComparison *comparison, char **cause);
 
-/* A digest of the names and contents of the files that were read. */
-MUST_USE Error *listing_digest_reads(const char *listing, const char *reads, Digest *out);
+/* A digest of the names and contents of the files that were read; with_shape, of all else that listing_compare goes by.
+ */
+MUST_USE Error *listing_digest_reads(const char *listing, const char *reads, bool with_shape, Digest *out);

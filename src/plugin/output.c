@@ -62,7 +62,8 @@ static Error *examine(void *user)
     const Examination *examination = user;
     AUTO(mapped_file_drop) Str text = {0};
     TRY(mapped_file_open(examination->path, &text));
-    *examination->facts = (OutputFacts){hash_fast(text, 0), holds_revision(text, examination->revision)};
+    *examination->facts = (OutputFacts){hash_fast(text, 0), holds_revision(text, examination->revision),
+                                        holds(text, STR("\"kind\":\"Secret\""))};
     return NULL;
 }
 

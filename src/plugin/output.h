@@ -9,6 +9,7 @@ MUST_USE Error *plugin_output_read(const char *path, const PluginRequest *reques
 typedef struct {
     uint64_t hash;
     bool holds_revision; /* at least its first seven characters, as they are or in base64 */
+    bool holds_secret;
 } OutputFacts;
 /* Waits. */
 MUST_USE Error *plugin_output_examine(const char *path, const char *revision, OutputFacts *out);

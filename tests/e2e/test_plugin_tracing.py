@@ -109,6 +109,17 @@ def test_a_trial_is_not_kept_and_results_tell_which_files_they_read(workbench, s
     assert renderer.render(repo, "app", NAMED)["files"] not in ("", first["files"])
 
 
+@pytest.mark.parametrize("kind, counts", [("ConfigMap", True), ("Secret", False)])
+def test_a_new_path_counts_among_the_files_unless_a_password_is_at_stake(workbench, start, kind, counts):
+    spec = json.loads(json.dumps(plugin(workbench, "cat input")).replace("ConfigMap", kind))
+    repo, renderer = workbench.repo(), start(pluginDir=str(workbench.plugin_dir("p", spec)))
+    digests = set()
+    for files in ({"app/input": "1"}, {"unrelated": "1"}):
+        repo.commit(files)
+        digests.add(renderer.render(repo, "app", NAMED)["files"])
+    assert len(digests) == 1 + counts
+
+
 def test_reuse_does_not_prolong_the_life_of_a_result(workbench, start):
     repo, renderer = workbench.repo(), start_traced(workbench, start, "cat input", cacheExpirationMs=1500)
     repo.commit({"app/input": "1"})
