@@ -22,20 +22,19 @@ class Row:
     key: str
     label: str
     unit: str
-    target: float
 
 
 ROWS = (
-    Row("cold_s", "First sync of the fleet", "s", 6),
-    Row("cold_cpu_s", "CPU for it, children included", "s", 12),
-    Row("cold_apiserver_cpu_s", "The API server's CPU for it", "s", 2.5),
-    Row("commit_live_s", "One-directory commit, until it is live", "s", 50),
-    Row("commit_all_s", "Until all show the new revision", "s", 5),
-    Row("commit_cpu_s", "CPU for that commit", "s", 40),
-    Row("drift_s", "Drift healed (median)", "s", 8),
-    Row("restart_heal_s", "Drift healed after a restart", "s", 10),
-    Row("controller_peak_mib", "Peak memory of the controller", "MiB", 20),
-    Row("total_peak_mib", "Peak memory of all roles", "MiB", 12),
+    Row("cold_s", "First sync of the fleet", "s"),
+    Row("cold_cpu_s", "CPU for it, children included", "s"),
+    Row("cold_apiserver_cpu_s", "The API server's CPU for it", "s"),
+    Row("commit_live_s", "One-directory commit, until it is live", "s"),
+    Row("commit_all_s", "Until all show the new revision", "s"),
+    Row("commit_cpu_s", "CPU for that commit", "s"),
+    Row("drift_s", "Drift healed (median)", "s"),
+    Row("restart_heal_s", "Drift healed after a restart", "s"),
+    Row("controller_peak_mib", "Peak memory of the controller", "MiB"),
+    Row("total_peak_mib", "Peak memory of all roles", "MiB"),
 )
 
 
@@ -56,10 +55,10 @@ def hardware() -> str:
 
 def table(results: Results, apps: int) -> str:
     names = [name for name in COLUMNS if name in results]
-    lines = [["Figure", *(COLUMNS[name] for name in names), "Tuned ÷ Flotilla", "Target"], ["---"] * (len(names) + 3)]
+    lines = [["Figure", *(COLUMNS[name] for name in names), "Tuned ÷ Flotilla"], ["---"] * (len(names) + 2)]
     for row, ratio in ratios(results):
         cells = [f"{short(results[name][row.key])} {row.unit}" if row.key in results[name] else "" for name in names]
-        lines.append([row.label, *cells, f"**{short(ratio)}**", f"{row.target:g}" + ", missed" * (ratio < row.target)])
+        lines.append([row.label, *cells, f"**{short(ratio)}**"])
     text = f"{apps} Applications, on {hardware()}.\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
     if "idle_core_percent" in results["flotilla"]:
         text += (
@@ -69,7 +68,7 @@ def table(results: Results, apps: int) -> str:
 
 
 def chart(results: Results) -> str:
-    """One bar a ratio, on a logarithmic axis, with a tick at its target."""
+    """One bar a ratio, on a logarithmic axis."""
     left, width, top, step = 270, 420, 50, 28
     bars = list(ratios(results))
     decades = max(2, math.ceil(math.log10(max(ratio for _, ratio in bars))))
@@ -80,19 +79,18 @@ def chart(results: Results) -> str:
 
     parts = [
         '<rect width="100%" height="100%" fill="#fff"/>',
-        '<text x="12" y="26" font-weight="bold">Times faster or smaller than tuned Argo CD (tick: the target)</text>',
+        '<text x="12" y="26" font-weight="bold">Times faster or smaller than tuned Argo CD</text>',
     ]
     for decade in range(decades + 1):
         x = x_of(10**decade)
         parts.append(f'<path d="M{x} {top}V{bottom}" stroke="#ddd"/>')
         parts.append(f'<text x="{x}" y="{bottom + 16}" text-anchor="middle" fill="#666">{10**decade}</text>')
     for index, (row, ratio) in enumerate(bars):
-        y, end, target = top + step * index, x_of(ratio), x_of(row.target)
+        y, end = top + step * index, x_of(ratio)
         parts += [
             f'<text x="{left - 8}" y="{y + 18}" text-anchor="end">{escape(row.label)}</text>',
             f'<rect x="{left}" y="{y + 5}" width="{end - left:.1f}" height="18" fill="#3b82c4"/>',
-            f'<path d="M{target} {y + 2}v24" stroke="#111" stroke-width="2"/>',
-            f'<text x="{max(end, target) + 6:.1f}" y="{y + 18}">{short(ratio)}</text>',
+            f'<text x="{end + 6:.1f}" y="{y + 18}">{short(ratio)}</text>',
         ]
     size = f'width="{left + width + 50}" height="{bottom + 28}"'
     header = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'

@@ -13,7 +13,7 @@ FLAGS_DRIVER = ROOT / "build/dev/tests/drivers/flags"
 COMMANDS = re.compile(
     r"(?:^|&&|[|;(])\s*(?:sudo |\w+=\S* )*((?:flotilla|kubectl|helm|make)\b[^|;&<>)#\n]*)", re.MULTILINE
 )
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 
 
 @each_page
