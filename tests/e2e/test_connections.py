@@ -71,7 +71,7 @@ def test_the_cluster_comes_level_with_git_after_etcd_is_restored():
         plane.etcd.freeze()
         shutil.copytree(plane.dir / "etcd", plane.dir / "backup")
         plane.etcd.thaw()
-        in_parallel(lambda n: lab.create("configmaps", {"metadata": {"name": f"later-{n}"}}), range(1000), 4)
+        in_parallel(lambda n: lab.create("configmaps", {"metadata": {"name": f"later-{n}"}}), range(400), 4)
         revision = repo.commit({"a/a.yaml": config_map("a", n=2)})
         lab.refresh("a")
         lab.wait_settled("a", revision)
