@@ -95,19 +95,6 @@ void metric_forget(Metric *metric, const char *const *values, size_t count)
             free(map_remove(&metric->series, it.key));
 }
 
-double metrics_total(const char *name, const char *label, const char *value)
-{
-    AUTO(buf_drop) Buf wanted = {0};
-    if (label)
-        metric_write_label(&wanted, label, value);
-    double total = 0;
-    for (const Metric *metric = metrics; metric; metric = metric->next)
-        for (MapIter it = map_iter(&metric->series); text_is(metric->name, name) && map_next(&it);)
-            if (strstr(it.key, buf_text(&wanted)))
-                total += ((const Series *)it.value)->value;
-    return total;
-}
-
 void metrics_add_collector(MetricCollector *collect, void *user)
 {
     vec_push(&collectors, (Collector){collect, user});

@@ -30,8 +30,6 @@ void metric_set(Metric *metric, double value, const char *const *values);
 void metric_observe(Metric *metric, double value, const char *const *values);
 /* Removes the series whose first count labels have these values. */
 void metric_forget(Metric *metric, const char *const *values, size_t count);
-/* The sum over every exported series of that name whose label has that value; label may be NULL for all. */
-double metrics_total(const char *name, const char *label, const char *value);
 
 /* A collector writes a header for each of its metrics, then the samples. It runs in a task, and one that has many
  * samples calls task_share_loop between them. */

@@ -5,6 +5,7 @@
 
 #include "base/doc.h"
 #include "health/health.h"
+#include "live/outline.h"
 
 #define GATEWAY_GROUP "gateway.networking.k8s.io"
 
@@ -254,8 +255,8 @@ void node_finish(json_t *node, const Settings *settings)
 json_t *node_describe(const Settings *settings, Str text)
 {
     json_t *node = json_object();
-    json_auto_t *object = doc_load(text);
-    if (!object)
+    json_auto_t *object = NULL;
+    if (error_discard(outline_for_health(settings, text, &object)))
         return node;
     Str before_slash, version;
     bool grouped = str_cut(str_of(doc_str(object, "apiVersion")), '/', &before_slash, &version);
