@@ -12,6 +12,7 @@
 #include "base/redact.h"
 #include "base/yaml.h"
 #include "budget/processes.h"
+#include "plugin/git_credentials.h"
 #include "plugin/mapped_file.h"
 #include "plugin/source.h"
 
@@ -84,6 +85,7 @@ static Error *run_commands(const json_t *order, const char *dir, const char *roo
     TRY(fs_make_dirs(scratch, 0700));
     AUTO(fd_drop) int output = -1;
     TRY(open_in(dir, ORDER_OUTPUT, O_WRONLY | O_CREAT | O_TRUNC, &output));
+    TRY(git_credentials_unpack(doc_get(order, "env")));
     AUTO(strlist_drop) StrList env = command_environment(order, dir, scratch, app_dir);
     AUTO_FREE char *revision_file = path_join(dir, REVISION_FILE), *reads = path_join(dir, ORDER_READS);
     TRY(fs_write(revision_file, str_of(doc_str(order, "env.ARGOCD_APP_REVISION")), 0600));

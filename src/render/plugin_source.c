@@ -3,6 +3,7 @@
 
 #include "base/doc.h"
 #include "budget/parse_cost.h"
+#include "plugin/git_credentials.h"
 #include "render/planners.h"
 #include "render/variables.h"
 #include "render/workspace.h"
@@ -66,6 +67,7 @@ static Error *run_generate(Plan *plan, Manifests *out, json_t *commands)
     if (plan->options->repos && !text_empty(doc_str(plan->repo, "repo")))
         TRY(repos_git_access(plan->options->repos, plan->repo, &access));
     json_auto_t *git_env = variables_of_list(&access.env);
+    git_credentials_pack(git_env, &access.files);
     open.call.git_env = git_env;
     open.call.packs = checkout_packs(open.checkout);
     open.call.max_age_ms = plan->options->cache_expiration_ms ? plan->options->cache_expiration_ms : PLUGIN_ANY_AGE;

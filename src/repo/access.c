@@ -78,6 +78,7 @@ static Error *write_key(Builder *builder, const char *field, const char **path)
             buf_add_char(&key, *c);
     buf_add_char(&key, '\n');
     *path = arena_printf(&builder->arena, "%s/%s", builder->access->dir, field);
+    strlist_add(&builder->access->files, *path);
     return fs_write(*path, buf_view(&key), 0600);
 }
 
@@ -126,6 +127,7 @@ static Error *add_http_credentials(Builder *builder)
     if (!*user && !*password)
         return NULL;
     user = *user ? user : "x-access-token";
+    strlist_addf(&builder->access->env, "FLOTILLA_GIT_ORIGIN=%s", builder->remote->url.origin);
     strlist_addf(&builder->access->env, "FLOTILLA_GIT_USERNAME=%s", user);
     strlist_addf(&builder->access->env, "FLOTILLA_GIT_PASSWORD=%s", password);
     add_config(builder, arena_printf(arena, "credential.%s.helper", builder->remote->url.origin), CREDENTIAL_HELPER);
@@ -146,6 +148,8 @@ static Error *add_tls(Builder *builder)
         add_http_config(builder, "sslVerify", "false");
     else if (ca)
         add_http_config(builder, "sslCAInfo", ca);
+    if (ca)
+        strlist_add(&builder->access->files, ca);
     if (!*doc_str(repository, "tlsClientCertData") || !*doc_str(repository, "tlsClientCertKey"))
         return NULL;
     const char *path = NULL;
@@ -166,6 +170,16 @@ static void add_ssh_option(Buf *command, const char *option)
         else
             buf_add_char(command, *c);
     buf_add_char(command, '\'');
+}
+
+/* Plugins' scripts look for `-i FILE` and paste the command into JSON, so a path is quoted only if it must be. */
+static void add_ssh_file(Builder *builder, Buf *command, const char *option, const char *flag, const char *path)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-";
+    if (path[strspn(path, plain)] == '\0')
+        buf_printf(command, " %s%s", flag, path);
+    else
+        add_ssh_option(command, arena_printf(&builder->arena, "%s=\"%s\"", option, path));
 }
 
 static Error *add_ssh_proxy(Builder *builder, Buf *command, const char *proxy_text)
@@ -194,13 +208,18 @@ static Error *add_ssh(Builder *builder)
     AUTO(buf_drop) Buf command = {0};
     buf_add(&command, "ssh -o BatchMode=yes -o IdentitiesOnly=yes -o IdentityAgent=none -o ControlPath=none"
                       " -o UpdateHostKeys=no -o LogLevel=ERROR");
-    add_ssh_option(&command, key ? arena_printf(&builder->arena, "IdentityFile=\"%s\"", key) : "IdentityFile=none");
+    if (key)
+        add_ssh_file(builder, &command, "IdentityFile", "-i ", key);
+    else
+        buf_add(&command, " -o IdentityFile=none");
     if (is_insecure(remote->repository)) {
         buf_add(&command, " -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null");
     } else {
         buf_add(&command, " -o StrictHostKeyChecking=yes");
-        add_ssh_option(&command, arena_printf(&builder->arena, "UserKnownHostsFile=\"%s/ssh_known_hosts\"",
-                                              remote->repos->options.ssh_dir));
+        const char *hosts = arena_printf(&builder->arena, "%s/ssh_known_hosts", remote->repos->options.ssh_dir);
+        add_ssh_file(builder, &command, "UserKnownHostsFile", "-o UserKnownHostsFile=", hosts);
+        if (key)
+            strlist_add(&builder->access->files, hosts);
     }
     if (*proxy && text_is(remote->url.scheme, "ssh"))
         TRY(add_ssh_proxy(builder, &command, proxy));
@@ -271,6 +290,7 @@ Error *access_for_git(Remote *remote, const char *const *config, GitAccess *out)
 void repos_git_access_drop(GitAccess *access)
 {
     strlist_drop(&access->env);
+    strlist_drop(&access->files);
     temp_dir_drop(&access->dir);
 }
 

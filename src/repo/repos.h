@@ -83,8 +83,9 @@ MUST_USE Error *repos_oci_metadata(Repos *repos, const RepoQuery *query, json_t 
 /* What somebody else's git (under kustomize, or a plugin with provideGitCreds) needs in order to use a repository's
  * credentials, proxy and trust. Valid when zeroed. Passwords and tokens are offered to the repository's host alone. */
 typedef struct {
-    StrList env; /* NAME=value, to add to the child's; holds secrets, and differs between calls */
-    char *dir;   /* private: holds the key files that env names */
+    StrList env;   /* NAME=value, to add to the child's; holds secrets, and differs between calls */
+    StrList files; /* those that env names */
+    char *dir;     /* private: holds the keys among them */
 } GitAccess;
 MUST_USE Error *repos_git_access(Repos *repos, const json_t *repository, GitAccess *out);
 /* Removes the key files, so call it once the child has ended. */

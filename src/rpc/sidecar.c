@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
+#include "plugin/git_credentials.h"
 #include "rpc/methods.h"
 
 #define GREETING_TIMEOUT_MS (20 * SECOND_MS)
@@ -106,8 +107,10 @@ static json_t *metadata_message(const Sidecar *sidecar, const Parcel *parcel, co
     if (call->packs && sidecar->keeps_packs)
         doc_set_take(metadata, "history", doc_from_strlist(call->packs));
     env_append(doc_get(metadata, "env"), call->env);
-    if (sidecar->wants_git_env)
-        env_append(doc_get(metadata, sidecar->is_flotilla ? "gitEnv" : "env"), call->git_env);
+    json_auto_t *git_env = sidecar->wants_git_env ? json_copy((json_t *)call->git_env) : NULL;
+    if (!sidecar->is_flotilla)
+        json_object_del(git_env, GIT_FILES_VARIABLE);
+    env_append(doc_get(metadata, sidecar->is_flotilla ? "gitEnv" : "env"), git_env);
     return message;
 }
 

@@ -8,7 +8,7 @@ import pytest
 
 from lab import ARGOCD, FLOTILLA, config_map, flotilla_binary, in_parallel, wait_for
 from lab.grpc import GrpcError, call, tgz, upload
-from lab.sources import LOGIN, WebServer, basic, git_backend
+from lab.sources import LOGIN, Sshd, WebServer, basic, git_backend
 
 PRINT_NAME = """echo '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "'$ARGOCD_APP_NAME'"}}'"""
 MIXES = [(FLOTILLA, ARGOCD), (FLOTILLA, FLOTILLA), (ARGOCD, FLOTILLA)]
@@ -140,3 +140,51 @@ def test_git_credentials_reach_only_the_plugins_that_ask(workbench, server, side
         ]
         with pytest.raises(GrpcError, match="could not read Username"):
             call(workbench, "GenerateManifest", request(repo, "a", plugin={"name": "other"}) | login)
+
+
+def report(**commands):
+    """A plugin with provideGitCreds whose ConfigMap holds what each command printed."""
+    data = ", ".join(f'\\"{key}\\": \\"$({command})\\"' for key, command in commands.items())
+    head = '\\"apiVersion\\": \\"v1\\", \\"kind\\": \\"ConfigMap\\", \\"metadata\\": {\\"name\\": \\"a\\"}'
+    return script(f'echo "{{{head}, \\"data\\": {{{data}}}}}"', provideGitCreds=True)
+
+
+def reported(workbench, repo, credentials):
+    message = request(repo, "a", plugin={"name": "p"}) | {"repo": {"repo": repo.url} | credentials}
+    return json.loads(call(workbench, "GenerateManifest", message)["manifests"][0])["data"]
+
+
+def test_a_script_can_ask_for_the_password_of_its_own_host_only(workbench):
+    repo = workbench.repo()
+    repo.commit({"a/input.txt": ""})
+    with contextlib.closing(WebServer(git_backend(workbench, basic()))) as host:
+        repo.url = f"{host.url}/repo"
+        spec = report(
+            user="$GIT_ASKPASS Username",
+            own=f"$GIT_ASKPASS \"Password for '{host.url.replace('://', '://me@')}': \"",
+            other=f"$GIT_ASKPASS \"Password for '{host.url}@other.invalid': \"",
+            git="GIT_CONFIG_COUNT=0 git ls-remote $ARGOCD_APP_SOURCE_REPO_URL main | cut -f2",
+        )
+        workbench.cmp_server(FLOTILLA, "p", spec)
+        workbench.repo_server(FLOTILLA)
+        expected = {"user": LOGIN["username"], "own": LOGIN["password"], "other": "", "git": "refs/heads/main"}
+        assert reported(workbench, repo, LOGIN) == expected
+
+
+def test_a_plugin_needs_none_of_the_repo_servers_files_for_ssh(workbench):
+    repo = workbench.repo()
+    repo.commit({"a/input.txt": ""})
+    sshd = Sshd(workbench)
+    sshd.trust()
+    repo.url = f"{sshd.url}/repo"
+    spec = report(
+        command="echo $GIT_SSH_COMMAND",
+        key="head -1 $(echo $GIT_SSH_COMMAND | sed 's/.* -i //; s/ .*//')",
+        git="git ls-remote $ARGOCD_APP_SOURCE_REPO_URL main | cut -f2",
+        leftover="printenv FLOTILLA_GIT_FILES",
+    )
+    workbench.cmp_server(FLOTILLA, "p", spec)
+    workbench.repo_server(FLOTILLA)
+    seen = reported(workbench, repo, {"sshPrivateKey": sshd.key})
+    assert (seen["key"], seen["git"], seen["leftover"]) == (sshd.key.splitlines()[0], "refs/heads/main", "")
+    assert all("/proc/" in word for word in seen["command"].split() if "/" in word)

@@ -110,7 +110,7 @@ def test_ssh(workbench, repo, driver):
         assert "Permission denied" in refusal(driver, repository | {"sshPrivateKey": key})
 
     command = driver("lend", repository, argv=["printenv", "GIT_SSH_COMMAND"])
-    key_path = workbench.dir / command.partition('IdentityFile="')[2].partition('"')[0]
+    key_path = workbench.dir / command.partition(" -i ")[2].split()[0]
     assert key_path.name == "sshPrivateKey"
     assert not key_path.exists()
 
