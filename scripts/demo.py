@@ -74,8 +74,18 @@ class Demo:
         say("ConfigMap storefront was edited by hand")
         self.narrate(lambda: f"its greeting is '{self.greeting()}'", lambda: self.greeting() == wanted)
 
+    def plan(self) -> None:
+        heading("3. `flotilla plan` shows what an edit of the shared base would do, before it is committed")
+        base = self.repo.path / "base/deployment.yaml"
+        committed = base.read_text()
+        base.write_text(committed.replace("      containers:", "      priorityClassName: high\n      containers:"))
+        applications = self.lab.run("kubectl", "get", "applications", "-o", "json").stdout
+        flags = ["--applications", "-", "--repo-url", self.repo.url]
+        say(self.lab.flotilla("plan", *flags, stdin=applications, cwd=self.repo.path).stdout)
+        base.write_text(committed)
+
     def commit(self) -> None:
-        heading("3. A commit is rolled out")
+        heading("4. A commit is rolled out")
         revision = self.repo.commit({"apps/search/values.yaml": "replicas: 3\ntag: 1.1.0\n"})
         say(f"commit {revision[:7]} takes search to 1.1.0 with 3 replicas, and a webhook asks for a refresh")
         self.lab.refresh("search")
@@ -88,7 +98,7 @@ class Demo:
         self.narrate(describe, lambda: self.lab.settled("search", revision))
 
     def plugins(self) -> None:
-        heading("4. Three Applications queue for a plugin with parallelism 1")
+        heading("5. Three Applications queue for a plugin with parallelism 1")
         for name in REPORTS:
             self.lab.app(name, self.repo, f"reports/{name}", source={"plugin": {"name": "report"}})
 
@@ -101,7 +111,7 @@ class Demo:
         self.narrate(describe, lambda: all(map(self.lab.settled, REPORTS)))
 
     def failover(self) -> None:
-        heading("5. A second shard joins, one is killed, and its Applications move")
+        heading("6. A second shard joins, one is killed, and its Applications move")
         self.start_shard("b")
         placed = wait_until_shared(self.lab, *self.shards.values())
         victim = max(placed, key=lambda name: len(placed[name]))
@@ -121,7 +131,7 @@ def run(hold: bool) -> None:
     with Plane(audited=False) as plane, Lab(plane, alone=True) as lab:
         say(f"To look around meanwhile:\n  export KUBECONFIG={lab.kubeconfig}\n  {tool('kubectl')} get applications")
         demo = Demo(lab)
-        for scene in (demo.first_sync, demo.drift, demo.commit, demo.plugins, demo.failover):
+        for scene in (demo.first_sync, demo.drift, demo.plan, demo.commit, demo.plugins, demo.failover):
             scene()
         if hold:
             heading("Still running: Ctrl-C stops everything")

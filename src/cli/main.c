@@ -6,6 +6,7 @@ extern const Command controller_command;
 extern const Command repo_server_command;
 extern const Command cmp_server_command;
 extern const Command render_command;
+extern const Command plan_command;
 extern const Command plugin_run_command;
 extern const Command status_command;
 extern const Command explain_command;
@@ -28,6 +29,7 @@ int main(int argc, char **argv)
         &repo_server_command,
         &cmp_server_command,
         &render_command,
+        &plan_command,
         &plugin_run_command,
         &status_command,
         &explain_command,
