@@ -73,6 +73,14 @@ static void collect_metrics(void *user, Buf *out)
     metrics_write_shard(out, &report, &controller->services.options->metrics);
 }
 
+static bool has_work_waiting(void *queue)
+{
+    size_t waiting = 0;
+    for (Priority priority = PRIORITY_URGENT; priority < PRIORITY_BACKGROUND; priority++)
+        waiting += queue_length(queue, priority);
+    return waiting > 0;
+}
+
 static void make_stores(Controller *controller, const KubeConfig *kube, KubeOptions identity)
 {
     Services *services = &controller->services;
@@ -85,7 +93,8 @@ static void make_stores(Controller *controller, const KubeConfig *kube, KubeOpti
         &(ClustersSpec){services->client, kube, identity, services->config, wakeups_for_clusters(wakeups)});
     services->revisions = revisions_new(services->source, wakeups_for_revisions(wakeups));
     services->records = records_new(services->client);
-    services->events = events_new(services->client, services->shard, &options->event_reasons);
+    services->events =
+        events_new(&(EventsSpec){services->client, &options->event_reasons, has_work_waiting, services->queue});
 }
 
 Error *controller_new(const ControllerSpec *spec, Controller **out)

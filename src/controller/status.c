@@ -139,7 +139,7 @@ Error *status_store(Pass *pass)
     pass->store_failed = err != NULL;
     if (err)
         return err;
-    EventSubject subject = {pass->app, pass->project, pass->settings, pass->key, pass->owned->pass_slot};
+    EventSubject subject = {pass->app, pass->project, pass->settings, pass->key};
     events_send(pass->services->events, &subject, pass->events);
     json_array_clear(pass->events);
     return NULL;

@@ -9,20 +9,38 @@
 #include "model/app.h"
 
 /* Events take few of the API server's turns, but more as they pile up, so that a large first sync loses none. */
-enum { MAX_BACKLOG = 4096, FEW_SENDERS = 4, BACKLOG_PER_SENDER = 64, MAX_MESSAGE_BYTES = 2048 };
+enum { FEW_SENDERS = 4, MOST_SENDERS = 32, BACKLOG_PER_SENDER = 64, MAX_MESSAGE_BYTES = 2048, LOOK_AGAIN_MS = 200 };
+#define MAX_BACKLOG_BYTES (8 * MIB)
+#define LONGEST_DELAY_MS (2 * MINUTE_MS)
+
+/* An Event waits as the text of an array: when it happened, its labels, and the values of these fields. */
+enum { PLACE_OF_TIME, PLACE_OF_LABELS, PLACE_OF_FIELDS };
+static const struct {
+    const char *in_event, *in_app; /* a field that is not the Application's is the staged Event's */
+} fields[] = {
+    {"involvedObject.name", "metadata.name"},
+    {"involvedObject.namespace", "metadata.namespace"},
+    {"involvedObject.uid", "metadata.uid"},
+    {"involvedObject.resourceVersion", "metadata.resourceVersion"},
+    {"metadata.annotations.dest-server", "spec.destination.server"},
+    {"metadata.annotations.dest-namespace", "spec.destination.namespace"},
+    {"reason"},
+    {"type"},
+    {"message"},
+};
 
 struct Events {
-    KubeClient *client;
-    const Shard *shard;
-    const StrList *reasons;
-    json_t *backlog; /* [slot, namespace, the Event as text] */
+    EventsSpec spec;
+    json_t *backlog;
+    size_t backlog_bytes;
+    int64_t backlog_since_ms;
     TaskGroup senders;
 };
 
-Events *events_new(KubeClient *client, const Shard *shard, const StrList *reasons)
+Events *events_new(const EventsSpec *spec)
 {
     Events *events = NEW(Events);
-    *events = (Events){client, shard, reasons, json_array()};
+    *events = (Events){*spec, json_array()};
     return events;
 }
 
@@ -49,81 +67,93 @@ static bool matches_any(const json_t *globs, const char *text)
     return false;
 }
 
-static void add_labels(const EventSubject *subject, const json_t *object, json_t *event)
+static void add_labels(const EventSubject *subject, const json_t *object, json_t *labels)
 {
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach(doc_get(object, "metadata.labels"), key, value)
         if (matches_any(subject->settings->include_event_labels, key) &&
             !matches_any(subject->settings->exclude_event_labels, key))
-            json_object_set(doc_ensure(event, "metadata.labels"), key, value);
+            json_object_set(labels, key, value);
 }
 
-static void complete(const EventSubject *subject, json_t *event)
+static char *pack(const EventSubject *subject, const json_t *staged)
 {
+    /* It is part of the Event's name too, so no two are equal. */
     static int64_t last_ns;
     last_ns = MAX(last_ns + 1, clock_wall_ms() * 1000000);
-    const json_t *app = subject->app;
-    AUTO_FREE char *name = text_printf("%s.%" PRIx64, doc_str(app, "metadata.name"), last_ns);
-    doc_set_str(event, "metadata.name", name);
-    doc_set_str(event, "metadata.namespace", doc_str(app, "metadata.namespace"));
-    doc_set_str(event, "metadata.annotations.dest-server", doc_str(app, "spec.destination.server"));
-    doc_set_str(event, "metadata.annotations.dest-namespace", doc_str(app, "spec.destination.namespace"));
-    add_labels(subject, subject->project, event);
-    add_labels(subject, app, event);
-    static const char *const identity[] = {"name", "namespace", "uid", "resourceVersion"};
-    json_t *involved = json_pack("{s:s,s:s}", "apiVersion", APP_API_VERSION, "kind", "Application");
-    for (size_t i = 0; i < COUNT(identity); i++)
-        doc_set_copy(involved, identity[i], doc_get(doc_get(app, "metadata"), identity[i]));
-    doc_set_take(event, "involvedObject", involved);
-    doc_set_str(event, "source.component", "argocd-application-controller");
-    doc_set_str(event, "firstTimestamp", time_format(clock_wall_s()).text);
-    doc_set_str(event, "lastTimestamp", time_format(clock_wall_s()).text);
-    doc_set_take(event, "count", json_integer(1));
+    json_auto_t *packed = json_pack("[I,{}]", (json_int_t)last_ns);
+    add_labels(subject, subject->project, json_array_get(packed, PLACE_OF_LABELS));
+    add_labels(subject, subject->app, json_array_get(packed, PLACE_OF_LABELS));
+    for (size_t i = 0; i < COUNT(fields); i++)
+        json_array_append_new(packed, json_string(fields[i].in_app ? doc_str(subject->app, fields[i].in_app)
+                                                                   : doc_str(staged, fields[i].in_event)));
+    return doc_dump(packed);
 }
 
-typedef struct {
-    const Shard *shard;
-    unsigned slot;
-} Sender;
-
-static Error *may_send(void *user)
+static json_t *unpack(const char *text)
 {
-    const Sender *sender = user;
-    return shard_may_write(sender->shard, sender->slot);
+    json_auto_t *packed = doc_load(str_of(text));
+    int64_t time_ns = json_integer_value(json_array_get(packed, PLACE_OF_TIME));
+    json_t *event = json_pack("{s:{s:s,s:s},s:{s:s},s:i}", "involvedObject", "apiVersion", APP_API_VERSION, "kind",
+                              "Application", "source", "component", "argocd-application-controller", "count", 1);
+    for (size_t i = 0; i < COUNT(fields); i++)
+        doc_set_copy(event, fields[i].in_event, json_array_get(packed, PLACE_OF_FIELDS + i));
+    doc_set_take(event, "metadata.name", json_sprintf("%s.%" PRIx64, doc_str(event, "involvedObject.name"), time_ns));
+    doc_set_str(event, "metadata.namespace", doc_str(event, "involvedObject.namespace"));
+    doc_set_copy(event, "metadata.labels", json_array_get(packed, PLACE_OF_LABELS));
+    doc_set_str(event, "firstTimestamp", time_format(time_ns / 1000000000).text);
+    doc_set_str(event, "lastTimestamp", time_format(time_ns / 1000000000).text);
+    return event;
+}
+
+static void send_oldest(Events *events)
+{
+    const json_t *oldest = json_array_get(events->backlog, 0);
+    json_auto_t *event = unpack(json_string_value(oldest));
+    events->backlog_bytes -= json_string_length(oldest);
+    json_array_remove(events->backlog, 0);
+    AUTO(buf_drop) Buf path = {0};
+    kube_path(&path, "v1", "events", doc_str(event, "metadata.namespace"), NULL);
+    kube_query(&path, "fieldValidation", "Ignore");
+    AUTO(error_drop)
+    Error *err = kube_send(events->spec.client, &(KubeRequest){"POST", buf_text(&path), .json = event}, NULL);
+    if (err)
+        log_app(err->kind == ERR_DENIED ? LOG_WARN : LOG_DEBUG, NULL, "dropped an Event: %s", err->message);
+}
+
+static bool should_wait(const Events *events)
+{
+    return events->backlog_bytes < MAX_BACKLOG_BYTES / 2 && clock_ms() - events->backlog_since_ms < LONGEST_DELAY_MS &&
+           events->spec.is_busy(events->spec.user);
 }
 
 static void send_backlog(void *user)
 {
     Events *events = user;
     while (json_array_size(events->backlog) > 0 && !task_is_cancelled()) {
-        json_auto_t *item = json_incref(json_array_get(events->backlog, 0));
-        json_array_remove(events->backlog, 0);
-        AUTO(buf_drop) Buf path = {0};
-        kube_path(&path, "v1", "events", doc_str(json_array_get(item, 1), ""), NULL);
-        kube_query(&path, "fieldValidation", "Ignore");
-        Sender sender = {events->shard, (unsigned)doc_int(json_array_get(item, 0), "")};
-        KubeRequest request = {"POST", buf_text(&path), .body = str_of(doc_str(json_array_get(item, 2), "")),
-                               .guard = may_send, .guard_user = &sender};
-        AUTO(error_drop) Error *err = kube_send(events->client, &request, NULL);
-        if (err)
-            log_app(err->kind == ERR_DENIED ? LOG_WARN : LOG_DEBUG, NULL, "dropped an Event: %s", err->message);
+        if (should_wait(events))
+            error_discard(task_sleep(LOOK_AGAIN_MS));
+        else
+            send_oldest(events);
     }
 }
 
 void events_send(Events *events, const EventSubject *subject, const json_t *staged)
 {
-    const StrList *reasons = events->reasons;
+    const StrList *reasons = events->spec.reasons;
     DOC_EACH(event, staged) {
         log_app(doc_is(event, "type", "Warning") ? LOG_WARN : LOG_INFO, subject->key, "%s", doc_str(event, "message"));
         bool enabled = strlist_has(reasons, "all") || strlist_has(reasons, doc_str(event, "reason"));
-        if (!enabled || json_array_size(events->backlog) >= MAX_BACKLOG)
+        if (!enabled || events->backlog_bytes >= MAX_BACKLOG_BYTES)
             continue;
-        complete(subject, event);
-        AUTO_FREE char *text = doc_dump(event);
-        json_array_append_new(events->backlog,
-                              json_pack("[i,s,s]", (int)subject->slot, doc_str(event, "metadata.namespace"), text));
-        if (events->senders.count < MAX(FEW_SENDERS, json_array_size(events->backlog) / BACKLOG_PER_SENDER))
+        if (json_array_size(events->backlog) == 0)
+            events->backlog_since_ms = clock_ms();
+        AUTO_FREE char *text = pack(subject, event);
+        events->backlog_bytes += strlen(text);
+        json_array_append_new(events->backlog, json_string_nocheck(text));
+        size_t wanted = MAX(FEW_SENDERS, json_array_size(events->backlog) / BACKLOG_PER_SENDER);
+        if (events->senders.count < MIN(wanted, MOST_SENDERS))
             task_spawn(&events->senders, send_backlog, events);
     }
 }

@@ -1,13 +1,21 @@
-/* Kubernetes Events about Applications. They are sent in the background, and dropped if the server cannot keep up. */
+/* Kubernetes Events about Applications. They are sent in the background, after work that changes the cluster, and
+ * dropped if the server cannot keep up. */
 #pragma once
 
+#include "kube/client.h"
 #include "model/settings.h"
-#include "shard/shard.h"
 
 typedef struct Events Events;
 
-/* All are borrowed. reasons has those to send, or "all". */
-Events *events_new(KubeClient *client, const Shard *shard, const StrList *reasons);
+/* All are borrowed. */
+typedef struct {
+    KubeClient *client;
+    const StrList *reasons;      /* those to send, or "all" */
+    bool (*is_busy)(void *user); /* then Events wait, though not for ever */
+    void *user;
+} EventsSpec;
+
+Events *events_new(const EventsSpec *spec);
 void events_drop(Events **handle);
 
 /* An Event that is not yet about anything. */
@@ -17,7 +25,6 @@ typedef struct {
     const json_t *app, *project;
     const Settings *settings;
     const char *key;
-    unsigned slot; /* nothing is sent once the shard has lost it */
 } EventSubject;
 
 /* Logs each of an array of those, and queues it. */

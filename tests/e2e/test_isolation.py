@@ -49,3 +49,16 @@ def test_a_prune_ends_although_commits_keep_coming(lab):
         return fleet.deleted
 
     assert lab.wait("the prune", commit_and_look) == ["old"]
+
+
+def test_events_wait_for_the_syncs_and_all_arrive(lab):
+    fleet = Fleet(lab, 40)
+    fleet.start("a", "--status-processors", 1)
+    fleet.wait_settled()
+
+    def told():
+        return {e["involvedObject"]["name"] for e in lab.items("events", lab.ns) if e["reason"] == "OperationCompleted"}
+
+    lab.wait("every Event", lambda: told() == set(fleet.names))
+    order = [write.resource for write in lab.writes() if write.resource in ("events", "configmaps")]
+    assert order[:30] == ["configmaps"] * 30
