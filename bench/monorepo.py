@@ -107,6 +107,8 @@ class Monorepo:
         self.lab, self.numbers = lab, range(count)
         self.releases: dict[str, str | None] = {}
         self.repo: Repo = lab.repo()
+        # Argo CD 3.4 heeds manifest-generate-paths only for a repository whose type it has been told.
+        lab.secret("monorepo", {"url": self.repo.url, "type": "git"}, "repository")
         files = {
             "base/kustomization.yaml": "resources: [service.yaml, config.yaml]\n",
             "base/service.yaml": SERVICE.replace("NAME", "svc"),

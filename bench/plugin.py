@@ -12,7 +12,6 @@ import signal
 import sys
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 import published
 from lab import ARGOCD, FLOTILLA, ROOT, Json, Lab, Plane, config_map, dig, wait_for
@@ -51,6 +50,8 @@ def plugin_of(lab: Lab, setup: Setup, seconds: float) -> Json:
 
 def measure(lab: Lab, setup: Setup, seconds: float) -> list[str]:
     repo = lab.repo()
+    # Argo CD 3.4 heeds manifest-generate-paths only for a repository whose type it has been told.
+    lab.secret("monorepo", {"url": repo.url, "type": "git"}, "repository")
     repo.commit({"shared/base.txt": "1"} | {f"apps/{app}/out.yaml": config_map(app, release="1") for app in APPS})
     is_stock = setup.engine == ARGOCD
     flags = [] if is_stock else ["--memory-budget", BUDGET]
@@ -87,8 +88,8 @@ def main() -> None:
     os.environ.setdefault("LAB_LOGLEVEL", "warn")
 
     rows = []
-    held = os.environ.get("FLOTILLA_TEST_PLANE")
-    with Plane(Path(held), attach=True) if held else Plane(audited=False) as plane:
+    # On a shared plane the cluster's APIs may change, and with them every plugin's input.
+    with Plane(audited=False) as plane:
         for name in args.runs:
             with Lab(plane) as lab:
                 rows.append(measure(lab, SETUPS[name], args.seconds))
