@@ -1,7 +1,10 @@
 #include "controller/hard_refresh.h"
 
-void hard_refresh_update(HardRefresh *hard, bool requested, int64_t now_ms, int64_t period_ms)
+void hard_refresh_update(HardRefresh *hard, bool requested, size_t source_count, int64_t now_ms, int64_t period_ms)
 {
+    /* Sources were removed on the way, and the places of the rest may have changed. */
+    if (hard->sources_done >= source_count)
+        hard->sources_done = 0;
     bool is_due = period_ms > 0 && hard->due_ms != 0 && now_ms >= hard->due_ms;
     if (is_due || hard->due_ms == 0)
         hard->due_ms = now_ms + period_ms;

@@ -17,7 +17,7 @@ typedef struct {
 } HardRefresh;
 
 /* Before the sources are rendered. period_ms is that of --app-hard-resync, or 0. */
-void hard_refresh_update(HardRefresh *hard, bool requested, int64_t now_ms, int64_t period_ms);
+void hard_refresh_update(HardRefresh *hard, bool requested, size_t source_count, int64_t now_ms, int64_t period_ms);
 /* Whether that source must bypass every cache. */
 bool hard_refresh_covers(const HardRefresh *hard, size_t source);
 /* It gave manifests, or an error of its own. */

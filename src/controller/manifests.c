@@ -77,7 +77,7 @@ static bool is_fresh(const Rendered *rendered, const Freshness *freshness)
 static void keep(Owned *owned, bool for_operation, Rendered *rendered)
 {
     Renders *renders = &owned->renders;
-    if (!for_operation && owned->app->operating && !renders->pinned)
+    if (!for_operation && owned->app->operating && !renders->pinned && renders->latest && renders->latest->inputs != 0)
         renders->pinned = MOVE(renders->latest);
     Rendered **place = for_operation ? &renders->pinned : &renders->latest;
     rendered_drop(place);
@@ -91,8 +91,6 @@ static Rendered *recall(Owned *owned, bool for_operation, uint64_t inputs)
         return is_usable(renders->pinned, inputs)   ? renders->pinned
                : is_usable(renders->latest, inputs) ? renders->latest
                                                     : NULL;
-    if (owned->hard_refresh.under_way != HARD_NONE)
-        return NULL;
     if (!is_usable(renders->latest, inputs) && is_usable(renders->pinned, inputs))
         keep(owned, false, MOVE(renders->pinned));
     return is_usable(renders->latest, inputs) && is_fresh(renders->latest, &owned->freshness) ? renders->latest : NULL;
@@ -160,6 +158,20 @@ static Error *render_all(Pass *pass, bool for_operation, uint64_t inputs, Obtain
     return NULL;
 }
 
+/* What was rendered before a hard refresh is void even if that fails. The latest is kept for its generated values. */
+static void note_hard_refresh(Pass *pass, size_t source_count)
+{
+    Owned *owned = pass->owned;
+    if (!pass->options->shadow)
+        hard_refresh_update(&owned->hard_refresh, app_refresh_request(pass->app) == REFRESH_HARD, source_count,
+                            clock_ms(), pass->options->hard_resync_ms);
+    if (owned->hard_refresh.under_way == HARD_NONE)
+        return;
+    rendered_drop(&owned->renders.pinned);
+    if (owned->renders.latest)
+        owned->renders.latest->inputs = 0;
+}
+
 PassResult manifests_get(Pass *pass, const ManifestsRequest *request, Obtained *out)
 {
     Owned *owned = pass->owned;
@@ -180,9 +192,7 @@ PassResult manifests_get(Pass *pass, const ManifestsRequest *request, Obtained *
         return pass_wait(WAIT_REFS, arena_text(arena, url));
     }
     if (!request->for_operation)
-        hard_refresh_update(&owned->hard_refresh,
-                            app_refresh_request(pass->app) == REFRESH_HARD && !pass->options->shadow, clock_ms(),
-                            pass->options->shadow ? 0 : pass->options->hard_resync_ms);
+        note_hard_refresh(pass, json_array_size(sources));
     uint64_t inputs = render_requests_hash(pass, out->requests, json_array_size(sources));
     out->rendered = recall(owned, request->for_operation, inputs);
     if (!out->rendered && !pass->may_render)

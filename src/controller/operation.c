@@ -205,8 +205,11 @@ static Error *conclude(Operation *op, OperationEnd end)
 static json_t *current_state(Pass *pass)
 {
     json_t *state = app_operation_state(pass->app);
+    /* The stored message is how every release tells the next owner that nothing has been written yet. */
+    pass->owned->pacing.untouched |= text_starts(doc_str(state, "message"), PREPARING);
     if (operation_is_under_way(state))
         return state;
+    rendered_drop(&pass->owned->renders.pinned);
     state = operation_state_new(app_operation(pass->app), clock_wall_s());
     operation_owner_strip(doc_get(state, "operation"));
     operation_set(state, OPERATION_RUNNING, PREPARING);

@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     int64_t not_before_ms;     /* of the next step */
     int64_t deferred_since_ms; /* for how long only deferred prunes have been left */
-    bool untouched;            /* this process began the attempt, and has written nothing to the cluster for it */
+    bool untouched;            /* nothing has been written to the cluster for this attempt */
 } Pacing;
 
 /* review.c */

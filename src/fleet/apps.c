@@ -308,10 +308,11 @@ static void on_listing(void *user)
 {
     for (MapIter it = map_iter(&((Apps *)user)->entries); map_next(&it);) {
         Kept *kept = ((Entry *)it.value)->kept;
-        if (kept) {
+        if (kept)
             kept->written_version = 0;
+        /* The list will not repeat an event that a request under way has put aside. */
+        if (kept && !kept->sending)
             mem_drop(&kept->crossed);
-        }
     }
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "fleet/app.h"
+#include "fleet/apps.h"
 #include "kube/informer.h"
 #include "shard/lease.h"
 
@@ -159,6 +159,19 @@ Error *records_put(Records *records, const json_t *app, const json_t *record, Ku
     return send(records, name, lease, guard, user);
 }
 
+/* A shard's watch may lag, or cover fewer namespaces than the owner's. Waits. */
+static bool application_is_gone(Records *records, const char *name)
+{
+    const Stored *stored = map_get(&records->by_name, name);
+    if (!stored || !stored->key || !strchr(stored->key, '/'))
+        return false;
+    AUTO(buf_drop) Buf path = {0};
+    app_path(stored->key, &path);
+    json_auto_t *app = NULL;
+    AUTO(error_drop) Error *err = kube_get(records->client, buf_text(&path), &app);
+    return err ? err->kind == ERR_NOT_FOUND : !doc_is(app, "metadata.uid", name + strlen(NAME_PREFIX));
+}
+
 void records_tidy(Records *records, bool (*is_stale)(void *user, const char *key, uint64_t uid), void *user)
 {
     AUTO(strlist_drop) StrList stale = {0};
@@ -166,5 +179,6 @@ void records_tidy(Records *records, bool (*is_stale)(void *user, const char *key
         if (is_stale(user, ((Stored *)it.value)->key, hash_fast(str_of(it.key + strlen(NAME_PREFIX)), 0)))
             strlist_add(&stale, it.key);
     for (size_t i = 0; i < stale.len; i++)
-        error_discard(send(records, stale.items[i], NULL, NULL, NULL));
+        if (application_is_gone(records, stale.items[i]))
+            error_discard(send(records, stale.items[i], NULL, NULL, NULL));
 }

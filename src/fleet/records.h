@@ -20,5 +20,6 @@ MUST_USE Error *records_get(const Records *records, const json_t *app, json_t **
 /* Replaces the record that records_get last saw, or fails with ERR_CONFLICT. An empty record is deleted. Waits. */
 MUST_USE Error *records_put(Records *records, const json_t *app, const json_t *record, KubeGuard *guard, void *user);
 
-/* Deletes each record for which is_stale says so, given its Application's key and the hash of its uid. Waits. */
+/* Deletes each record whose Application the server no longer has. Only those are looked up for which is_stale says so,
+ * given the Application's key and the hash of its uid. Waits. */
 void records_tidy(Records *records, bool (*is_stale)(void *user, const char *key, uint64_t uid), void *user);

@@ -185,6 +185,8 @@ Error *task_sleep(int64_t ms)
 Error *task_share_loop(void)
 {
     enum { TURN_MS = 10 };
+    if (current && task_is_cancelled())
+        return cancelled();
     return current && clock_ms() - current->resumed_ms >= TURN_MS ? task_sleep(0) : NULL;
 }
 

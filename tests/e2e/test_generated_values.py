@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from lab import ARGOCD, FLOTILLA, dig
+from lab import ARGOCD, FLOTILLA, config_map, dig
 
 CHART = {
     "chart/Chart.yaml": "apiVersion: v2\nname: db\nversion: 1.0.0\n",
@@ -106,3 +106,21 @@ def test_a_value_that_changed_outside_git_arrives_and_the_generated_one_stays(la
         vault.write_text(text)
         lab.wait(f"the vault's {text}", lambda text=text: value(lab, "s", "vault") == text)
         assert value(lab, "s", "random") == generated
+
+
+def test_a_retry_applies_what_a_hard_refresh_rendered(lab):
+    vault = lab.dir / "vault"
+    vault.write_text(config_map("c", {"not valid": "x"}))
+    plugin = lab.plugin_dir("vault", {"generate": {"command": ["cat", str(vault)]}})
+    repo = lab.repo()
+    repo.commit({"app/README": ""})
+    lab.app("c", repo, "app", source={"plugin": {"name": "vault"}})
+    retry = {"limit": 100, "backoff": {"duration": "1s", "factor": 1}}
+    lab.patch("applications", "c", {"spec": {"syncPolicy": {"retry": retry}}})
+    lab.up("--plugin-dir", plugin)
+    lab.wait("a retry", lambda: lab.status("c", "operationState.retryCount"))
+    vault.write_text(config_map("c"))
+    lab.refresh("c", "hard")
+    lab.wait_settled("c")
+    assert len(lab.status("c", "history")) == 1
+    assert lab.status("c", "operationState.retryCount") < 100

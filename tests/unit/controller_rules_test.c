@@ -93,7 +93,7 @@ static void a_hard_refresh_reaches_every_source(void **state)
         int64_t now_ms = 0;
         for (const char *event = cases[i].events; *event; event++) {
             if (*event == 'W' || *event == 'O')
-                hard_refresh_update(&hard, *event == 'W', now_ms += 1000, 5000);
+                hard_refresh_update(&hard, *event == 'W', 2, now_ms += 1000, 5000);
             else if (*event == 'T')
                 hard_refresh_request_answered(&hard);
             else
@@ -103,6 +103,18 @@ static void a_hard_refresh_reaches_every_source(void **state)
             if (hard_refresh_covers(&hard, source) != (cases[i].covered[source] == '+'))
                 fail_msg("%s: source %zu", cases[i].events, source);
     }
+}
+
+static void a_hard_refresh_ends_although_a_source_was_removed(void **state)
+{
+    (void)state;
+    HardRefresh hard = {0};
+    hard_refresh_update(&hard, true, 2, 1000, 0);
+    hard_refresh_source_answered(&hard, 0, 2);
+    hard_refresh_update(&hard, false, 1, 2000, 0);
+    assert_true(hard_refresh_covers(&hard, 0));
+    hard_refresh_source_answered(&hard, 0, 1);
+    assert_int_equal(hard.under_way, HARD_NONE);
 }
 
 static void a_change_during_a_comparison_spoils_it(void **state)
@@ -175,6 +187,7 @@ int main(void)
         cmocka_unit_test(a_slow_render_does_not_undo_a_reset),
         cmocka_unit_test(an_outage_has_its_grace),
         cmocka_unit_test(a_hard_refresh_reaches_every_source),
+        cmocka_unit_test(a_hard_refresh_ends_although_a_source_was_removed),
         cmocka_unit_test(a_change_during_a_comparison_spoils_it),
         cmocka_unit_test(a_pass_takes_its_steps_in_order),
     };
