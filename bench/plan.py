@@ -44,7 +44,7 @@ class Bench:
         shutil.rmtree(cache, ignore_errors=True)
         self.checkout.write(change)
         start = time.monotonic()
-        plan = self.checkout.plan("--cache-dir", cache)
+        plan = self.checkout.plan("--cache-dir", cache, timeout=900)
         took = time.monotonic() - start
         self.checkout.repo.git("checkout", "-q", ".")
         if len(plan["applications"]) != affected or plan["notCovered"]:

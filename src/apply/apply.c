@@ -57,7 +57,8 @@ static Error *write_body(Apply *a, const char *method, const char *content_type,
     AUTO(kube_reply_drop) KubeReply reply = {0};
     KubeRequest request = {.method = method, .content_type = content_type, .json = body};
     TRY(writer_send(a->writer, a->resource, a->target, request, query, &reply));
-    live_record(a->writer->live, buf_view(&reply.body));
+    if (!a->writer->dry_run)
+        live_record(a->writer->live, buf_view(&reply.body));
     a->answer = arena_json_take(a->arena, doc_load(buf_view(&reply.body)));
     conclude(a, APPLY_WRITTEN, verb);
     return NULL;
@@ -111,6 +112,8 @@ static Error *check_replacement(Apply *a)
 
 static Error *recreate(Apply *a, const char *verb)
 {
+    if (a->writer->dry_run)
+        return check_replacement(a);
     if (!doc_get(a->live, "metadata.deletionTimestamp")) {
         TRY(check_replacement(a));
         TRY(writer_delete(a->writer, &a->live, "Background"));

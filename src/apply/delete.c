@@ -110,6 +110,9 @@ bool writer_is_foreign(const Writer *writer, const json_t *live)
 
 Error *writer_delete(const Writer *writer, json_t **live, const char *propagation)
 {
+    /* The server takes a DELETE's options from its body, and would overlook the dry run. */
+    if (writer->dry_run)
+        return error_new(ERR_INVALID, "%s is not deleted in a dry run", writer_label(writer, *live));
     Str owner = tracking_object_owner(writer->tracking, *live);
     if (writer_is_foreign(writer, *live))
         return error_new(ERR_DENIED, "%s is not deleted, as it belongs to Application " STR_FMT,

@@ -69,6 +69,8 @@ Error *writer_send(const Writer *writer, const KubeResource *resource, const jso
                        text_is(request.method, "POST") ? NULL : doc_str(object, "metadata.name"));
     if (!text_empty(query))
         buf_printf(&path, "?%s", query);
+    if (writer->dry_run && !text_is(query, "dryRun=All"))
+        kube_query(&path, "dryRun", "All");
     AUTO(buf_drop) Buf patch = {0};
     bool is_json_patch = text_is(request.content_type, KUBE_JSON_PATCH);
     if (is_json_patch) {

@@ -25,6 +25,7 @@ typedef struct {
     void *guard_user;
     /* Optional. Whether an Application of that instance name exists, or may; without it, all do. */
     bool (*application_exists)(void *guard_user, const char *instance);
+    bool dry_run; /* writer_apply only asks whether the server would accept the write, and writer_delete refuses */
 } Writer;
 
 /* Whether an error says nothing about the object, so that the same step is worth trying again: the API server is out of

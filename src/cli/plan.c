@@ -98,6 +98,13 @@ static Error *open_plugins(const Options *options, PluginHost **out)
     return error_wrap(plugin_host_load_dir(*out, options->plugin_dir), "--plugin-dir");
 }
 
+static void show_step(void *user, const char *what)
+{
+    Progress **progress = (Progress **)user;
+    progress_drop(progress);
+    *progress = progress_start("%s", what);
+}
+
 static Error *run(void *user, const StrList *operands)
 {
     (void)operands;
@@ -134,8 +141,8 @@ static Error *run(void *user, const StrList *operands)
     in.copy = &copy;
     in.repos = rendering.repos;
     in.renderer = rendering.renderer;
-    progress_drop(&progress);
-    progress = progress_start("Planning %.7s..%.7s", copy.base, copy.head);
+    in.on_step = show_step;
+    in.user = (void *)&progress;
     TRY(forecast_make(&in, &plan));
     progress_drop(&progress);
     return print_plan(options, plan);

@@ -6,7 +6,7 @@
 #include "base/yaml.h"
 #include "io/pool.h"
 #include "kube/informer.h"
-#include "model/app.h"
+#include "model/app_view.h"
 #include "model/cluster.h"
 #include "repo/borrow.h"
 #include "repo/url.h"
@@ -213,9 +213,15 @@ static Error *read_cluster(PlanContext *context)
                                                         .on_event = on_object, .user = objects});
     if (sets && sets->kind != ERR_NOT_FOUND)
         plan_not_covered(context, "ApplicationSets", "%s", sets->message);
-    DOC_EACH(object, objects)
-        if (app_namespace_is_served(context->in.application_namespaces, own, doc_str(object, "metadata.namespace")))
-            json_array_append(context->base.given, object);
+    context->live_applications = arena_json_take(context->arena, json_object());
+    DOC_EACH(object, objects) {
+        if (!app_namespace_is_served(context->in.application_namespaces, own, app_namespace(object)))
+            continue;
+        json_array_append(context->base.given, object);
+        if (doc_is(object, "kind", "Application"))
+            json_object_set(context->live_applications,
+                            arena_printf(context->arena, "%s/%s", app_namespace(object), app_name(object)), object);
+    }
 
     /* A caller who may not read them gets as far as a plan without credentials does. */
     AUTO(error_drop)

@@ -21,6 +21,8 @@ typedef struct {
     const json_t *api_versions;
     int64_t max_prune;
     KubeClient *cluster; /* NULL without --live */
+    void (*on_step)(void *user, const char *what);
+    void *user;
 } PlanInput;
 
 /* The fleet at the base, or at the head. */
@@ -42,8 +44,9 @@ typedef struct {
     Arena *arena;
     PlanInput in;
     Side base, head;
-    json_t *secrets;  /* array of repository and cluster Secrets */
-    json_t *clusters; /* array, of model/cluster.h */
+    json_t *secrets;           /* array of repository and cluster Secrets */
+    json_t *clusters;          /* array, of model/cluster.h */
+    json_t *live_applications; /* by "namespace/name"; NULL without --live */
     json_t *not_covered, *warnings;
 } PlanContext;
 

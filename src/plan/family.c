@@ -60,8 +60,10 @@ static void note_namesake(Gathering *g, const PlanMember *known, const PlanMembe
 static void admit(Gathering *g, PlanMember *member)
 {
     PlanMember *known = map_get(&g->side->members, member->key);
-    if (known && member->parent && descends_from(member->parent, member->key))
+    if (known && member->parent && descends_from(member->parent, member->key)) {
+        known->as_rendered = known->parent ? known->as_rendered : member->as_rendered;
         return;
+    }
     if (known && known->parent && !member->parent)
         return;
     if (known && (!member->parent || (known->parent && !text_is(known->parent->key, member->parent->key)))) {
@@ -88,6 +90,20 @@ static void examine(void *user, size_t index)
         plan_member_render(g->context, member);
 }
 
+/* With --live, a child keeps the spec that it has in the cluster, overrides included, unless the change edits it. */
+static PlanMember *as_in_cluster(Gathering *g, PlanMember *child)
+{
+    PlanContext *context = g->context;
+    const json_t *live = json_object_get(context->live_applications, child->key);
+    const PlanMember *before = g->side == &context->head ? map_get(&context->base.members, child->key) : child;
+    child->as_rendered = child->app;
+    if (!live || !before || !json_equal(before->as_rendered, child->as_rendered))
+        return child;
+    PlanMember *member = plan_member_new(context, g->side, live, "");
+    member->as_rendered = child->as_rendered;
+    return member;
+}
+
 static void admit_children(Gathering *g, const PlanMember *parent)
 {
     for (size_t i = 0; parent->renders && i < json_array_size(parent->sources); i++) {
@@ -96,6 +112,7 @@ static void admit_children(Gathering *g, const PlanMember *parent)
             json_auto_t *object = str_contains(line, APP_API_VERSION) ? doc_load(line) : NULL;
             PlanMember *child = take_object(g, object, app_destination_namespace(parent->app));
             if (child) {
+                child = as_in_cluster(g, child);
                 child->parent = parent;
                 admit(g, child);
             }
@@ -267,6 +284,16 @@ static void note_sets(PlanContext *context, json_t *sets)
     }
 }
 
+/* A root that manages itself is planned with the spec that it was found or given with. */
+static void note_self_edit(PlanContext *context, const PlanMember *after)
+{
+    const PlanMember *before = map_get(&context->base.members, after->key);
+    const json_t *spec = doc_get(after->as_rendered, "spec");
+    if (spec && before && !after->parent && !json_equal(spec, doc_get(before->as_rendered, "spec")) &&
+        json_equal(doc_get(after->app, "spec"), doc_get(before->app, "spec")))
+        plan_not_covered(context, after->key, "it changes its own spec, and what the new one renders is left out");
+}
+
 static void note_gaps(PlanContext *context)
 {
     note_sets(context, context->head.sets);
@@ -286,6 +313,8 @@ static void note_gaps(PlanContext *context)
     for (size_t i = 0; i < COUNT(sides); i++) {
         for (MapIter it = map_iter(&sides[i]->members); map_next(&it);) {
             const PlanMember *member = it.value;
+            if (member->side == &context->head)
+                note_self_edit(context, member);
             any_follows |= member->survey->follows;
             if (member->unknown || (member->error && member->survey->may_be_parent))
                 plan_not_covered(context, it.key, "any Applications that it renders are unknown: %s",

@@ -5,7 +5,9 @@
 #include "plan/deletions.h"
 #include "plan/describe.h"
 #include "plan/family.h"
+#include "plan/live.h"
 #include "plan/pairs.h"
+#include "plan/rehearsal.h"
 #include "plan/warnings.h"
 
 static void context_drop(PlanContext *context)
@@ -62,14 +64,25 @@ Error *forecast_make(const PlanInput *in, json_t **out)
     json_t **lists[] = {&context.secrets, &context.clusters, &context.not_covered, &context.warnings};
     for (size_t i = 0; i < COUNT(lists); i++)
         *lists[i] = arena_json_take(&arena, json_array());
+    in->on_step(in->user, "Finding the Applications and their inputs");
     TRY(catalog_load(&context));
     TRY(family_gather(&context));
     AUTO(change_list_drop) ChangeList changes = find_changes(&context);
+    in->on_step(in->user, arena_printf(&arena, "Rendering %zu of %zu Applications", changes.len,
+                                       MAX(changes.len, map_count(&context.head.members))));
     TRY(pairs_make(&context, &changes));
+    if (in->cluster) {
+        in->on_step(in->user, "Comparing with the cluster");
+        TRY(plan_live_compare(&context, &changes));
+    }
     deletions_judge(&context, &changes);
 
     json_t *applications = json_array();
     for (size_t i = 0; i < changes.len; i++) {
+        if (changes.items[i].is_live) {
+            rehearse_prunes(&context, &changes.items[i]);
+            rehearsal_conclude(&context, &changes.items[i]);
+        }
         warnings_add(&context, &changes.items[i]);
         json_t *entry = describe_change(&context, &changes.items[i]);
         if (entry)

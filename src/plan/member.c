@@ -55,7 +55,7 @@ static Error *describe_request(PlanContext *context, const PlanMember *member, c
     json_t *repo = NULL;
     TRY(repository_lookup(context->secrets, source_view(source).url, app_project(member->app), &repo));
     arena_json_take(context->arena, repo);
-    if (is_local)
+    if (working_copy_is_named(context->in.copy, source))
         TRY(repos_borrow(context->in.repos, repo, context->in.copy->git_dir));
     *out = (RenderRequest){
         .repo = repo,
@@ -173,7 +173,7 @@ void plan_member_survey(PlanContext *context, PlanMember *member)
     AUTO(error_drop) Error *err = survey_sources(context, member, survey, hash);
     if (err) {
         /* A fault that was there before is not this change's. Without an answer, though, any file may be an input. */
-        bool any_file = err->kind == ERR_UNAVAILABLE || err->kind == ERR_DENIED;
+        bool any_file = err->kind != ERR_INVALID && err->kind != ERR_NOT_FOUND;
         sha256_add_field(hash, str_of(err->message));
         DOC_EACH(source, member->sources) {
             any_file |= doc_get(source, "plugin") != NULL;

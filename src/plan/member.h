@@ -16,8 +16,9 @@ struct PlanMember {
     Side *side;
     json_t *app;
     const char *key, *instance;
-    const char *file;         /* that it was found in, or NULL */
-    const PlanMember *parent; /* that rendered it, or NULL */
+    const char *file;          /* that it was found in, or NULL */
+    const PlanMember *parent;  /* that rendered it, or NULL */
+    const json_t *as_rendered; /* by the parent; with --live, app may be the cluster's instead */
     const Survey *survey;
     json_t *sources;
     RenderRequest *requests; /* one for each source */

@@ -221,6 +221,13 @@ void working_copy_drop(WorkingCopy *copy)
     arena_drop(&copy->arena);
 }
 
+bool working_copy_is_named(const WorkingCopy *copy, const json_t *source)
+{
+    SourceView view = source_view(source);
+    AUTO_FREE char *address = view.is_git ? address_of(view.url) : NULL;
+    return address && strlist_has(&copy->addresses, address);
+}
+
 bool working_copy_serves(const WorkingCopy *copy, const json_t *source)
 {
     SourceView view = source_view(source);
@@ -228,6 +235,5 @@ bool working_copy_serves(const WorkingCopy *copy, const json_t *source)
                        ? copy->branch_is_default
                        : text_is(view.target, copy->branch) ||
                              (text_starts(view.target, "refs/heads/") && text_is(branch_of(view.target), copy->branch));
-    AUTO_FREE char *address = follows && view.is_git ? address_of(view.url) : NULL;
-    return address && strlist_has(&copy->addresses, address);
+    return follows && working_copy_is_named(copy, source);
 }

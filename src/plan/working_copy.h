@@ -31,5 +31,6 @@ void working_copy_drop(WorkingCopy *copy);
 /* Packs the history and tags of both commits into git_dir, from where plugins get their .git. Waits. */
 MUST_USE Error *working_copy_pack_history(WorkingCopy *copy);
 
-/* Whether an ApplicationSource names this repository and its branch. */
+/* Whether an ApplicationSource names this repository; or this repository and its branch. */
+bool working_copy_is_named(const WorkingCopy *copy, const json_t *source);
 bool working_copy_serves(const WorkingCopy *copy, const json_t *source);

@@ -25,20 +25,26 @@ json_t *preview_await(Previews *previews, uint64_t uid, int64_t timeout_ms)
     return preview.result; // NOLINT(clang-analyzer-core.StackAddressEscape): it has left the list
 }
 
-/* Without what the API server and apply keep for themselves. */
-static void write_object(Buf *out, const json_t *object)
+json_t *preview_tidy(const json_t *object)
 {
     static const char *const bookkeeping[] = {"metadata.managedFields", "metadata.resourceVersion", "metadata.uid",
                                               "metadata.generation", "metadata.creationTimestamp"};
     if (!object)
-        return;
-    json_auto_t *copy = json_deep_copy(object);
+        return NULL;
+    json_t *copy = json_deep_copy(object);
     for (size_t i = 0; i < COUNT(bookkeeping); i++)
         doc_remove(copy, bookkeeping[i]);
     json_object_del(doc_get(copy, "metadata.annotations"), LAST_APPLIED_ANNOTATION);
     if (doc_is_empty(doc_get(copy, "metadata.annotations")))
         doc_remove(copy, "metadata.annotations");
-    yamldoc_write(out, copy);
+    return copy;
+}
+
+static void write_object(Buf *out, const json_t *object)
+{
+    json_auto_t *tidy = preview_tidy(object);
+    if (tidy)
+        yamldoc_write(out, tidy);
 }
 
 static json_t *describe_change(const Resource *resource, const Shown *shown)

@@ -16,3 +16,6 @@ typedef LIST_HEAD(, Preview) Previews;
 json_t *preview_await(Previews *previews, uint64_t uid, int64_t timeout_ms);
 /* Gives a comparison of the spec's sources to whoever waits for it. Waits, if anyone does. */
 void preview_offer(Previews *previews, uint64_t uid, const Comparison *comparison);
+
+/* A copy without what the API server and apply keep for themselves. NULL stays NULL. */
+json_t *preview_tidy(const json_t *object);

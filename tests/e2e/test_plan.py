@@ -211,6 +211,40 @@ def test_a_change_cannot_choose_the_program_that_renders_it(checkout):
     assert [gap["name"] for gap in plan["notCovered"]] == ["argocd-cm"]
 
 
+def test_a_missing_tool_hides_no_change(checkout, workbench):
+    base = {"base/kustomization.yaml": "resources: [c.yaml]\n", "base/c.yaml": config_map("c")}
+    checkout.merge(plain("a") | base | {"a/kustomization.yaml": "resources: [../base]\n"})
+    checkout.write({"base/c.yaml": config_map("c", v=2)})
+    only_git = workbench.dir / "only-git"
+    only_git.mkdir()
+    (only_git / "git").symlink_to(shutil.which("git"))
+    assert "kustomize is not installed" in checkout.run(status=1, env={"PATH": str(only_git)}).stdout
+
+
+def test_a_shallow_clone_a_linked_worktree_and_a_pinned_source(checkout, workbench):
+    remote = workbench.repo()
+    source = {"repoURL": remote.url}
+    for version in ("v1", "v2"):
+        remote.commit({"pinned/c.yaml": config_map("pinned", v=version)})
+        remote.git("tag", version)
+    pinned = {v: application("pinned", source=source | {"targetRevision": v}) for v in ("v1", "v2")}
+    remote.commit(plain("a", source=source) | {"argocd/pinned.yaml": pinned["v1"]})
+    workbench.run("git", "clone", "-q", "--depth=1", remote.url, workbench.dir / "shallow")
+    checkout.repo.path = workbench.dir / "linked"
+    workbench.run("git", "-C", workbench.dir / "shallow", "worktree", "add", "-q", checkout.repo.path)
+    checkout.write({"a/config.yaml": config_map("a", v=2), "argocd/pinned.yaml": pinned["v2"]})
+    assert actions(checkout.plan()) == {"a": {"update a"}, "pinned": {"update pinned"}}
+
+
+def test_a_given_root_that_edits_itself_is_not_covered(checkout):
+    root = application("root", namespace="argocd")
+    checkout.merge({"root/root.yaml": root})
+    checkout.write({"root/root.yaml": application("root", "elsewhere", namespace="argocd")})
+    plan = checkout.plan("--applications", "-", stdin=root)
+    assert actions(plan) == {"root": {"update root"}}
+    assert "its own spec" in plan["notCovered"][0]["reason"]
+
+
 def test_markdown_fits_a_comment_and_keeps_text_in_its_block(checkout):
     checkout.merge(plain("a"))
     hostile = "x\n```\n</details>\n````\n@everyone\r~~~\n"
