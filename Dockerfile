@@ -25,11 +25,23 @@ COPY --from=tools /go /go
 COPY scripts/build-jsonnet scripts/
 COPY jsonnet jsonnet
 RUN PATH="$PATH:/go/bin" GOMODCACHE=/go/modules scripts/build-jsonnet build
+COPY Makefile LICENSE ./
+COPY mk/sidecar.mk mk/
+COPY proto proto
+COPY src src
+RUN make -j"$(nproc)" binary sidecar-files
 COPY . .
 # HEALTH_SCRIPTS=none builds without Argo CD's health scripts.
 ARG HEALTH_SCRIPTS=default
 RUN if [ "$HEALTH_SCRIPTS" = none ]; then rm -rf health-scripts; else test -d health-scripts || make health-scripts; fi
-RUN make -j"$(nproc)" image-root DESTDIR=/image
+RUN make image-root DESTDIR=/image
+
+# `make release` takes its other files from here, so that they hold the very programs that the image does.
+FROM build AS packages
+ARG DEBEMAIL
+RUN scripts/install-packages deb && make release-files RELEASE_DIR=/packages
+FROM scratch AS release-files
+COPY --from=packages /packages /
 
 FROM debian:12-slim
 # Argo CD's uid and home. ssh refuses to run as a user that /etc/passwd lacks.

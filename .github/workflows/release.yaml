@@ -1,4 +1,4 @@
-# A tag vX.Y.Z makes a draft release with the packages, the static sidecars and the chart.
+# A tag vX.Y.Z pushes the signed images and chart, and drafts a release with the other files. See docs/releasing.md.
 name: Release
 on:
   push: {tags: ["v*"]}
@@ -8,45 +8,41 @@ jobs:
   test:
     uses: ./.github/workflows/ci.yaml
 
-  build:
+  image:
+    needs: test
     strategy:
       matrix:
         runner: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.runner }}
-    container: debian:12
+    timeout-minutes: 60
+    permissions: {contents: read, packages: write, id-token: write}
     steps:
-      - run: apt-get update -qq && apt-get install -y -qq --no-install-recommends git ca-certificates make
       - uses: actions/checkout@v4
         with: {persist-credentials: false}
-      - run: git config --global --add safe.directory "$PWD"
       - name: The tag is the version
         run: test "$GITHUB_REF_NAME" = "v$(make -s version)"
-      - name: Build
-        run: |
-          make deb sidecar DEB_DIR=dist
-          sidecar="dist/flotilla-cmp-server-linux-$(dpkg --print-architecture)"
-          cp build/flotilla-cmp-server "$sidecar"
-          cp build/flotilla-cmp-server.LICENSES "$sidecar.LICENSES"
+      - uses: ./.github/actions/release-tools
+      - run: make health-scripts release-image
       - name: The package installs and runs
-        run: apt-get install -y -qq ./dist/*.deb && flotilla version
+        run: |
+          docker run --rm -v "$PWD/build/release:/release:ro" debian:12-slim \
+            sh -c 'apt-get update -qq && apt-get install -y -qq /release/*.deb && flotilla version'
       - uses: actions/upload-artifact@v4
-        with: {name: "${{ matrix.runner }}", path: dist, if-no-files-found: error}
+        with: {name: "${{ matrix.runner }}", path: build/release, if-no-files-found: error}
 
   publish:
-    needs: [test, build]
+    needs: image
     runs-on: ubuntu-24.04
-    permissions: {contents: write}
+    timeout-minutes: 30
+    permissions: {contents: write, packages: write, id-token: write}
     steps:
       - uses: actions/checkout@v4
         with: {persist-credentials: false}
-      - name: The image builds
-        run: docker build .
+      - uses: ./.github/actions/release-tools
       - uses: actions/download-artifact@v4
-        with: {path: dist, merge-multiple: true}
+        with: {path: build/release, merge-multiple: true}
+      - run: make release-index
       - name: Draft the release
         env:
           GH_TOKEN: ${{ github.token }}
-        run: |
-          helm package deploy/chart --destination dist
-          (cd dist && sha256sum -- * >../SHA256SUMS)
-          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes dist/* SHA256SUMS
+        run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes build/release/*

@@ -31,6 +31,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, patch, delete]
+  # For `flotilla explain` and `diff` in one shard's Pod, when the Application is another's.
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
