@@ -1,4 +1,4 @@
-"""What `make release` refuses. `make test-node` checks what it builds."""
+"""What `make release` refuses."""
 
 import os
 import shutil
