@@ -56,8 +56,9 @@ static Error *compare_and_verify(Pass *pass, const ManifestsRequest *request, Ob
     if ((*out)->failed || !obtained->rendered)
         return NULL;
     bool changed = false;
-    TRY(manifests_fail(pass, obtained,
-                       generated_values_keep(pass, *out, obtained->rendered, obtained->requests, &changed)));
+    TRY(manifests_fail(
+        pass, obtained,
+        generated_values_keep(pass, *out, obtained->rendered, obtained->requests, request->for_operation, &changed)));
     if (changed && !obtained->failure)
         TRY(compare_obtained(pass, request, obtained, out));
     if (!obtained->failure && !(*out)->failed && !request->prunes_nothing)
@@ -79,7 +80,8 @@ PassResult comparison_make(Pass *pass, const ManifestsRequest *request, Comparis
     }
     Obtained obtained;
     PASS_TRY(manifests_get(pass, request, &obtained));
-    if (obtained.rendered && !pass->may_render && generated_values_are_in_doubt(pass, obtained.rendered))
+    if (obtained.rendered && !pass->may_render &&
+        generated_values_are_in_doubt(pass, obtained.rendered, request->for_operation))
         return pass_wait(WAIT_SOURCE, NULL);
     return pass_result(compare_and_verify(pass, request, &obtained, out));
 }

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "io/pool.h"
 #include "model/repository.h"
+#include "render/source_files.h"
 #include "sync/damage.h"
 #include "sync/hook.h"
 
@@ -35,7 +36,7 @@ static Error *read_files(Pass *pass, const RenderRequest *request, const char *r
     AUTO(error_drop)
     Error *err = source->read_files(source, &(RenderRequest){request->repo, .revision = revision}, dir,
                                     recursive ? "**/" MANIFESTS : MANIFESTS, out);
-    if (error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_CANCELLED))
+    if (source_files_may_come_later(err, text_is(revision, request->revision)))
         return MOVE(err);
     if (err)
         log_app(LOG_DEBUG, pass->key, "looking for damaged files at %s: %s", revision, err->message);

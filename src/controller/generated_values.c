@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "controller/render_requests.h"
 #include "diff/apply.h"
+#include "diff/value.h"
 #include "io/task.h"
 #include "render/source_files.h"
 #include "sync/generated.h"
@@ -60,6 +61,14 @@ static Error *files_are_the_same(Pass *pass, const RenderRequest *requests, size
     return NULL;
 }
 
+/* Which branch or tag names a commit is no input of its render. */
+static json_t *without_target(const json_t *source)
+{
+    json_t *copy = json_copy((json_t *)source);
+    json_object_del(copy, "targetRevision");
+    return copy;
+}
+
 static Error *inherit_source(Pass *pass, const Rendered *before, Rendered *rendered, const RenderRequest *requests,
                              size_t i)
 {
@@ -71,7 +80,7 @@ static Error *inherit_source(Pass *pass, const Rendered *before, Rendered *rende
         return NULL;
     bool same = str_eq(buf_view(&old->manifests), buf_view(&result->manifests));
     if (!same && *old->files && *result->files && !text_is(old->files, result->files)) {
-        generated->settled = true;
+        generated->doubt = DOUBT_NONE;
         return NULL;
     }
     if (!same && json_array_size(known->fields) > 0) {
@@ -86,7 +95,7 @@ static Error *inherit_source(Pass *pass, const Rendered *before, Rendered *rende
         return NULL;
     buf_resize(&result->manifests, 0);
     buf_append(&result->manifests, buf_view(&old->manifests));
-    *generated = (Generated){known->source, known->settled, json_incref(known->fields)};
+    *generated = (Generated){known->source, known->doubt, json_incref(known->fields)};
     return NULL;
 }
 
@@ -94,19 +103,25 @@ Error *generated_values_inherit(Pass *pass, const Rendered *before, Rendered *re
                                 bool regenerate)
 {
     for (size_t i = 0; i < rendered->count; i++) {
-        AUTO_FREE char *source = doc_dump(requests[i].source);
-        rendered->generated[i] = (Generated){hash_fast(str_of(source), 0),
-                                             regenerate || !may_generate(pass, rendered->results[i]->source_type)};
-        if (!rendered->generated[i].settled && before && before->count == rendered->count)
+        json_auto_t *inputs = without_target(requests[i].source);
+        AUTO_FREE char *source = doc_dump(inputs);
+        bool in_doubt = !regenerate && may_generate(pass, rendered->results[i]->source_type);
+        rendered->generated[i] = (Generated){hash_fast(str_of(source), 0), in_doubt ? DOUBT_ALL : DOUBT_NONE};
+        if (in_doubt && before && before->count == rendered->count)
             TRY(inherit_source(pass, before, rendered, requests, i));
     }
     return NULL;
 }
 
-bool generated_values_are_in_doubt(const Pass *pass, const Rendered *rendered)
+static bool is_in_doubt(const Generated *generated, bool for_operation)
+{
+    return generated->doubt == DOUBT_ALL || (for_operation && generated->doubt == DOUBT_UNCOMPARED);
+}
+
+bool generated_values_are_in_doubt(const Pass *pass, const Rendered *rendered, bool for_operation)
 {
     for (size_t i = 0; i < rendered->count; i++)
-        if (!rendered->generated[i].settled)
+        if (is_in_doubt(&rendered->generated[i], for_operation))
             return true;
     return pass->owned->renders.trial_wanted;
 }
@@ -118,6 +133,7 @@ typedef struct {
     Rendered *rendered;
     const RenderRequest *requests;
     size_t index;
+    bool for_operation;     /* then hooks and ignored fields count too, as a sync writes them */
     const json_t *baseline; /* the sync whose inputs were the same: an entry of the history, or a syncResult */
     Map renamed;            /* the uids of live objects that a generated name has been matched with */
     Error *error;
@@ -149,9 +165,10 @@ static bool would_change_an_object(const Keeper *k)
 static Error *try_baseline(Keeper *k, const json_t *holder)
 {
     json_auto_t *sources = sources_of(holder), *revisions = revisions_of(holder);
+    json_auto_t *then = without_target(json_array_get(sources, k->index));
+    json_auto_t *now = without_target(k->requests[k->index].source);
     bool same = false;
-    if (!k->baseline && holder &&
-        doc_equal_ignoring_empty(json_array_get(sources, k->index), k->requests[k->index].source))
+    if (!k->baseline && holder && doc_equal_ignoring_empty(then, now))
         TRY(files_are_the_same(k->pass, k->requests, k->rendered->count, k->index, revisions, &same));
     k->baseline = same ? holder : k->baseline;
     return NULL;
@@ -191,7 +208,7 @@ static json_t *look_up_earlier(void *user, const json_t *manifest, const char *n
     Keeper *k = user;
     const Resource *resource = find_resource(k, manifest, name_prefix);
     json_auto_t *live = NULL;
-    if (resource && !k->error && baseline_applied(k, resource))
+    if (resource && !k->error && (!k->baseline || baseline_applied(k, resource)))
         k->error = live_get(k->pass->live, resource->key, resource->version, 0, &live);
     json_t *applied = doc_load(str_of(doc_annotation(live, LAST_APPLIED_ANNOTATION)));
     return applied ? applied : MOVE(live);
@@ -206,10 +223,13 @@ static bool is_only_drift(Keeper *k)
         const Resource *resource = find_resource(k, manifest, NULL);
         if (!resource && has_object_to_prune(k->comparison, doc_str(manifest, "kind")))
             return false;
-        json_auto_t *earlier = resource && resource->modified ? look_up_earlier(k, manifest, NULL) : NULL;
+        bool in_doubt =
+            resource && (resource->modified ? k->rendered->generated[k->index].doubt == DOUBT_ALL : k->for_operation);
+        json_auto_t *earlier = in_doubt ? look_up_earlier(k, manifest, NULL) : NULL;
         doc_remove(manifest, "metadata.namespace");
         doc_remove(earlier, "metadata.namespace");
-        if (earlier && !doc_equal_ignoring_empty(manifest, earlier))
+        if (earlier && !doc_equal_ignoring_empty(manifest, earlier) &&
+            (resource->modified || !value_covers(earlier, manifest)))
             return false;
     }
     return true;
@@ -255,16 +275,21 @@ static Error *renders_alike_at_baseline(Keeper *k, bool *alike)
     return NULL;
 }
 
-static Error *keep_source(Keeper *k, bool *changed)
+/* *left is the doubt that remains. */
+static Error *keep_source(Keeper *k, bool *changed, Doubt *left)
 {
-    if (!would_change_an_object(k))
+    *left = k->for_operation ? DOUBT_NONE : DOUBT_UNCOMPARED;
+    if (!k->for_operation && !would_change_an_object(k))
         return NULL;
+    if (is_only_drift(k))
+        return MOVE(k->error);
+    *left = DOUBT_NONE;
     TRY(try_baseline(k, app_last_deployment(k->pass->app)));
     TRY(try_baseline(k, doc_get(app_operation_state(k->pass->stored), "syncResult.resources")
                             ? doc_get(app_operation_state(k->pass->stored), "syncResult")
                             : NULL));
-    if (!k->baseline || is_only_drift(k))
-        return MOVE(k->error);
+    if (!k->baseline)
+        return NULL;
     Generated *generated = &k->rendered->generated[k->index];
     if (!generated->fields)
         TRY(find_fields(k));
@@ -285,13 +310,14 @@ static Error *keep_source(Keeper *k, bool *changed)
 }
 
 Error *generated_values_keep(Pass *pass, const Comparison *comparison, Rendered *rendered,
-                             const RenderRequest *requests, bool *changed)
+                             const RenderRequest *requests, bool for_operation, bool *changed)
 {
     for (size_t i = 0; i < rendered->count; i++) {
-        AUTO(keeper_drop) Keeper keeper = {pass, comparison, rendered, requests, i};
-        if (!rendered->generated[i].settled)
-            TRY(error_wrap(keep_source(&keeper, changed), "looking for generated values in source %zu", i + 1));
-        rendered->generated[i].settled = true;
+        AUTO(keeper_drop) Keeper keeper = {pass, comparison, rendered, requests, i, for_operation};
+        Doubt left = rendered->generated[i].doubt;
+        if (is_in_doubt(&rendered->generated[i], for_operation))
+            TRY(error_wrap(keep_source(&keeper, changed, &left), "looking for generated values in source %zu", i + 1));
+        rendered->generated[i].doubt = left;
         /* Only `flotilla explain` would miss the answer. */
         if (pass->owned->renders.trial_wanted && rendered_can_try(rendered, i))
             error_discard(find_fields(&keeper));

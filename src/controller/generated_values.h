@@ -13,7 +13,7 @@
 MUST_USE Error *generated_values_inherit(Pass *pass, const Rendered *before, Rendered *rendered,
                                          const RenderRequest *requests, bool regenerate);
 /* Whether the next function may have to render. */
-bool generated_values_are_in_doubt(const Pass *pass, const Rendered *rendered);
+bool generated_values_are_in_doubt(const Pass *pass, const Rendered *rendered, bool for_operation);
 /* After a comparison of these manifests. If it sets *changed, they must be compared again. Waits. */
 MUST_USE Error *generated_values_keep(Pass *pass, const Comparison *comparison, Rendered *rendered,
-                                      const RenderRequest *requests, bool *changed);
+                                      const RenderRequest *requests, bool for_operation, bool *changed);

@@ -51,7 +51,6 @@ static PassResult compare_pinned(Operation *op)
         .revisions =
             many ? doc_get(result, "revisions") : arena_json_take(arena, json_pack("[s]", doc_str(result, "revision"))),
         .local_manifests = sync.local_manifests,
-        .prunes_nothing = !sync.prune,
     };
     PASS_TRY(comparison_make(op->pass, &request, &op->comparison));
     const json_t *resolved = op->comparison->revisions;

@@ -3,11 +3,18 @@
 
 #include "render/source.h"
 
+/* Which of a render's generated values may not be those that the cluster has, or is meant to get. */
+typedef enum {
+    DOUBT_ALL,
+    DOUBT_UNCOMPARED, /* those of hooks and of ignored fields, which only a sync writes */
+    DOUBT_NONE,
+} Doubt;
+
 /* What is known of the fields that one source's render generates; see sync/generated.h. */
 typedef struct {
     uint64_t source; /* hash of its spec */
-    bool settled;    /* its values are those that the cluster has, or is meant to get */
-    json_t *fields;  /* NULL until two renders have been compared */
+    Doubt doubt;
+    json_t *fields; /* NULL until two renders have been compared */
 } Generated;
 
 typedef struct {

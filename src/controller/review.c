@@ -24,15 +24,18 @@ static const char *wanted_by_other(Pass *pass, LiveKey key)
     return other ? arena_text(&pass->arena, other->key) : NULL;
 }
 
-static const char *contents_wanted(const Reviewer *r, LiveKey key)
+static const char *contents_wanted(const Reviewer *r, const json_t *live)
 {
     Pass *pass = r->pass;
-    if (*key.group || !text_is(key.kind, "Namespace"))
+    AUTO_FREE char *container = deletion_container(live);
+    if (!container)
         return NULL;
-    for (const Resource *own = r->comparison->resources; own < r->comparison->resources + r->comparison->count; own++)
-        if (own->target && text_is(own->key.ns, key.name))
+    for (const Resource *own = r->comparison->resources; own < r->comparison->resources + r->comparison->count; own++) {
+        AUTO_FREE char *kind = own->target ? text_printf("%s/%s", own->key.group, own->key.kind) : NULL;
+        if (kind && (text_is(own->key.ns, container) || text_is(kind, container)))
             return own->key.name;
-    const App *app = pass->owned->app, *other = apps_wanting_in(pass->services->apps, app->cluster, key.name, app);
+    }
+    const App *app = pass->owned->app, *other = apps_wanting_in(pass->services->apps, app->cluster, container, app);
     return other ? arena_printf(&pass->arena, "objects of Application %s", other->key) : NULL;
 }
 
@@ -85,7 +88,7 @@ static void gather(Reviewer *r)
             (DeletionCandidate){.live = resource->live,
                                 .mark_is_copied = !resource->self_referenced && !hook_is(resource->live),
                                 .wanted_by = wanted_by_other(pass, resource->key),
-                                .contents_wanted = contents_wanted(r, resource->key),
+                                .contents_wanted = contents_wanted(r, resource->live),
                                 .unknown = why_unknown(pass, resource->key),
                                 .descendants = descendants_of(pass, resource->key)};
     }
@@ -161,7 +164,7 @@ static Error *ask_siblings(Reviewer *r)
         if (c && !c->wanted_by)
             c->wanted_by = wanted_by_other(pass, r->comparison->resources[i].key);
         if (c)
-            c->contents_wanted = contents_wanted(r, r->comparison->resources[i].key);
+            c->contents_wanted = contents_wanted(r, c->live);
     }
     return NULL;
 }
@@ -219,7 +222,7 @@ Error *review_for_refresh(Pass *pass, const Comparison *comparison, Review *out)
 
 /* Once its writes have made the new objects, a rename looks like a loss. So the first verdict is remembered wherever a
  * second could differ. An object that another Application wants is still ours to prune if that one lets go of it. */
-static void note_progress(Review *review, bool is_mass)
+static void note_progress(Review *review, bool is_mass, size_t staying)
 {
     size_t weight = 0;
     for (size_t i = 0; i < review->count; i++)
@@ -228,6 +231,10 @@ static void note_progress(Review *review, bool is_mass)
     for (DeletionCandidate *c = review->candidates; c < review->candidates + review->count; c++) {
         c->marks.due |= may_look_like_mass && !is_mass && is_at_stake(c) && turns_on_siblings(c);
         c->marks.postponed |= c->verdict.reason == REASON_WANTED;
+        if (is_mass && is_at_stake(c) && !c->marks.suspected) {
+            c->marks.suspected = true;
+            c->marks.staying = staying;
+        }
     }
 }
 
@@ -248,7 +255,7 @@ Error *review_for_operation(Pass *pass, const Comparison *comparison, const json
     bool is_mass = false;
     TRY(decide(&r, &is_mass));
     if (request.automated)
-        note_progress(out, is_mass);
+        note_progress(out, is_mass, r.facts.staying);
     if (request.prune && !request.dry_run)
         save_marks(&r);
     return NULL;

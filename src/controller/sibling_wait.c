@@ -24,6 +24,8 @@ void sibling_wait_set_base(Pass *pass, const json_t *revisions)
 
 static const json_t *base_of(Pass *pass)
 {
+    if (app_sync_status(pass->app) == SYNC_SYNCED && !doc_get(pass->record, "base"))
+        return arena_json_take(&pass->arena, revisions_of(doc_get(pass->app, "status.sync")));
     const json_t *base = pass->owned->siblings.base ? pass->owned->siblings.base : doc_get(pass->record, "base");
     return base ? base : arena_json_take(&pass->arena, revisions_of(app_last_deployment(pass->app)));
 }

@@ -89,9 +89,9 @@ const App *apps_wanting(const Apps *apps, uint64_t cluster, LiveKey key, const A
     return claims_find(apps->claims, cluster, key, except);
 }
 
-const App *apps_wanting_in(const Apps *apps, uint64_t cluster, const char *ns, const App *except)
+const App *apps_wanting_in(const Apps *apps, uint64_t cluster, const char *container, const App *except)
 {
-    return claims_find_in_namespace(apps->claims, cluster, ns, except);
+    return claims_find_in(apps->claims, cluster, container, except);
 }
 
 void apps_note_cluster(const App *app, uint64_t cluster)

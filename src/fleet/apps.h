@@ -54,7 +54,7 @@ size_t apps_count_descendants(const Apps *apps, const App *app);
 
 /* An Application other than `except`, which may be NULL, that wants that object; or any object in that namespace. */
 const App *apps_wanting(const Apps *apps, uint64_t cluster, LiveKey key, const App *except);
-const App *apps_wanting_in(const Apps *apps, uint64_t cluster, const char *ns, const App *except);
+const App *apps_wanting_in(const Apps *apps, uint64_t cluster, const char *container, const App *except);
 /* Its destination means this server now, after an edit of a cluster Secret. */
 void apps_note_cluster(const App *app, uint64_t cluster);
 /* The Application renders the same at these revisions, so its claims hold there too. */

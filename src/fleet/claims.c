@@ -13,7 +13,7 @@ typedef struct Claim {
 } Claim;
 
 struct ClaimSet {
-    uint32_t objects, count; /* the claims on objects come first, then those on the contents of namespaces */
+    uint32_t objects, count; /* the claims on objects come first, then those on the contents of containers */
     Claim items[];
 };
 
@@ -47,9 +47,9 @@ static uint64_t object_hash(uint64_t cluster, LiveKey key)
     return hash;
 }
 
-static uint64_t contents_hash(uint64_t cluster, const char *ns)
+static uint64_t contents_hash(uint64_t cluster, const char *container)
 {
-    return object_hash(cluster, (LiveKey){"*", "*", ns, "*"});
+    return object_hash(cluster, (LiveKey){"*", "*", container, "*"});
 }
 
 static Claim **bucket_of(const Claims *claims, uint64_t object)
@@ -105,22 +105,35 @@ bool resource_is_wanted(const json_t *resource)
 
 static ClaimSet *set_of(const void *claimant, uint64_t cluster, const json_t *resources)
 {
-    AUTO(map_drop) Map namespaces = {0};
+    AUTO(map_drop) Map containers = {0};
+    AUTO(vec_drop) VEC(uint64_t) contents = {0};
     size_t objects = 0;
     DOC_EACH(resource, resources) {
         objects += resource_is_wanted(resource);
-        if (resource_is_wanted(resource) && *doc_str(resource, "namespace"))
-            map_put(&namespaces, doc_str(resource, "namespace"), NULL);
+        /* After a failed render nothing is listed as wanted, but what is live must stay. */
+        if (!resource_is_wanted(resource) && !doc_is(resource, "status", "Unknown"))
+            continue;
+        LiveKey key = live_key_of(resource);
+        if (*key.ns && !map_has(&containers, key.ns)) {
+            map_put(&containers, key.ns, NULL);
+            vec_push(&contents, contents_hash(cluster, key.ns));
+        }
+        /* Only a group with a dot can be a CRD's. */
+        AUTO_FREE char *kind = strchr(key.group, '.') ? text_printf("%s/%s", key.group, key.kind) : NULL;
+        if (kind && !map_has(&containers, kind)) {
+            map_put(&containers, kind, NULL);
+            vec_push(&contents, contents_hash(cluster, kind));
+        }
     }
-    if (objects == 0)
+    if (objects + contents.len == 0)
         return NULL;
-    ClaimSet *set = mem_new(1, sizeof *set + (objects + map_count(&namespaces)) * sizeof(Claim));
+    ClaimSet *set = mem_new(1, sizeof *set + (objects + contents.len) * sizeof(Claim));
     DOC_EACH(resource, resources)
         if (resource_is_wanted(resource))
             set->items[set->count++] = (Claim){object_hash(cluster, live_key_of(resource)), claimant};
     set->objects = set->count;
-    for (MapIter it = map_iter(&namespaces); map_next(&it);)
-        set->items[set->count++] = (Claim){contents_hash(cluster, it.key), claimant};
+    for (size_t i = 0; i < contents.len; i++)
+        set->items[set->count++] = (Claim){contents.items[i], claimant};
     return set;
 }
 
@@ -162,7 +175,7 @@ const void *claims_find(const Claims *claims, uint64_t cluster, LiveKey key, con
     return find(claims, object_hash(cluster, key), except);
 }
 
-const void *claims_find_in_namespace(const Claims *claims, uint64_t cluster, const char *ns, const void *except)
+const void *claims_find_in(const Claims *claims, uint64_t cluster, const char *container, const void *except)
 {
-    return find(claims, contents_hash(cluster, ns), except);
+    return find(claims, contents_hash(cluster, container), except);
 }

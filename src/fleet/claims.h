@@ -16,9 +16,10 @@ void claims_drop(Claims **handle);
 /* Makes *set, which starts as NULL, hold the objects of `resources` (a status.resources, or NULL) that are wanted. */
 void claims_replace(Claims *claims, ClaimSet **set, const void *claimant, uint64_t cluster, const json_t *resources);
 
-/* A claimant other than `except`, or NULL: of that object; and of any object in that namespace. */
+/* A claimant other than `except`, or NULL: of that object; and of any object in that container, which is
+ * a namespace or the "group/Kind" of a CRD. */
 const void *claims_find(const Claims *claims, uint64_t cluster, LiveKey key, const void *except);
-const void *claims_find_in_namespace(const Claims *claims, uint64_t cluster, const char *ns, const void *except);
+const void *claims_find_in(const Claims *claims, uint64_t cluster, const char *container, const void *except);
 
 /* Whether an entry of status.resources is an object that its Application wants. */
 bool resource_is_wanted(const json_t *resource);

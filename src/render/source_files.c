@@ -70,6 +70,14 @@ static bool any_within(const StrList *paths, const StrList *files)
     return false;
 }
 
+bool source_files_may_come_later(Error *err, bool revision_exists)
+{
+    /* Argo CD's repo-server has one code for a failed fetch and for a commit that is gone. */
+    if (error_is(err, ERR_TIMEOUT) || (revision_exists && error_is(err, ERR_FAILED)))
+        err->kind = ERR_UNAVAILABLE;
+    return error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_CANCELLED);
+}
+
 /* The path may be a directory, a file or a pattern. */
 static Error *read_path(ManifestSource *source, const json_t *repo, const char *revision, const char *path,
                         json_t **out)
@@ -83,17 +91,21 @@ static Error *read_path(ManifestSource *source, const json_t *repo, const char *
     return NULL;
 }
 
-/* Argo CD's repo-server does not list what changed, but hands out files. */
+/* Argo CD's repo-server does not list what changed, but hands out files. *differ starts as true. */
 static Error *compare_contents(ManifestSource *source, const json_t *repo, const char *from, const char *to,
                                const StrList *paths, bool *differ)
 {
-    *differ = false;
-    for (size_t i = 0; !*differ && i < paths->len; i++) {
+    for (size_t i = 0; i < paths->len; i++) {
         json_auto_t *before = NULL, *after = NULL;
-        TRY(read_path(source, repo, from, paths->items[i], &before));
-        TRY(read_path(source, repo, to, paths->items[i], &after));
-        *differ = !json_equal(before, after);
+        AUTO(error_drop) Error *err = read_path(source, repo, to, paths->items[i], &after);
+        if (!err)
+            err = read_path(source, repo, from, paths->items[i], &before);
+        if (source_files_may_come_later(err, !after))
+            return MOVE(err);
+        if (err || !json_equal(before, after))
+            return NULL;
     }
+    *differ = false;
     return NULL;
 }
 
@@ -109,7 +121,5 @@ Error *source_files_differ(ManifestSource *source, const json_t *repo, const cha
         *differ = any_within(paths, &files);
         return NULL;
     }
-    AUTO(error_drop) Error *err = compare_contents(source, repo, from, to, paths, differ);
-    *differ |= err != NULL;
-    return error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_CANCELLED) ? MOVE(err) : NULL;
+    return compare_contents(source, repo, from, to, paths, differ);
 }

@@ -12,3 +12,6 @@ MUST_USE Error *source_files_read(Repos *repos, const RenderRequest *request, co
  * only errors are ERR_UNAVAILABLE and ERR_CANCELLED. Waits. */
 MUST_USE Error *source_files_differ(ManifestSource *source, const json_t *repo, const char *from, const char *to,
                                     const StrList *paths, bool *differ);
+
+/* Whether a source's failure to read files is an outage, or a cancellation. An outage is made ERR_UNAVAILABLE. */
+bool source_files_may_come_later(Error *err, bool revision_exists);

@@ -147,7 +147,12 @@ static Error *client_read_files(ManifestSource *self, const RenderRequest *reque
         json_pack("{s:O,s:s,s:o,s:b,s:b}", "repo", request->repo, "revision", request->revision, "path",
                   doc_string(buf_view(&path)), "newGlobbing", !every_file, "submoduleEnabled", true);
     json_auto_t *reply = NULL;
-    TRY(ask(self, &RPC_GIT_FILES, request, message, &reply));
+    Error *err = ask(self, &RPC_GIT_FILES, request, message, &reply);
+    /* Argo CD's words for a fault of the files themselves, such as a broken link, which asking again will not mend. */
+    if (error_is(err, ERR_FAILED) &&
+        (strstr(err->message, "unable to read files") || strstr(err->message, "unable to list files")))
+        err->kind = ERR_INVALID;
+    TRY(err);
     *out = json_incref(doc_ensure(reply, "map"));
     return NULL;
 }

@@ -48,10 +48,14 @@ static bool has_option(const DeletionFacts *facts, const DeletionCandidate *c, c
     return sync_option_is(c->live, facts->options, facts->cause == BY_CASCADE ? "Delete" : "Prune", value);
 }
 
+static bool is_crd(const json_t *object)
+{
+    return object_is_kind(object, "apiextensions.k8s.io", "CustomResourceDefinition");
+}
+
 static bool is_never_ours(const DeletionFacts *facts, const DeletionCandidate *c)
 {
-    bool outlives = doc_is(c->live, "metadata.uid", facts->app_uid) ||
-                    object_is_kind(c->live, "apiextensions.k8s.io", "CustomResourceDefinition");
+    bool outlives = doc_is(c->live, "metadata.uid", facts->app_uid) || is_crd(c->live);
     return c->mark_is_copied || (facts->cause == BY_CASCADE && outlives);
 }
 
@@ -130,18 +134,20 @@ static Extent measure(const DeletionFacts *facts, const DeletionCandidate *candi
 {
     if (facts->cause != BY_AUTOMATED_SYNC || facts->max_prune == MAX_PRUNE_OFF)
         return (Extent){0};
-    size_t before = facts->staying, at_stake = 0;
+    size_t before = 0, staying = facts->staying, at_stake = 0;
     bool standing = false;
     for (const DeletionCandidate *c = candidates; c < candidates + count; c++) {
         at_stake += is_at_stake(c);
         standing |= is_at_stake(c) && c->marks.in_mass && !c->marks.confirmed;
+        if (is_new_loss(c) && c->marks.suspected)
+            staying = MIN(staying, c->marks.staying);
         if (is_new_loss(c) || deletion_action(c->verdict) == DELETION_KEEP)
             before += 1 + c->descendants;
     }
     if (facts->max_prune >= 0)
         return (Extent){.over_limit = at_stake > (size_t)facts->max_prune};
     size_t lost = lost_without_renames(facts, candidates, count);
-    return (Extent){.mass = standing ? lost > 0 : lost > MASS_DELETION_FLOOR && 2 * lost > before};
+    return (Extent){.mass = standing ? lost > 0 : lost > MASS_DELETION_FLOOR && 2 * lost > before + staying};
 }
 
 static bool empty_source_counts(const DeletionFacts *facts)
@@ -173,22 +179,30 @@ static DeletionVerdict reason_to_delay(const DeletionFacts *facts, Extent extent
     return adds_to_mass ? (DeletionVerdict){REASON_MASS} : GO;
 }
 
-/* Deleting a Namespace deletes all that is in it. */
+char *deletion_container(const json_t *live)
+{
+    if (object_is_kind(live, "", "Namespace"))
+        return text_dup(doc_str(live, "metadata.name"));
+    return is_crd(live) ? text_printf("%s/%s", doc_str(live, "spec.group"), doc_str(live, "spec.names.kind")) : NULL;
+}
+
 static void protect_contents(DeletionCandidate *candidates, size_t count)
 {
     AUTO(map_drop) Map protected = {0};
     for (DeletionCandidate *c = candidates; c < candidates + count; c++) {
-        const char *ns = doc_str(c->live, "metadata.namespace");
-        const DeletionCandidate *known = map_get(&protected, ns);
+        AUTO_FREE char *kind = kind_of(c->live);
+        const char *containers[] = {doc_str(c->live, "metadata.namespace"), kind};
         bool protects = deletion_action(c->verdict) != DELETION_GO && !c->mark_is_copied;
         /* What stays for good counts before what stays for now. */
         bool lasts = deletion_action(c->verdict) == DELETION_KEEP && c->verdict.reason != REASON_HOOK_NEEDS;
-        if (protects && (!known || lasts))
-            map_put(&protected, ns, c);
+        for (size_t i = 0; protects && i < COUNT(containers); i++)
+            if (lasts || !map_has(&protected, containers[i]))
+                map_put(&protected, containers[i], c);
     }
     for (DeletionCandidate *c = candidates; c < candidates + count; c++) {
-        const DeletionCandidate *inner = map_get(&protected, doc_str(c->live, "metadata.name"));
-        if (!inner || !object_is_kind(c->live, "", "Namespace"))
+        AUTO_FREE char *container = deletion_container(c->live);
+        const DeletionCandidate *inner = container ? map_get(&protected, container) : NULL;
+        if (!inner)
             continue;
         bool for_now = deletion_action(inner->verdict) != DELETION_KEEP || inner->verdict.reason == REASON_HOOK_NEEDS;
         if (!for_now && (is_at_stake(c) || c->verdict.reason == REASON_HOOK_NEEDS))

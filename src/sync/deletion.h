@@ -27,7 +27,7 @@ typedef enum {
     REASON_HELM_KEEP,  /* helm.sh/resource-policy: keep */
     REASON_NEVER_OURS, /* a CRD, the Application itself, or an object whose tracking mark was copied from another */
     REASON_WANTED,     /* subject: the Application */
-    REASON_CONTENTS,   /* a Namespace; subject: what in it must stay */
+    REASON_CONTENTS,   /* a Namespace or a CRD; subject: what in it must stay */
     REASON_HOOK_NEEDS, /* a PostDelete hook has yet to run */
     /* To wait. */
     REASON_CLUSTER_UNKNOWN, /* subject: why */
@@ -56,6 +56,8 @@ typedef struct {
     bool due;       /* an automated sync has found it no part of a mass deletion, and has yet to delete it */
     bool postponed; /* an automated sync has ended without deleting it */
     bool spared;    /* a cascade has left it for the PostDelete hooks */
+    bool suspected; /* it looked like part of a mass deletion, which first had to wait */
+    size_t staying; /* how many objects stayed then, as the sync's own writes must not count */
 } DeletionMarks;
 
 /* A live object that the Application no longer wants. */
@@ -63,7 +65,7 @@ typedef struct {
     json_t *live;
     bool mark_is_copied;
     const char *wanted_by;       /* an Application that wants it, or NULL */
-    const char *contents_wanted; /* for a Namespace: what is wanted in it, or NULL */
+    const char *contents_wanted; /* for a Namespace or a CRD: what is wanted in it, or NULL */
     const char *unknown;         /* why the live state of its kind cannot be trusted, or NULL */
     bool hook_needs_it;
     size_t descendants; /* for a child Application, its objects at any depth */
@@ -91,6 +93,10 @@ typedef struct {
 /* Sets the verdict of each candidate. They are judged together, as a mass deletion is a matter of all of them.
  * True if they make one as things stand, though a sibling may yet turn out to want them. */
 bool deletion_decide(const DeletionFacts *facts, DeletionCandidate *candidates, size_t count);
+
+/* Deleting a Namespace or a CRD deletes its contents too. The Namespace's name, the CRD's "group/Kind", or NULL for any
+ * other object. Released with free(). */
+char *deletion_container(const json_t *live);
 
 /* A clause for people, such as "wanted by Application argocd/web". Released with free(). */
 char *deletion_describe(DeletionVerdict verdict);

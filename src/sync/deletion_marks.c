@@ -28,6 +28,8 @@ static DeletionMarks marks_of(const json_t *group, int64_t approval_s)
     int64_t listed_s = doc_int(group, "listedAt");
     return (DeletionMarks){.listed_s = listed_s,
                            .in_mass = doc_bool(group, "mass"),
+                           .suspected = doc_get(group, "staying") != NULL,
+                           .staying = (size_t)doc_int(group, "staying"),
                            .confirmed = doc_bool(group, "confirmed") || (listed_s > 0 && listed_s <= approval_s),
                            .due = doc_bool(group, "due"),
                            .postponed = doc_bool(group, "postponed"),
@@ -48,10 +50,12 @@ void deletion_marks_load(const json_t *stored, int64_t approval_s, DeletionCandi
     }
     /* Part of a mass deletion was taken back, so the rest may be an everyday one. */
     bool shrunk = false;
-    for (MapIter it = map_iter(&groups); map_next(&it);)
-        shrunk |= marks_of(it.value, approval_s).in_mass && !marks_of(it.value, approval_s).confirmed;
+    for (MapIter it = map_iter(&groups); map_next(&it);) {
+        DeletionMarks missing = marks_of(it.value, approval_s);
+        shrunk |= (missing.in_mass || missing.suspected) && !missing.confirmed;
+    }
     for (size_t i = 0; shrunk && i < count; i++)
-        candidates[i].marks.in_mass = false;
+        candidates[i].marks.in_mass = candidates[i].marks.suspected = false;
 }
 
 static int64_t last_listed_s(const DeletionCandidate *candidates, size_t count)
@@ -77,7 +81,7 @@ void deletion_marks_list(int64_t approval_s, int64_t now_s, DeletionCandidate *c
 
 bool deletion_marks_any(DeletionMarks marks)
 {
-    return marks.listed_s > 0 || marks.confirmed || marks.due || marks.postponed || marks.spared;
+    return marks.listed_s > 0 || marks.confirmed || marks.due || marks.postponed || marks.spared || marks.suspected;
 }
 
 static json_t *group_of(DeletionMarks marks)
@@ -89,6 +93,7 @@ static json_t *group_of(DeletionMarks marks)
     doc_set_take(group, "due", marks.due ? json_true() : NULL);
     doc_set_take(group, "postponed", marks.postponed ? json_true() : NULL);
     doc_set_take(group, "spared", marks.spared ? json_true() : NULL);
+    doc_set_take(group, "staying", marks.suspected ? json_integer((json_int_t)marks.staying) : NULL);
     return group;
 }
 

@@ -93,6 +93,8 @@ def test_a_damaged_file_is_named_and_its_objects_stay(lab, repo_server):
         case = Case(lab, name, {"app/p.yaml": GOOD, "app/other.yaml": config_map("other")} | bystanders)
         case.push(files)
         assert cause in lab.conditions(name)["ComparisonError"]
+        lab.patch("applications", name, {"operation": {"sync": {}, "initiatedBy": {"username": "person"}}})
+        lab.wait("a refused sync", lambda: lab.status(name, "operationState.phase") == "Error")
         assert case.names() == ["other", "precious"]
         case.push({path: None for path, text in files.items() if text})
         case.wait_names(["other"])

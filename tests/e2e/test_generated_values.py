@@ -124,3 +124,22 @@ def test_a_retry_applies_what_a_hard_refresh_rendered(lab):
     lab.wait_settled("c")
     assert len(lab.status("c", "history")) == 1
     assert lab.status("c", "operationState.retryCount") < 100
+
+
+def test_a_sync_by_hand_keeps_the_values_that_no_diff_shows(lab):
+    repo = lab.repo()
+    hook = CHART["chart/templates/secret.yaml"].replace("name: db", "name: hook, annotations: {helm.sh/hook: pre-install}")
+    repo.commit(CHART | {"chart/templates/hook.yaml": hook})
+    lab.app("db", repo, "chart")
+    lab.patch("applications", "db", {"spec": {"ignoreDifferences": [{"kind": "Secret", "jsonPointers": ["/data"]}]}})
+    shard = lab.up()
+    lab.wait_settled("db")
+    first = [value(lab, name, "url") for name in ("db", "hook")]
+    shard.stop()
+    shutil.rmtree(lab.dir / "cache-up")
+    lab.patch("applications", "db", {"spec": {"source": {"targetRevision": "HEAD"}}})
+    lab.up()
+    refresh(lab, "db")
+    lab.patch("applications", "db", {"operation": {"sync": {}, "initiatedBy": {"username": "person"}}})
+    lab.wait("the second sync", lambda: len(lab.status("db", "history")) == 2)
+    assert [value(lab, name, "url") for name in ("db", "hook")] == first

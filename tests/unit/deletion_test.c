@@ -167,6 +167,42 @@ static void a_namespace_stays_with_what_is_in_it(void **state)
     }
 }
 
+static void a_crd_stays_with_its_objects(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *inner;
+        DeletionReason want;
+    } cases[] = {
+        {"{'apiVersion': 'a.io/v1', 'kind': 'Db'}", REASON_NONE},
+        {"{'apiVersion': 'a.io/v1', 'kind': 'Db', 'metadata': {'annotations': {'helm.sh/resource-policy': 'keep'}}}",
+         REASON_CONTENTS},
+        {HELM_KEEP, REASON_NONE},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO(candidates_drop) Candidates c = {0};
+        json_t *crd = add(&c, CRD)->live;
+        doc_set_take(crd, "spec", test_json("{'group': 'a.io', 'names': {'kind': 'Db'}}"));
+        add(&c, cases[i].inner);
+        deletion_decide(&(DeletionFacts){MANUAL}, c.items, c.count);
+        assert_int_equal(c.items[0].verdict.reason, cases[i].want);
+    }
+}
+
+static void what_a_sync_made_while_it_waited_does_not_excuse_a_mass_deletion(void **state)
+{
+    (void)state;
+    AUTO(candidates_drop) Candidates c = {0};
+    add_many(&c, 20);
+    for (size_t i = 0; i < c.count; i++)
+        c.items[i].marks = (DeletionMarks){.suspected = true, .staying = 2};
+    json_auto_t *stored = deletion_marks_save(c.items, c.count);
+    deletion_marks_load(stored, 0, c.items, c.count);
+    assert_true(deletion_decide(&(DeletionFacts){AUTOMATED, .staying = 27}, c.items, c.count));
+    deletion_marks_load(stored, 0, c.items, c.count - 1);
+    assert_false(deletion_decide(&(DeletionFacts){AUTOMATED, .staying = 28}, c.items, c.count - 1));
+}
+
 /* One pass over the first `count` candidates, which replaces *stored. Returns how many may go. */
 static size_t review(Candidates *c, size_t count, json_t **stored, int64_t approval_s, int64_t now_s)
 {
@@ -261,6 +297,8 @@ int main(void)
         cmocka_unit_test(one_object_follows_the_table),
         cmocka_unit_test(a_mass_deletion_is_over_half_and_over_ten),
         cmocka_unit_test(a_namespace_stays_with_what_is_in_it),
+        cmocka_unit_test(a_crd_stays_with_its_objects),
+        cmocka_unit_test(what_a_sync_made_while_it_waited_does_not_excuse_a_mass_deletion),
         cmocka_unit_test(a_confirmation_covers_what_was_listed),
         cmocka_unit_test(an_approval_from_before_covers_nothing),
         cmocka_unit_test(restoring_files_has_the_rest_judged_anew),

@@ -30,7 +30,7 @@ static void claims_follow_the_status(void **state)
     assert_null(claims_find(claims, 2, x, NULL));
     assert_null(claims_find(claims, 1, y, NULL));
     claim(claims, &of_b, b, "[" ENTRY("z", "") "]");
-    assert_ptr_equal(claims_find_in_namespace(claims, 1, "web", a), b);
+    assert_ptr_equal(claims_find_in(claims, 1, "web", a), b);
     assert_string_equal(buf_text(&woken), "");
     claim(claims, &of_b, b, "[" ENTRY("x", "") "]");
     claim(claims, &of_b, b, "[" ENTRY("x", "") "]");
@@ -39,7 +39,15 @@ static void claims_follow_the_status(void **state)
     claim(claims, &of_a, a, "[]");
     claim(claims, &of_b, b, "[]");
     assert_string_equal(buf_text(&woken), "ab");
-    assert_null(claims_find_in_namespace(claims, 1, "web", NULL));
+    assert_null(claims_find_in(claims, 1, "web", NULL));
+
+    /* What an Application lists while it cannot be rendered. */
+    claim(claims, &of_a, a,
+          "[{'group': 'a.io', 'kind': 'Db', 'namespace': 'web', 'name': 'x', 'status': 'Unknown', 'requiresPruning': "
+          "true}]");
+    assert_ptr_equal(claims_find_in(claims, 1, "web", NULL), a);
+    assert_ptr_equal(claims_find_in(claims, 1, "a.io/Db", NULL), a);
+    claim(claims, &of_a, a, "[]");
 }
 
 static void a_commit_reaches_those_that_may_read_it(void **state)
