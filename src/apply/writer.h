@@ -41,6 +41,8 @@ typedef struct {
     bool respect_ignored;     /* the fields that the differ ignores keep their live values */
     Str manifest;             /* the whole text of a target that is an outline */
 } ApplyMode;
+/* The part of a mode that sync options decide: the sync's list of them, and the object's own. live may be NULL. */
+ApplyMode apply_mode_of(const json_t *options, const json_t *target, const json_t *live);
 
 typedef enum {
     APPLY_UNCHANGED,

@@ -145,17 +145,12 @@ static ApplyMode mode_of(const Operation *op, const SyncTask *task)
     const SyncPlan *plan = op->plan;
     const char *manager = doc_annotation(op->pass->app, "argocd.argoproj.io/client-side-apply-migration-manager");
     manager = text_empty(manager) ? "kubectl-client-side-apply" : arena_text(&op->pass->arena, manager);
-    return (ApplyMode){
-        .server_side = operation_has_option(op, task, "ServerSideApply=true") &&
-                       !sync_object_has_option(task->target, "ServerSideApply=false"),
-        .replace = operation_has_option(op, task, "Replace=true") || sync_object_has_option(task->live, "Replace=true"),
-        .force = plan->request.force || sync_object_has_option(task->target, "Force=true") ||
-                 sync_object_has_option(task->live, "Force=true"),
-        .ignore_unknown_fields = operation_has_option(op, task, "Validate=false"),
-        /* The last operation's hook may still be on its way out. */
-        .create_only = task->is_hook && (!task->live || doc_get(task->live, "metadata.deletionTimestamp")),
-        .migrate_from = plan->request.options.migrate_from_client_side ? manager : NULL,
-    };
+    ApplyMode mode = apply_mode_of(plan->request.options.list, task->target, task->live);
+    mode.force |= plan->request.force;
+    /* The last operation's hook may still be on its way out. */
+    mode.create_only = task->is_hook && (!task->live || doc_get(task->live, "metadata.deletionTimestamp"));
+    mode.migrate_from = plan->request.options.migrate_from_client_side ? manager : NULL;
+    return mode;
 }
 
 static Error *apply_task(Operation *op, SyncTask *task, Applied *out)

@@ -47,11 +47,6 @@ static bool awaits_the_plan(const ChangeList *changes, const Pair *pair, bool la
     return false;
 }
 
-static bool has_option(const SyncOptions *options, const json_t *target, const char *option)
-{
-    return doc_array_has(options->list, option) || sync_object_has_option(target, option);
-}
-
 static Error *let_pass(void *user)
 {
     (void)user;
@@ -68,23 +63,19 @@ void rehearse_apply(PlanContext *context, const ChangeList *changes, const Compa
     Error *err = kube_resource(client, pair->group, object_version(target), pair->kind, &resource);
     if (err) {
         conclude(context, compared->key, pair,
-                 has_option(&options, target, "SkipDryRunOnMissingResource=true") ||
+                 doc_array_has(options.list, "SkipDryRunOnMissingResource=true") ||
+                     sync_object_has_option(target, "SkipDryRunOnMissingResource=true") ||
                      awaits_the_plan(changes, pair, true),
                  err);
         return;
     }
     bool is_hook = hook_is(target);
-    ApplyMode mode = {
-        .server_side = has_option(&options, target, "ServerSideApply=true") &&
-                       !sync_object_has_option(target, "ServerSideApply=false") && *doc_str(target, "metadata.name"),
-        .replace = has_option(&options, target, "Replace=true") || sync_object_has_option(live, "Replace=true"),
-        .force = sync_object_has_option(target, "Force=true") || sync_object_has_option(live, "Force=true"),
-        .ignore_unknown_fields = has_option(&options, target, "Validate=false"),
-        .create_only = is_hook,
-        .differ = is_hook ? NULL : comparison->differ,
-        .respect_ignored = !is_hook && options.respect_ignore_differences,
-        .manifest = comparison_manifest(comparison, target),
-    };
+    ApplyMode mode = apply_mode_of(options.list, target, live);
+    mode.server_side &= *doc_str(target, "metadata.name") != '\0';
+    mode.create_only = is_hook;
+    mode.differ = is_hook ? NULL : comparison->differ;
+    mode.respect_ignored = !is_hook && options.respect_ignore_differences;
+    mode.manifest = comparison_manifest(comparison, target);
     Writer writer = {context->arena,     compared->live,    compared->schemas, &compared->settings->tracking,
                      compared->instance, .guard = let_pass, .dry_run = true};
     err = writer_apply(&writer, resource, target, live, &mode, &(Applied){0});

@@ -147,7 +147,7 @@ static Error *warn_of_miscased_names(Plan *plan)
     return NULL;
 }
 
-static Error *plan_source(Renderer *renderer, Plan *plan)
+Error *pipeline_plan_source(Renderer *renderer, Plan *plan)
 {
     const char *plugin = NULL;
     if (plan_is_for_a_person(plan))
@@ -182,7 +182,7 @@ Error *pipeline_render(Renderer *renderer, const RenderRequest *request, Snapsho
 {
     AUTO(plan_drop) Plan *plan = NULL;
     TRY(plan_new(&renderer->options, renderer->workspace, request, snapshot, revision, &plan));
-    TRY(plan_source(renderer, plan));
+    TRY(pipeline_plan_source(renderer, plan));
     TRY(plan_seal(plan));
     SourceType type = plan->type;
     bool lasting = !plan->reads_outside;

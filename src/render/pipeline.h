@@ -25,6 +25,9 @@ MUST_USE Error *pipeline_choose_type(Renderer *renderer, Plan *plan, const char 
 /* Asks the plugins about the plan's source. name may be "" for any. *found is NULL if none takes it. */
 MUST_USE Error *pipeline_discover(Renderer *renderer, Plan *plan, const char *name, const char **found);
 
+/* Chooses the type, and has its planner fill in the plan. */
+MUST_USE Error *pipeline_plan_source(Renderer *renderer, Plan *plan);
+
 /* Seals the plan, and gets its output. */
 MUST_USE Error *pipeline_execute_take(Renderer *renderer, Plan *plan, RunOutput *out);
 
