@@ -120,18 +120,25 @@ static bool is_same_cluster(PlanContext *context, const PlanMember *a, const Pla
     return *x.server || *y.server ? text_is(x.server, y.server) : text_is(x.name, y.name);
 }
 
-/* What stays in a Namespace. Of an Application that was not rendered, only the destination is known. */
+static bool lies_in(const Pair *pair, const char *container)
+{
+    AUTO_FREE char *kind = text_printf("%s/%s", pair->group, pair->kind);
+    return text_is(pair->ns, container) || text_is(kind, container);
+}
+
+/* What stays in a Namespace or of a CRD. Of an Application that was not rendered, only the destination is known. */
 static const char *contents_wanted(const Judge *j, const Change *change, const Pair *pair)
 {
-    if (*pair->group || !text_is(pair->kind, "Namespace"))
+    AUTO_FREE char *container = deletion_container(pair->before);
+    if (!container)
         return NULL;
     for (MapIter it = map_iter(&j->context->head.members); map_next(&it);) {
         const PlanMember *member = it.value;
         const Change *other = map_get(&j->by_key, it.key);
         bool is_inside = (!other || other->objects.len == 0) && other != change &&
-                         text_is(app_destination_namespace(member->app), pair->name);
+                         text_is(app_destination_namespace(member->app), container);
         for (size_t i = 0; other && i < other->objects.len; i++)
-            is_inside |= other->objects.items[i].after && text_is(other->objects.items[i].ns, pair->name);
+            is_inside |= other->objects.items[i].after && lies_in(&other->objects.items[i], container);
         if (is_inside && is_same_cluster(j->context, member, change_member(change)))
             return arena_printf(j->context->arena, "objects of Application %s", it.key);
     }
