@@ -48,7 +48,7 @@ typedef struct {
 typedef struct {
     uint64_t fingerprint; /* of what Redis and status.summary were made from */
     char *orphan_ns;      /* where its Project has it look for orphans */
-    int64_t diffs_not_before_ms;
+    int64_t diffs_at_ms, diffs_pause_ms;
     bool diffs_due; /* Redis lacks those of the fingerprint */
     bool said_app_of_apps;
 } Published;

@@ -4,7 +4,7 @@
 #include "report/redis_entries.h"
 #include "report/tree.h"
 
-enum { PAUSE_PER_MIB_MS = 2000, LONGEST_PAUSE_MS = 10000 };
+enum { PAUSE_PER_MIB_MS = 2000, LONGEST_PAUSE_MS = 10000, PAUSE_FACTOR_IN_SYNC = 6 };
 
 static void stage_summary(Pass *pass, const json_t *tree)
 {
@@ -42,7 +42,9 @@ Error *publish_tree(Pass *pass, const json_t *resources)
 static Error *publish_diffs(Pass *pass, const Comparison *comparison)
 {
     Published *published = &pass->owned->published;
-    int64_t early_ms = published->diffs_not_before_ms - clock_ms();
+    /* A sync changes one object after another, and they are published together after it. */
+    int64_t pause_ms = published->diffs_pause_ms * (app_operation(pass->app) ? PAUSE_FACTOR_IN_SYNC : 1);
+    int64_t early_ms = published->diffs_at_ms + pause_ms - clock_ms();
     if (early_ms > 0 && app_refresh_request(pass->app) == REFRESH_NONE) {
         pass_again_in(pass, early_ms);
         return NULL;
@@ -50,7 +52,8 @@ static Error *publish_diffs(Pass *pass, const Comparison *comparison)
     size_t bytes = 0;
     TRY(redis_entries_put_diffs(pass->services->cache, comparison, &bytes));
     published->diffs_due = false;
-    published->diffs_not_before_ms = clock_ms() + MIN((int64_t)(bytes / MIB) * PAUSE_PER_MIB_MS, LONGEST_PAUSE_MS);
+    published->diffs_at_ms = clock_ms();
+    published->diffs_pause_ms = MIN((int64_t)(bytes / MIB) * PAUSE_PER_MIB_MS, LONGEST_PAUSE_MS);
     return NULL;
 }
 

@@ -16,7 +16,8 @@ enum {
     /* Other shards wait for the new revision before they prune, and commits may keep coming. */
     LONGEST_YIELD_MS = 10000,
     SLOW_PROBE_MS = 1000,
-    /* After an update that left the status as it was, Redis and the summary follow within this time. */
+    /* After an update that left the status as it was, Redis and the summary follow after this time, and
+     * later if the entry in Redis is large. */
     CATCH_UP_MS = 10000,
 };
 
@@ -69,7 +70,7 @@ static PassResult recheck(Run *run)
 {
     PASS_TRY(pass_result(comparison_recheck(&run->pass, run->updated, &run->facts.same_objects)));
     if (run->facts.same_objects)
-        pass_again_in(&run->pass, CATCH_UP_MS);
+        pass_again_in(&run->pass, CATCH_UP_MS + 2 * run->pass.owned->published.diffs_pause_ms);
     return pass_result(NULL);
 }
 

@@ -52,7 +52,7 @@ static void write_resource(const Resource *resource, const Shown *shown, Buf *ou
 
 Error *redis_entries_put_diffs(AppCache *cache, const Comparison *comparison, size_t *bytes)
 {
-    /* Only one large entry is in the making at a time. */
+    /* Only one large entry is in the making at a time: the cache would drop the others, to be made again. */
     static Gate large = {.limit = 1};
     AUTO(gate_release) Gate *held = NULL;
     AUTO(buf_drop) Buf out = {0};
@@ -61,6 +61,7 @@ Error *redis_entries_put_diffs(AppCache *cache, const Comparison *comparison, si
         if (!held && out.len > MIB) {
             TRY(gate_enter(&large));
             held = &large;
+            TRY(app_cache_drain(cache));
         }
         TRY(task_share_loop());
         AUTO(shown_drop) Shown shown = {0};

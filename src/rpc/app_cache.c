@@ -186,18 +186,27 @@ bool app_cache_is_up(const AppCache *cache)
     return cache && !cache->down;
 }
 
-Error *app_cache_flush(AppCache *cache, const char *app)
+static Error *await_batch(AppCache *cache, uint64_t batch)
 {
-    const AppState *state = cache ? map_get(&cache->apps, app) : NULL;
-    uint64_t batch = state ? state->batch : 0;
     int64_t deadline = clock_ms() + FLUSH_PATIENCE_MS;
-    while (state && !cache->down && cache->batches_done < batch && clock_ms() < deadline) {
+    while (!cache->down && cache->batches_done < batch && clock_ms() < deadline) {
         Error *err = signal_wait(&cache->progress, MAX(deadline - clock_ms(), 0));
         if (error_is(err, ERR_CANCELLED))
             return err;
         error_drop(&err);
     }
     return NULL;
+}
+
+Error *app_cache_flush(AppCache *cache, const char *app)
+{
+    const AppState *state = cache ? map_get(&cache->apps, app) : NULL;
+    return state ? await_batch(cache, state->batch) : NULL;
+}
+
+Error *app_cache_drain(AppCache *cache)
+{
+    return await_batch(cache, cache->batches_taken + (map_count(&cache->queued) > 0));
 }
 
 Error *app_cache_confirm(AppCache *cache, const char *app, bool *present)

@@ -45,5 +45,7 @@ void app_cache_forget(AppCache *cache, const char *app);
 /* Waits until what was put for app is in Redis, as argocd-server expects once the refresh annotation is cleared.
  * Returns at once while Redis is away, and within a few seconds when it stalls. The only error is ERR_CANCELLED. */
 MUST_USE Error *app_cache_flush(AppCache *cache, const char *app);
+/* The same for all that has been put. A large entry that is put after this finds room in the queue, and leaves room. */
+MUST_USE Error *app_cache_drain(AppCache *cache);
 /* Asks Redis whether it still has both entries. Waits as app_cache_flush does. */
 MUST_USE Error *app_cache_confirm(AppCache *cache, const char *app, bool *present);

@@ -8,8 +8,6 @@ import json
 import os
 import random
 
-import pytest
-
 from lab import dig, in_parallel
 
 SEEDS = range(int(os.environ.get("FLOTILLA_TEST_SEEDS", "2")))
@@ -127,10 +125,11 @@ def anything(dice, name, depth):
     return dice.pick(name, members, members, members, [members], [], {}, dice.pick(f"{name}.scalar", *scalars))
 
 
-def custom(dice, _):
+def custom(dice, client_side):
+    # The server does not record who applied an empty keyed list, and so never removes one.
     routes = [
         {"name": name} | dice.maybe(name, weight=dice.pick(f"{name}.weight", 1, 2))
-        for name in dice.some("routes", "r", "s")
+        for name in dice.some("routes", "r", "s", least=0 if client_side else 1)
     ]
     return {
         "spec": {"free": {"value": anything(dice, "free", 2)}}
@@ -188,20 +187,25 @@ ADDITIONS = {
 }
 
 
+def mode_of(name):
+    """An Application is named MODE-SEED."""
+    return name.rpartition("-")[0]
+
+
 class Subject:
     """One object of one Application."""
 
-    def __init__(self, lab, mode, kind, dice):
-        self.lab, self.mode, self.dice = lab, mode, dice
+    def __init__(self, lab, name, kind):
+        self.lab, self.name, self.mode, self.dice = lab, name, mode_of(name), Dice(f"{name} {kind[1]}")
         self.api_version, self.kind, self.make = kind
         prefix = "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
         self.collection = f"{prefix}/namespaces/{lab.dest}/{self.kind.lower()}s"
-        self.path, self.history, self.additions = f"{self.collection}/{mode}", [], 0
+        self.path, self.history, self.additions = f"{self.collection}/{name}", [], 0
 
     def advance(self):
         self.dice.next_version()
         way = self.dice.rng.choice(list(OPTIONS)) if self.mode == "mixed" else self.mode
-        metadata = {"name": self.mode} | self.dice.maybe("metadata", labels=self.dice.maybe("labels", a="1", b=""))
+        metadata = {"name": self.name} | self.dice.maybe("metadata", labels=self.dice.maybe("labels", a="1", b=""))
         if self.mode == "mixed":
             metadata["annotations"] = {SYNC_OPTIONS: OPTIONS[way]}
         # The server refuses a repeated key in a server-side apply.
@@ -230,7 +234,7 @@ class Subject:
 
     def check(self, status, synced):
         live = self.lab.api.get(self.path)
-        story = f"{self.mode} {self.kind}, versions:\n" + "\n".join(map(json.dumps, self.history))
+        story = f"{self.name} {self.kind}, versions:\n" + "\n".join(map(json.dumps, self.history))
         story += f"\nlive: {json.dumps(live)}"
         options = [dig(item, "metadata.annotations", {}).get(SYNC_OPTIONS) for item in (live, self.fresh)]
         equal = stored(live) == stored(self.fresh) and options[0] == options[1]
@@ -246,71 +250,88 @@ class Subject:
         return any("Replace" in dig(v, "metadata.annotations", {}).get(SYNC_OPTIONS, "") for v in self.history[-2:])
 
 
+def await_answer(lab, name, done):
+    """The Application, once what has just been asked of it is done. The watch spares the server a hundred pollers."""
+    asked = int(lab.get("applications", name)["metadata"]["resourceVersion"])
+
+    def answered():
+        app = lab.apps.get(name)
+        return app and int(app["metadata"]["resourceVersion"]) >= asked and done(app) and app
+
+    return lab.wait(f"an answer from {name}", answered)
+
+
 def statuses(lab, name, revision):
     """By kind, from a comparison that starts now."""
     lab.refresh(name)
 
-    def compared():
-        app = lab.get("applications", name)
+    def compared(app):
         done = "argocd.argoproj.io/refresh" not in dig(app, "metadata.annotations", {})
-        return done and dig(app, "status.sync.revision") == revision and app
+        return done and dig(app, "status.sync.revision") == revision
 
-    app = lab.wait(f"{name} compared", compared)
+    app = await_answer(lab, name, compared)
     assert not dig(app, "status.conditions"), app["status"]["conditions"]
     return {resource["kind"]: resource["status"] for resource in app["status"]["resources"]}
 
 
 def sync(lab, name):
-    lab.sync(name, syncOptions=[OPTIONS.get(name, "")])
-
-    def outcome():
-        app = lab.get("applications", name)
-        return "operation" not in app and dig(app, "status.operationState")
-
-    state = lab.wait(f"{name} to finish its sync", outcome)
-    assert state["phase"] == "Succeeded", state["message"]
+    lab.sync(name, syncOptions=[OPTIONS.get(mode_of(name), "")])
+    state = await_answer(lab, name, lambda app: "operation" not in app)["status"]["operationState"]
+    assert state["phase"] == "Succeeded", f"{name}: {state['message']}"
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_each_sync_gives_what_a_fresh_create_would(lab, seed):
+def test_each_sync_gives_what_a_fresh_create_would(lab):
     kinds = [
         ("apps/v1", "Deployment", deployment),
         ("v1", "Service", service),
         ("v1", "Secret", secret),
         (f"{define_gadgets(lab)}/v1", "Gadget", custom),
     ]
-    subjects = {mode: [Subject(lab, mode, kind, Dice(f"{seed} {mode} {kind[1]}")) for kind in kinds] for mode in MODES}
-    repo = lab.repo()
+    names = [f"{mode}-{seed}" for seed in SEEDS for mode in MODES]
+    subjects = {name: [Subject(lab, name, kind) for kind in kinds] for name in names}
+    repo, faults = lab.repo(), {}
 
     def commit():
-        return repo.commit({f"{s.mode}/{s.kind}.json": s.advance() for group in subjects.values() for s in group})
+        everything = [subject for group in subjects.values() for subject in group]
+        return repo.commit(dict(in_parallel(lambda s: (f"{s.name}/{s.kind}.json", s.advance()), everything)))
 
-    def check(mode, revision, synced):
-        found = statuses(lab, mode, revision)
-        for subject in subjects[mode]:
+    def check(name, revision, synced):
+        found = statuses(lab, name, revision)
+        for subject in subjects[name]:
             subject.check(found[subject.kind], synced)
 
-    def step(mode, revision, first):
+    def step(name, revision, first):
         if not first:
-            for subject in subjects[mode]:
+            for subject in subjects[name]:
                 if subject.dice.rng.random() < 0.3:
                     subject.meddle()
-            check(mode, revision, synced=False)
-        sync(lab, mode)
-        check(mode, revision, synced=True)
+            check(name, revision, synced=False)
+        sync(lab, name)
+        check(name, revision, synced=True)
+
+    def for_each(work, *arguments):
+        """An Application that has failed drops out, so that one run shows every seed's fault."""
+
+        def guarded(name):
+            try:
+                work(name, *arguments)
+            except AssertionError as fault:
+                faults[name] = str(fault)
+
+        in_parallel(guarded, [name for name in names if name not in faults])
 
     revision = commit()
-    for mode in MODES:
-        annotations = {"argocd.argoproj.io/compare-options": "ServerSideDiff=true"} if mode == "server-diff" else {}
-        lab.app(
-            mode, repo, mode, automated=False, options=[OPTIONS.get(mode, "")], metadata={"annotations": annotations}
-        )
+    for name in names:
+        diffed = {"argocd.argoproj.io/compare-options": "ServerSideDiff=true"} if mode_of(name) == "server-diff" else {}
+        options = [OPTIONS.get(mode_of(name), "")]
+        lab.app(name, repo, name, automated=False, options=options, metadata={"annotations": diffed})
     engine = lab.up()
     for version in range(VERSIONS):
-        in_parallel(lambda mode, r=revision, v=version: step(mode, r, v == 0), MODES)
+        for_each(step, revision, version == 0)
         if version == VERSIONS // 2:
             # What the last process learnt from its own writes is gone, and the verdicts must be the same.
             engine.stop()
             engine = lab.up(name="up-again")
-            in_parallel(lambda mode, r=revision: check(mode, r, synced=True), MODES)
+            for_each(check, revision, True)
         revision = commit() if version < VERSIONS - 1 else None
+    assert not faults, "\n\n".join(faults.values())
