@@ -151,7 +151,12 @@ static Error *migrate_and_apply(Apply *a, const json_t *migrated)
 {
     TRY(error_wrap(patch_to(a, migrated, "migrated"), "migrating from client-side apply"));
     a->live = a->answer;
-    return write_server_side(a, a->precondition == REQUIRE_IDENTITY ? "" : live_version(a));
+    bool pinned = a->precondition != REQUIRE_IDENTITY;
+    TRY(write_server_side(a, pinned ? live_version(a) : ""));
+    if (!apply_lost_a_map(a->target, a->live, a->answer))
+        return NULL;
+    a->live = a->answer;
+    return write_server_side(a, pinned ? live_version(a) : "");
 }
 
 static Error *apply_server_side(Apply *a)

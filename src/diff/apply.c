@@ -168,3 +168,13 @@ json_t *apply_claim_old_choices(const SchemaNode *type, const json_t *target, co
     doc_set_take(value_own_map(result, "metadata"), "managedFields", entries);
     return result;
 }
+
+bool apply_lost_a_map(const json_t *target, const json_t *before, const json_t *after)
+{
+    if (!json_is_object(target) || json_object_size(before) == 0)
+        return false;
+    VALUE_EACH_MEMBER(key, member, target)
+        if (apply_lost_a_map(member, json_object_get(before, key), json_object_get(after, key)))
+            return true;
+    return !json_is_object(after);
+}

@@ -35,6 +35,10 @@ json_t *apply_replacement(const json_t *target, const json_t *live);
  * old_manager, which may be NULL. live needs its managedFields. */
 json_t *apply_migrated(const json_t *live, const char *old_manager);
 
-/* The same for the defaults of a choice that target no longer makes, such as rollingUpdate when the strategy becomes
- * Recreate. Nobody owns them, so the server keeps them and then refuses the mixture. */
+/* Whether a server-side apply that removed all members of a map has lost the map too, though target has it. The server
+ * then stores a null or nothing, and a second apply mends that. */
+bool apply_lost_a_map(const json_t *target, const json_t *before, const json_t *after);
+
+/* As apply_migrated, for the defaults of a choice that target no longer makes, such as rollingUpdate when the strategy
+ * becomes Recreate. Nobody owns them, so the server keeps them and then refuses the mixture. */
 json_t *apply_claim_old_choices(const SchemaNode *type, const json_t *target, const json_t *live);

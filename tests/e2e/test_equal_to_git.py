@@ -176,7 +176,7 @@ def stored(item):
         content["spec"].pop(field, None)
     for owner, field in (content["spec"], "ports"), (dig(content, "spec.template.spec", {}), "containers"):
         owner[field] = [entry for entry in owner.get(field, []) if entry["name"] != OTHERS]
-    return content
+    return json.dumps(content, sort_keys=True)  # Python takes 0 for False
 
 
 ADDITIONS = {
