@@ -10,12 +10,12 @@
 #define AUTO(release) __attribute__((cleanup(release)))
 #define AUTO_FREE AUTO(mem_drop)
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
-#define MOVE(p)                      \
-    ({                               \
-        __auto_type slot_ = &(p);    \
-        __auto_type value_ = *slot_; \
-        *slot_ = NULL;               \
-        value_;                      \
+#define MOVE(p)                       \
+    ({                                \
+        __auto_type place_ = &(p);    \
+        __auto_type value_ = *place_; \
+        *place_ = NULL;               \
+        value_;                       \
     })
 #ifndef MIN
 #define MIN(a, b) (((a) < (b)) ? (a) : (b))

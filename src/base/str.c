@@ -136,11 +136,11 @@ char *text_printf(const char *format, ...)
     return text;
 }
 
-void text_set(char **slot, const char *text)
+void text_set(char **place, const char *text)
 {
     char *copy = text ? text_dup(text) : NULL;
-    free(*slot);
-    *slot = copy;
+    free(*place);
+    *place = copy;
 }
 
 bool text_list_has(const char *list, const char *item)

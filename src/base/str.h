@@ -44,8 +44,8 @@ static inline bool text_empty(const char *text)
 __attribute__((returns_nonnull)) char *text_dup(const char *text);
 __attribute__((returns_nonnull)) char *text_printf(const char *format, ...) PRINTF_LIKE(1, 2);
 __attribute__((returns_nonnull)) char *text_vprintf(const char *format, va_list args) PRINTF_LIKE(1, 0);
-/* Replaces *slot with a copy of text, or with NULL if text is NULL. */
-void text_set(char **slot, const char *text);
+/* Replaces *place with a copy of text, or with NULL if text is NULL. */
+void text_set(char **place, const char *text);
 /* Whether a comma-separated list has the item, spaces around items aside. */
 bool text_list_has(const char *list, const char *item);
 /* The Levenshtein distance, for suggestions. */

@@ -13,7 +13,7 @@
 
 #define BOM "\xEF\xBB\xBF"
 
-/* Roughly what jansson allocates for one value and its slot in the parent. */
+/* Roughly what jansson allocates for one value and its place in the parent. */
 enum { SCALAR_BYTES = 96, CONTAINER_BYTES = 320 };
 
 typedef struct {

@@ -80,36 +80,36 @@ static void add_children_of_thread(pid_t parent, pid_t thread, PidList *out)
 /* Every process and its parent, for kernels and sandboxes without the "children" file. Empty for the others. */
 typedef struct {
     PidList all, parents;
-} Census;
+} ProcessTable;
 
-static void census_drop(Census *census)
+static void table_drop(ProcessTable *table)
 {
-    vec_drop(&census->all);
-    vec_drop(&census->parents);
+    vec_drop(&table->all);
+    vec_drop(&table->parents);
 }
 
-static Census census_if_needed(void)
+static ProcessTable table_if_needed(void)
 {
-    Census census = {0};
+    ProcessTable table = {0};
     if (!fs_exists("/proc/thread-self/children"))
-        census.all = all_processes();
-    for (size_t i = 0; i < census.all.len; i++) {
+        table.all = all_processes();
+    for (size_t i = 0; i < table.all.len; i++) {
         ProcText status;
-        read_proc(census.all.items[i], "status", &status);
-        vec_push(&census.parents, (pid_t)field_of(&status, "\nPPid:"));
+        read_proc(table.all.items[i], "status", &status);
+        vec_push(&table.parents, (pid_t)field_of(&status, "\nPPid:"));
     }
-    return census;
+    return table;
 }
 
-static void add_children(Census *census, pid_t parent, bool has_one_thread, PidList *out)
+static void add_children(ProcessTable *table, pid_t parent, bool has_one_thread, PidList *out)
 {
-    for (size_t i = 0; i < census->parents.len; i++) {
-        if (census->parents.items[i] == parent) {
-            census->parents.items[i] = -1;
-            vec_push(out, census->all.items[i]);
+    for (size_t i = 0; i < table->parents.len; i++) {
+        if (table->parents.items[i] == parent) {
+            table->parents.items[i] = -1;
+            vec_push(out, table->all.items[i]);
         }
     }
-    if (census->all.len > 0)
+    if (table->all.len > 0)
         return;
     if (has_one_thread) {
         add_children_of_thread(parent, parent, out);
@@ -122,11 +122,11 @@ static void add_children(Census *census, pid_t parent, bool has_one_thread, PidL
 
 PidList processes_below_us(void)
 {
-    AUTO(census_drop) Census census = census_if_needed();
+    AUTO(table_drop) ProcessTable table = table_if_needed();
     PidList found = {0};
-    add_children(&census, getpid(), false, &found);
+    add_children(&table, getpid(), false, &found);
     for (size_t next = 0; next < found.len; next++)
-        add_children(&census, found.items[next], false, &found);
+        add_children(&table, found.items[next], false, &found);
     return found;
 }
 
@@ -172,7 +172,7 @@ static bool shares_address_space_with_parent(const ProcText *status)
            field_of(status, "\nRssFile:") == field_of(&parents, "\nRssFile:");
 }
 
-static ProcessTree measure_tree(Census *census, pid_t root, bool exact)
+static ProcessTree measure_tree(ProcessTable *table, pid_t root, bool exact)
 {
     ProcessTree tree = {0};
     AUTO(vec_drop) PidList distinct = {0};
@@ -181,7 +181,7 @@ static ProcessTree measure_tree(Census *census, pid_t root, bool exact)
         pid_t pid = tree.pids.items[next];
         ProcText status;
         read_proc(pid, "status", &status);
-        add_children(census, pid, field_of(&status, "\nThreads:") == 1, &tree.pids);
+        add_children(table, pid, field_of(&status, "\nThreads:") == 1, &tree.pids);
         if (exact && shares_address_space_with_parent(&status))
             continue;
         tree.memory += resident_bytes(&status);
@@ -198,13 +198,13 @@ static ProcessTree measure_tree(Census *census, pid_t root, bool exact)
 
 ProcessTrees process_trees_below_us(bool exact)
 {
-    AUTO(census_drop) Census census = census_if_needed();
+    AUTO(table_drop) ProcessTable table = table_if_needed();
     AUTO(vec_drop) PidList children = {0};
     /* Only the I/O thread, which is the first, starts children. */
-    add_children(&census, getpid(), true, &children);
+    add_children(&table, getpid(), true, &children);
     ProcessTrees trees = {0};
     for (size_t i = 0; i < children.len; i++)
-        vec_push(&trees, measure_tree(&census, children.items[i], exact));
+        vec_push(&trees, measure_tree(&table, children.items[i], exact));
     return trees;
 }
 

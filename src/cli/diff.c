@@ -1,5 +1,5 @@
 /* flotilla diff: what a sync would change, as the Application's shard sees it. */
-#include "cli/inquiry.h"
+#include "cli/app_owner.h"
 #include "cli/kube_flags.h"
 #include "cli/terminal.h"
 #include "io/task.h"
@@ -19,32 +19,32 @@ typedef struct {
 /* *out stays NULL while the Application is between shards, or its comparison is under way. */
 static Error *ask_once(KubeClient *client, const char *operand, json_t **out)
 {
-    AUTO(inquiry_drop) Inquiry inquiry = {0};
-    TRY(inquiry_open(client, operand, &inquiry));
-    TRY(error_copy(inquiry.roster_error));
-    if (annotations_skip_reconcile(doc_get(inquiry.app, "metadata.annotations")))
+    AUTO(app_owner_drop) AppOwner lookup = {0};
+    TRY(app_owner_open(client, operand, &lookup));
+    TRY(error_copy(lookup.roster_error));
+    if (annotations_skip_reconcile(doc_get(lookup.app, "metadata.annotations")))
         return error_new(ERR_FAILED, "%s is not compared: remove its annotation " SKIP_RECONCILE_ANNOTATION,
-                         inquiry.key);
+                         lookup.key);
     json_auto_t *answer = NULL;
     AUTO(error_drop) Error *err = NULL;
-    if (inquiry.owner && !inquiry.owner_is_silent)
-        err = inquiry_ask(&inquiry, CONTACT_DIFF_PATH, ASK_TIMEOUT_MS, &answer);
-    if (!inquiry.owner || inquiry.owner_is_silent)
-        return inquiry.other_live_shards > 0
+    if (lookup.owner && !lookup.owner_is_silent)
+        err = app_owner_ask(&lookup, CONTACT_DIFF_PATH, ASK_TIMEOUT_MS, &answer);
+    if (!lookup.owner || lookup.owner_is_silent)
+        return lookup.other_live_shards > 0
                    ? NULL
                    : error_new(ERR_FAILED,
                                "no shard is running in namespace %s to compare %s: start Flotilla, or select "
                                "its namespace with -n",
-                               kube_client_namespace(client), inquiry.key);
+                               kube_client_namespace(client), lookup.key);
     TRY(MOVE(err));
-    const char *failure = doc_bool(answer, "pending") ? app_spec_error(inquiry.app) : doc_str(answer, "error");
+    const char *failure = doc_bool(answer, "pending") ? app_spec_error(lookup.app) : doc_str(answer, "error");
     if (!text_empty(failure)) {
         AUTO(buf_drop) Buf line = {0};
         terminal_add(&line, INK_PLAIN, str_of(failure));
-        return error_new(ERR_FAILED, "%s cannot be compared: %s", inquiry.key, buf_text(&line));
+        return error_new(ERR_FAILED, "%s cannot be compared: %s", lookup.key, buf_text(&line));
     }
     if (!doc_bool(answer, "pending")) {
-        doc_set_str(answer, "application", inquiry.key);
+        doc_set_str(answer, "application", lookup.key);
         *out = MOVE(answer);
     }
     return NULL;

@@ -1,7 +1,7 @@
 /* flotilla explain: what an Application waits for, and why it was last rendered. */
 #include <stdlib.h>
 
-#include "cli/inquiry.h"
+#include "cli/app_owner.h"
 #include "cli/kube_flags.h"
 #include "cli/terminal.h"
 #include "cli/waiting.h"
@@ -35,37 +35,37 @@ static json_t *get_project(KubeClient *client, const json_t *app)
 static Error *investigate(const Report *report, json_t **out)
 {
     AUTO(progress_drop) Progress *progress = progress_start("Asking about %s", report->operand);
-    AUTO(inquiry_drop) Inquiry inquiry = {0};
-    TRY(inquiry_open(report->client, report->operand, &inquiry));
+    AUTO(app_owner_drop) AppOwner lookup = {0};
+    TRY(app_owner_open(report->client, report->operand, &lookup));
     json_auto_t *answer = NULL;
-    AUTO(error_drop) Error *unasked = error_copy(inquiry.roster_error);
-    if (inquiry.owner && !inquiry.owner_is_silent)
-        unasked = inquiry_ask(&inquiry, CONTACT_EXPLAIN_PATH, ASK_TIMEOUT_MS, &answer);
-    json_auto_t *project = answer ? json_object() : get_project(report->client, inquiry.app);
+    AUTO(error_drop) Error *unasked = error_copy(lookup.roster_error);
+    if (lookup.owner && !lookup.owner_is_silent)
+        unasked = app_owner_ask(&lookup, CONTACT_EXPLAIN_PATH, ASK_TIMEOUT_MS, &answer);
+    json_auto_t *project = answer ? json_object() : get_project(report->client, lookup.app);
     if (answer)
         doc_set_copy(project, "spec.syncWindows", doc_get(answer, "syncWindows"));
 
     Waiting waiting = waiting_find(&(WaitingFacts){
-        .app = inquiry.app,
+        .app = lookup.app,
         .project = project,
         .answer = answer,
-        .shards_unknown = inquiry.roster_error != NULL,
-        .owner = inquiry.owner ? inquiry.owner->name.text : NULL,
-        .target = inquiry.target ? inquiry.target->name.text : NULL,
-        .owner_is_silent = inquiry.owner_is_silent,
-        .others_live = inquiry.other_live_shards > 0,
+        .shards_unknown = lookup.roster_error != NULL,
+        .owner = lookup.owner ? lookup.owner->name.text : NULL,
+        .target = lookup.target ? lookup.target->name.text : NULL,
+        .owner_is_silent = lookup.owner_is_silent,
+        .others_live = lookup.other_live_shards > 0,
         .now_ms = clock_wall_ms(),
     });
     json_t *result =
         json_pack("{s:s,s:o}", "waitingFor", waiting.kind, "explanation", doc_string(str_of(waiting.sentence)));
     free(waiting.sentence);
-    doc_set_str(result, "application", inquiry.key);
-    doc_set_nonempty(result, "sync", doc_str(inquiry.app, "status.sync.status"));
-    doc_set_nonempty(result, "health", doc_str(inquiry.app, "status.health.status"));
-    doc_set_str(result, "shard", inquiry.owner ? inquiry.owner->name.text : NULL);
+    doc_set_str(result, "application", lookup.key);
+    doc_set_nonempty(result, "sync", doc_str(lookup.app, "status.sync.status"));
+    doc_set_nonempty(result, "health", doc_str(lookup.app, "status.health.status"));
+    doc_set_str(result, "shard", lookup.owner ? lookup.owner->name.text : NULL);
     doc_set_copy(result, "lastRender", doc_get(answer, "render"));
     doc_set_copy(result, "generatedFields", doc_get(answer, "generated"));
-    doc_set_str(result, "incomplete", unasked && !inquiry.owner_is_silent ? unasked->message : NULL);
+    doc_set_str(result, "incomplete", unasked && !lookup.owner_is_silent ? unasked->message : NULL);
     *out = result;
     return NULL;
 }

@@ -1,14 +1,14 @@
 /* flotilla shards: who owns what. */
-#include "cli/census.h"
+#include "cli/app_list.h"
 #include "cli/kube_flags.h"
 #include "cli/terminal.h"
 
-static json_t *live_shards(const Census *census, const json_t *applications, bool with_weights)
+static json_t *live_shards(const AppList *list, const json_t *applications, bool with_weights)
 {
     AUTO(strlist_drop) StrList names = {0};
-    for (size_t i = 0; i < census->roster.table.shards.len; i++)
-        if (census->roster.is_live[i])
-            strlist_add(&names, census->roster.table.shards.items[i].name.text);
+    for (size_t i = 0; i < list->roster.table.shards.len; i++)
+        if (list->roster.is_live[i])
+            strlist_add(&names, list->roster.table.shards.items[i].name.text);
     strlist_sort_unique(&names);
     json_t *shards = json_array();
     for (size_t i = 0; i < names.len; i++) {
@@ -52,19 +52,19 @@ static void write_unowned(Buf *out, const json_t *applications)
         terminal_line(out, INK_RED, "Applications without a live shard: %zu, such as %s", count, example);
 }
 
-static Error *write_report(void *user, const Census *census, const json_t *applications, Buf *out)
+static Error *write_report(void *user, const AppList *list, const json_t *applications, Buf *out)
 {
     (void)user;
-    const char *output = census->options->output;
-    TRY(error_copy(census->roster_error));
-    json_auto_t *shards = live_shards(census, applications, !text_is(output, "json"));
+    const char *output = list->options->output;
+    TRY(error_copy(list->roster_error));
+    json_auto_t *shards = live_shards(list, applications, !text_is(output, "json"));
     if (text_is(output, "json")) {
         json_auto_t *document = json_pack("{s:O}", "shards", shards);
         terminal_json(out, document);
         return NULL;
     }
     if (json_array_size(shards) == 0)
-        terminal_line(out, INK_PLAIN, "No shard is running in namespace %s.", census->ns);
+        terminal_line(out, INK_PLAIN, "No shard is running in namespace %s.", list->ns);
     else
         write_table(out, shards, text_is(output, "wide"));
     write_unowned(out, applications);
@@ -74,11 +74,11 @@ static Error *write_report(void *user, const Census *census, const json_t *appli
 static Error *run(void *options, const StrList *operands)
 {
     (void)operands;
-    return census_report(options, write_report, NULL);
+    return app_list_report(options, write_report, NULL);
 }
 
 static const Flag flags[] = {
-    {"output", FLAG_TEXT, offsetof(CensusOptions, output), "text",
+    {"output", FLAG_TEXT, offsetof(AppListOptions, output), "text",
      "A row for each shard, for each Application, or JSON", .letter = 'o', .choices = "text|wide|json"},
     {0},
 };
@@ -88,9 +88,9 @@ const Command shards_command = {
     .summary = "Show which shard owns which Applications",
     .examples = "flotilla shards -n argocd\nflotilla shards -o wide | grep guestbook\nflotilla shards --watch\n",
     .groups = (const FlagGroup[]){{"Options", flags},
-                                  {"Options", census_flags},
-                                  {"Kubernetes", kube_flags, offsetof(CensusOptions, kube)},
+                                  {"Options", app_list_flags},
+                                  {"Kubernetes", kube_flags, offsetof(AppListOptions, kube)},
                                   {0}},
-    .options_size = sizeof(CensusOptions),
+    .options_size = sizeof(AppListOptions),
     .run = run,
 };

@@ -33,8 +33,8 @@ Comparison *comparison_new(const CompareContext *context, const json_t *sources)
     result->revisions = arena_json_take(arena, json_array());
     result->source_types = arena_json_take(arena, json_array());
     result->conditions = arena_json_take(arena, json_array());
-    DiffOracle oracle = {&result->context, find_schema, dry_run, filter_run, &memo};
-    result->differ = differ_new(context->settings, context->app, context->server_side_diff, &oracle);
+    DiffLookups lookups = {&result->context, find_schema, dry_run, filter_run, &memo};
+    result->differ = differ_new(context->settings, context->app, context->server_side_diff, &lookups);
     arena_defer(arena, release_differ, result->differ);
     result->fingerprint = differ_hash(result->differ);
     return result;

@@ -10,7 +10,7 @@ typedef struct {
     Map answers; /* as text, by uid */
 } DryRuns;
 
-/* As DiffOracle.dry_run. Waits. */
+/* As DiffLookups.dry_run. Waits. */
 MUST_USE Error *dry_runs_ask(DryRuns *runs, KubeClient *client, const json_t *target, const json_t *live,
                              PatchType type, const json_t *body, json_t **out);
 void dry_runs_forget(DryRuns *runs, const json_t *live);

@@ -17,6 +17,6 @@ json_t *canonical_known_fields(const Schema *core, const json_t *fields, const j
 json_t *canonical_data(const json_t *object);
 
 /* What needs no schema: that, creationTimestamp, a role's empty or aggregated rules, and the order of
- * Endpoints. The slot is edited by copying, as in diff/value.h. */
+ * Endpoints. The place is edited by copying, as in diff/value.h. */
 void canonical_object(json_t **object, bool ignore_aggregated_roles);
 void canonical_secret(json_t **secret);

@@ -51,12 +51,12 @@ static uint64_t fact_key(const Subject *s, Fact fact)
 
 static void remember(const Subject *s, Fact fact, uint64_t value)
 {
-    memo_put(s->differ->oracle.memo, fact_key(s, fact), value);
+    memo_put(s->differ->lookups.memo, fact_key(s, fact), value);
 }
 
 static uint64_t recall(const Subject *s, Fact fact)
 {
-    return memo_get(s->differ->oracle.memo, fact_key(s, fact));
+    return memo_get(s->differ->lookups.memo, fact_key(s, fact));
 }
 
 static Versions versions_of(const Sides *sides)
@@ -66,7 +66,7 @@ static Versions versions_of(const Sides *sides)
 
 static bool counts_webhooks(const Differ *differ)
 {
-    return differ->server_side_diff && differ->include_webhooks && differ->oracle.dry_run;
+    return differ->server_side_diff && differ->include_webhooks && differ->lookups.dry_run;
 }
 
 static bool target_was_applied(const Subject *s)
@@ -111,7 +111,7 @@ static Error *dry_run_server_side(const Subject *s, json_t **answer)
     json_auto_t *body = canonical_data(s->target), *unused = value_share(s->live);
     differ_ignore_managers(s->differ, &body, &unused);
     value_remove_metadata(&body, "creationTimestamp");
-    return s->differ->oracle.dry_run(s->differ->oracle.user, s->target, s->live, PATCH_APPLY, body, answer);
+    return s->differ->lookups.dry_run(s->differ->lookups.user, s->target, s->live, PATCH_APPLY, body, answer);
 }
 
 /* The ignored fields stay as they are, as the server might refuse to change one. */
@@ -122,8 +122,8 @@ static Error *dry_run_client_side(const Subject *s, json_t **answer)
     Versions objects = {s->original.object, target, s->live};
     json_auto_t *merged = merge_three_way(s->type, objects), *reply = NULL;
     json_auto_t *patch = patch_between(s->live, merged, REQUIRE_IDENTITY), *nothing = json_array();
-    TRY(s->differ->oracle.dry_run(s->differ->oracle.user, s->target, s->live, PATCH_JSON, patch ? patch : nothing,
-                                  &reply));
+    TRY(s->differ->lookups.dry_run(s->differ->lookups.user, s->target, s->live, PATCH_JSON, patch ? patch : nothing,
+                                   &reply));
     *answer = merge_keep_filled_nulls(s->type, objects, reply, reply);
     return NULL;
 }
@@ -184,7 +184,7 @@ static bool needs_server(const Subject *s)
 static Error *judge(const Subject *s, Diff *out)
 {
     out->modified = s->findings.likeness != LIKENESS_SAME;
-    if (!s->differ->oracle.dry_run || !needs_server(s))
+    if (!s->differ->lookups.dry_run || !needs_server(s))
         return NULL;
     if (recall(s, FACT_HARMLESS) == question_of(s)) {
         out->modified = false;

@@ -1,7 +1,7 @@
 /* Whether a live object differs from its target, and what it would look like after a sync.
  *
- * The module does no I/O. What it cannot know it asks of a DiffOracle, and only when it must: an object that was
- * last applied from its target and has not drifted needs at most a schema. The oracle may
+ * The module does no I/O. What it cannot know it asks of a DiffLookups, and only when it must: an object that was
+ * last applied from its target and has not drifted needs at most a schema. Those may
  * wait, so the caller keeps the Differ and the objects alive and unchanged until a call returns. Remember a verdict
  * for its target and resourceVersion: that is what keeps dry runs rare. */
 #pragma once
@@ -31,13 +31,13 @@ typedef struct {
                       json_t **out);
     JqEvaluator *jq;
     DiffMemo *memo; /* may be NULL */
-} DiffOracle;
+} DiffLookups;
 
 /* One Application's way of comparing: its ignoreDifferences, sync options and compare-options annotation, and the
  * settings. Cheap to make. It keeps references to what it needs of settings and application (NULL: no Application),
- * and a copy of *oracle. server_side is the controller's --server-side-diff-enabled. */
+ * and a copy of *lookups. server_side is the controller's --server-side-diff-enabled. */
 typedef struct Differ Differ;
-Differ *differ_new(const Settings *settings, const json_t *application, bool server_side, const DiffOracle *oracle);
+Differ *differ_new(const Settings *settings, const json_t *application, bool server_side, const DiffLookups *lookups);
 void differ_drop(Differ **differ);
 
 /* Changes whenever the same pair of objects might get another verdict; for the key of remembered verdicts. */
@@ -60,7 +60,7 @@ typedef struct {
 void diff_drop(Diff *diff);
 
 /* target has its namespace and tracking marks already; either object may be NULL. A target alone is modified, a live
- * object alone is not. Waits, if the oracle does. */
+ * object alone is not. Waits, if a lookup does. */
 MUST_USE Error *diff_compare(Differ *differ, const json_t *target, const json_t *live, Diff *out);
 
 /* Tells the differ what the server made of a write of target, which is all that a dry run could tell. Waits likewise.

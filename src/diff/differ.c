@@ -13,12 +13,12 @@
 
 #define SYNC_OPTIONS_ANNOTATION "argocd.argoproj.io/sync-options"
 
-Differ *differ_new(const Settings *settings, const json_t *application, bool server_side, const DiffOracle *oracle)
+Differ *differ_new(const Settings *settings, const json_t *application, bool server_side, const DiffLookups *lookups)
 {
     const char *options = doc_annotation(application, COMPARE_OPTIONS_ANNOTATION);
     Differ *differ = NEW(Differ);
     differ->settings = settings_ref(settings);
-    differ->oracle = oracle ? *oracle : (DiffOracle){0};
+    differ->lookups = lookups ? *lookups : (DiffLookups){0};
     differ->rules = json_array();
     DOC_EACH(rule, doc_get(application, "spec.ignoreDifferences"))
         json_array_append_new(differ->rules, json_deep_copy(rule));
@@ -98,7 +98,7 @@ static Error *ignore_by_rules(Differ *differ, const json_t *subject, json_t **ob
 {
     if (differ->exhausted)
         return error_copy(differ->exhausted);
-    Error *err = ignore_fields(differ->rules, subject, differ->oracle.jq, object);
+    Error *err = ignore_fields(differ->rules, subject, differ->lookups.jq, object);
     if (!differ->exhausted && (error_is(err, ERR_TIMEOUT) || error_is(err, ERR_TOO_LARGE)))
         differ->exhausted = error_copy(err);
     return err;
@@ -127,9 +127,9 @@ static void migrate_tracking(const Tracking *tracking, const json_t *target, jso
 
 Error *differ_schema(const Differ *differ, const char *api_version, Schema **out)
 {
-    if (!differ->oracle.schema || !schema_is_wanted(api_version))
+    if (!differ->lookups.schema || !schema_is_wanted(api_version))
         return NULL;
-    return differ->oracle.schema(differ->oracle.user, api_version, out);
+    return differ->lookups.schema(differ->lookups.user, api_version, out);
 }
 
 void sides_drop(Sides *sides)
@@ -174,10 +174,10 @@ Error *sides_respell(const Differ *differ, const json_t *subject, const SchemaNo
     AUTO(schema_drop) Schema *core = NULL;
     if (known)
         TRY(differ_schema(differ, "v1", &core));
-    json_t **slots[] = {&sides->original, &sides->target, &sides->live};
-    for (size_t i = 0; i < COUNT(slots); i++) {
-        value_replace_take(slots[i], canonical_value(type, *slots[i]));
-        value_replace_take(slots[i], canonical_known_fields(core, known, *slots[i]));
+    json_t **places[] = {&sides->original, &sides->target, &sides->live};
+    for (size_t i = 0; i < COUNT(places); i++) {
+        value_replace_take(places[i], canonical_value(type, *places[i]));
+        value_replace_take(places[i], canonical_known_fields(core, known, *places[i]));
     }
     return NULL;
 }

@@ -1,4 +1,4 @@
-/* For the files of this module: a Differ's options, and the form in which it compares objects. Slots are edited by
+/* For the files of this module: a Differ's options, and the form in which it compares objects. Places are edited by
  * copying, as in diff/value.h. */
 #pragma once
 
@@ -6,7 +6,7 @@
 
 struct Differ {
     Settings *settings;
-    DiffOracle oracle;
+    DiffLookups lookups;
     json_t *rules;
     uint64_t hash;
     bool server_side_diff, server_side_apply, include_webhooks;

@@ -11,7 +11,7 @@ void fields_add(json_t *set, const json_t *more);
 json_t *fields_extract(const json_t *live, const json_t *set);
 
 /* Removes from *target and *live the fields that one of managers (an array of names) owns in *live, where both have
- * the field and its values differ. The slots are edited by copying, as in diff/value.h. */
+ * the field and its values differ. The places are edited by copying, as in diff/value.h. */
 void fields_ignore_managers(const json_t *managers, json_t **target, json_t **live);
 
 /* The answer to a dry-run apply, with the fields that manager does not own in it put back as they are in live. That

@@ -1,4 +1,4 @@
-/* ignoreDifferences rules: taking the fields that they name out of an object. Slots are edited by copying, as in
+/* ignoreDifferences rules: taking the fields that they name out of an object. Places are edited by copying, as in
  * diff/value.h. */
 #pragma once
 

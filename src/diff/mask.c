@@ -117,8 +117,8 @@ void mask_secret(const Settings *settings, json_t **target, json_t **live, Diff 
     bool is_secret = secret_is_meant(*target) || secret_is_meant(*live);
     json_auto_t *seen_data = json_object(), *seen_elsewhere = json_object();
     Masker masker = {settings, seen_data, seen_elsewhere};
-    json_t **slots[] = {target, live, diff ? &diff->normalized_live : NULL, diff ? &diff->predicted_live : NULL};
-    for (size_t i = 0; i < COUNT(slots); i++)
-        if (slots[i] && *slots[i])
-            value_replace_take(slots[i], masked_object(&masker, *slots[i], is_secret));
+    json_t **places[] = {target, live, diff ? &diff->normalized_live : NULL, diff ? &diff->predicted_live : NULL};
+    for (size_t i = 0; i < COUNT(places); i++)
+        if (places[i] && *places[i])
+            value_replace_take(places[i], masked_object(&masker, *places[i], is_secret));
 }

@@ -3,10 +3,10 @@
 #include "base/doc.h"
 #include "base/hash.h"
 
-void value_replace_take(json_t **slot, json_t *value)
+void value_replace_take(json_t **place, json_t *value)
 {
-    json_decref(*slot);
-    *slot = value;
+    json_decref(*place);
+    *place = value;
 }
 
 bool value_equal(const json_t *a, const json_t *b)
@@ -62,11 +62,11 @@ uint64_t value_hash(const json_t *value, uint64_t seed)
     return hash_fast((Str){(const char *)&summary, sizeof(summary)}, seed);
 }
 
-json_t *value_own(json_t **slot)
+json_t *value_own(json_t **place)
 {
-    if ((*slot)->refcount > 1)
-        value_replace_take(slot, json_copy(*slot));
-    return *slot;
+    if ((*place)->refcount > 1)
+        value_replace_take(place, json_copy(*place));
+    return *place;
 }
 
 json_t *value_own_map(json_t *parent, const char *key)
@@ -78,44 +78,44 @@ json_t *value_own_map(json_t *parent, const char *key)
     return json_object_get(parent, key);
 }
 
-void value_set_take(json_t **slot, const char *key, json_t *value)
+void value_set_take(json_t **place, const char *key, json_t *value)
 {
-    if (json_object_get(*slot, key) == value)
+    if (json_object_get(*place, key) == value)
         json_decref(value);
     else if (value)
-        json_object_set_new(value_own(slot), key, value);
+        json_object_set_new(value_own(place), key, value);
     else
-        json_object_del(value_own(slot), key);
+        json_object_del(value_own(place), key);
 }
 
-void value_set_item_take(json_t **slot, size_t index, json_t *value)
+void value_set_item_take(json_t **place, size_t index, json_t *value)
 {
-    if (json_array_get(*slot, index) == value)
+    if (json_array_get(*place, index) == value)
         json_decref(value);
     else
-        json_array_set_new(value_own(slot), index, value);
+        json_array_set_new(value_own(place), index, value);
 }
 
-void value_remove_metadata(json_t **slot, const char *field)
+void value_remove_metadata(json_t **place, const char *field)
 {
-    if (json_object_get(json_object_get(*slot, "metadata"), field))
-        json_object_del(value_own_map(value_own(slot), "metadata"), field);
+    if (json_object_get(json_object_get(*place, "metadata"), field))
+        json_object_del(value_own_map(value_own(place), "metadata"), field);
 }
 
-void value_remove_mark(json_t **slot, const char *map, const char *key)
+void value_remove_mark(json_t **place, const char *map, const char *key)
 {
-    const json_t *marks = json_object_get(json_object_get(*slot, "metadata"), map);
+    const json_t *marks = json_object_get(json_object_get(*place, "metadata"), map);
     if (!json_object_get(marks, key))
         return;
     if (json_object_size(marks) == 1)
-        value_remove_metadata(slot, map);
+        value_remove_metadata(place, map);
     else
-        json_object_del(value_own_map(value_own_map(value_own(slot), "metadata"), map), key);
+        json_object_del(value_own_map(value_own_map(value_own(place), "metadata"), map), key);
 }
 
-void value_set_annotation_take(json_t **slot, const char *key, json_t *value)
+void value_set_annotation_take(json_t **place, const char *key, json_t *value)
 {
-    json_object_set_new(value_own_map(value_own_map(value_own(slot), "metadata"), "annotations"), key, value);
+    json_object_set_new(value_own_map(value_own_map(value_own(place), "metadata"), "annotations"), key, value);
 }
 
 json_t *value_pick(const json_t *map, const json_t *names)

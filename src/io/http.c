@@ -308,9 +308,9 @@ static Error *transfer_begin(Transfer *transfer, HttpClient *client, const HttpR
     return NULL;
 }
 
-static void transfer_drop(Transfer **slot)
+static void transfer_drop(Transfer **handle)
 {
-    Transfer *transfer = MOVE(*slot);
+    Transfer *transfer = MOVE(*handle);
     transfer->response = NULL;
     if (!transfer->client)
         transfer_free(transfer);

@@ -33,7 +33,7 @@ static bool is_inline(const Field *field)
     return text_starts(field->name, "inline");
 }
 
-static size_t slot_size(const Field *field)
+static size_t cell_size(const Field *field)
 {
     switch (field->type) {
     case PROTOBUF_C_TYPE_BOOL:
@@ -57,27 +57,27 @@ static void *member(const void *message, size_t offset)
 
 static ProtobufCMessage *message_build(Arena *arena, const Type *type, const json_t *value);
 
-static void slot_fill(Arena *arena, const Field *field, void *slot, const json_t *value)
+static void cell_fill(Arena *arena, const Field *field, void *cell, const json_t *value)
 {
     switch (field->type) {
     case PROTOBUF_C_TYPE_BOOL:
-        *(protobuf_c_boolean *)slot = json_is_true(value);
+        *(protobuf_c_boolean *)cell = json_is_true(value);
         break;
     case PROTOBUF_C_TYPE_INT32:
-        *(int32_t *)slot = (int32_t)json_integer_value(value);
+        *(int32_t *)cell = (int32_t)json_integer_value(value);
         break;
     case PROTOBUF_C_TYPE_INT64:
-        *(int64_t *)slot = json_integer_value(value);
+        *(int64_t *)cell = json_integer_value(value);
         break;
     case PROTOBUF_C_TYPE_STRING:
-        *(const char **)slot = json_is_string(value) ? json_string_value(value) : "";
+        *(const char **)cell = json_is_string(value) ? json_string_value(value) : "";
         break;
     case PROTOBUF_C_TYPE_BYTES:
-        *(ProtobufCBinaryData *)slot =
+        *(ProtobufCBinaryData *)cell =
             (ProtobufCBinaryData){json_string_length(value), (uint8_t *)json_string_value(value)};
         break;
     default:
-        *(ProtobufCMessage **)slot = message_build(arena, field->descriptor, value);
+        *(ProtobufCMessage **)cell = message_build(arena, field->descriptor, value);
     }
 }
 
@@ -96,7 +96,7 @@ static void map_fill(Arena *arena, const Field *field, ProtobufCMessage **entrie
     json_object_foreach((json_t *)map, key, value) {
         ProtobufCMessage *entry = message_empty(arena, type);
         *(const char **)member(entry, type->fields[0].offset) = key;
-        slot_fill(arena, &type->fields[1], member(entry, type->fields[1].offset), value);
+        cell_fill(arena, &type->fields[1], member(entry, type->fields[1].offset), value);
         *entries++ = entry;
     }
 }
@@ -108,20 +108,20 @@ static void field_fill(Arena *arena, ProtobufCMessage *message, const Field *fie
     if (field->label != PROTOBUF_C_LABEL_REPEATED) {
         if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
             *(uint32_t *)member(message, field->quantifier_offset) = field->id;
-        slot_fill(arena, field, member(message, field->offset), value);
+        cell_fill(arena, field, member(message, field->offset), value);
         return;
     }
     size_t count = is_map(field) ? json_object_size(value) : json_array_size(value);
     if (count == 0)
         return;
-    void *slots = arena_new(arena, count, slot_size(field));
+    void *cells = arena_new(arena, count, cell_size(field));
     *(size_t *)member(message, field->quantifier_offset) = count;
-    *(void **)member(message, field->offset) = slots;
+    *(void **)member(message, field->offset) = cells;
     if (is_map(field))
-        map_fill(arena, field, slots, value);
+        map_fill(arena, field, cells, value);
     else
         for (size_t i = 0; i < count; i++)
-            slot_fill(arena, field, member(slots, i * slot_size(field)), json_array_get(value, i));
+            cell_fill(arena, field, member(cells, i * cell_size(field)), json_array_get(value, i));
 }
 
 static ProtobufCMessage *message_build(Arena *arena, const Type *type, const json_t *value)
@@ -213,7 +213,7 @@ static json_t *string_read(Decoder *decoder, const Field *field, const char *tex
     return doc_string(s);
 }
 
-static json_t *slot_read(Decoder *decoder, const Field *field, const void *slot)
+static json_t *cell_read(Decoder *decoder, const Field *field, const void *cell)
 {
     if (decoder->values_left == 0) {
         decoder_fail(decoder, error_new(ERR_TOO_LARGE, "too many values"));
@@ -222,19 +222,19 @@ static json_t *slot_read(Decoder *decoder, const Field *field, const void *slot)
     decoder->values_left--;
     switch (field->type) {
     case PROTOBUF_C_TYPE_BOOL:
-        return json_boolean(*(const protobuf_c_boolean *)slot);
+        return json_boolean(*(const protobuf_c_boolean *)cell);
     case PROTOBUF_C_TYPE_INT32:
-        return json_integer(*(const int32_t *)slot);
+        return json_integer(*(const int32_t *)cell);
     case PROTOBUF_C_TYPE_INT64:
-        return json_integer(*(const int64_t *)slot);
+        return json_integer(*(const int64_t *)cell);
     case PROTOBUF_C_TYPE_STRING:
-        return string_read(decoder, field, *(char *const *)slot);
+        return string_read(decoder, field, *(char *const *)cell);
     case PROTOBUF_C_TYPE_BYTES: {
-        const ProtobufCBinaryData *bytes = slot;
+        const ProtobufCBinaryData *bytes = cell;
         return json_stringn_nocheck(bytes->len ? (const char *)bytes->data : "", bytes->len);
     }
     default: {
-        const ProtobufCMessage *message = *(ProtobufCMessage *const *)slot;
+        const ProtobufCMessage *message = *(ProtobufCMessage *const *)cell;
         return message ? message_read(decoder, field->descriptor, message) : json_null();
     }
     }
@@ -243,19 +243,19 @@ static json_t *slot_read(Decoder *decoder, const Field *field, const void *slot)
 static json_t *field_read(Decoder *decoder, const ProtobufCMessage *message, const Field *field)
 {
     if (field->label != PROTOBUF_C_LABEL_REPEATED)
-        return slot_read(decoder, field, member(message, field->offset));
+        return cell_read(decoder, field, member(message, field->offset));
     size_t count = *(size_t *)member(message, field->quantifier_offset);
-    void *slots = *(void **)member(message, field->offset);
+    void *cells = *(void **)member(message, field->offset);
     bool map = is_map(field);
     json_t *all = map ? json_object() : json_array();
     for (size_t i = 0; i < count && !decoder->err; i++) {
         if (map) {
-            const ProtobufCMessage *entry = ((ProtobufCMessage **)slots)[i];
+            const ProtobufCMessage *entry = ((ProtobufCMessage **)cells)[i];
             const Field *fields = entry->descriptor->fields;
             json_auto_t *key = field_read(decoder, entry, &fields[0]);
             json_object_set_new(all, doc_str(key, ""), field_read(decoder, entry, &fields[1]));
         } else {
-            json_array_append_new(all, slot_read(decoder, field, member(slots, i * slot_size(field))));
+            json_array_append_new(all, cell_read(decoder, field, member(cells, i * cell_size(field))));
         }
     }
     return all;

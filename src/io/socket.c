@@ -121,9 +121,9 @@ typedef struct {
     struct addrinfo *found;
 } Lookup;
 
-static void lookup_drop(Lookup **slot)
+static void lookup_drop(Lookup **handle)
 {
-    Lookup *lookup = MOVE(*slot);
+    Lookup *lookup = MOVE(*handle);
     if (!lookup || atomic_fetch_sub(&lookup->owners, 1) > 1)
         return;
     if (lookup->found)

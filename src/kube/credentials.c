@@ -11,17 +11,17 @@
 enum { FILE_REREAD_MS = 5000, EXEC_TIMEOUT_MS = 60000, EXEC_PAUSE_MS = 1000, EXPIRY_MARGIN_S = 10 };
 #define MAX_CREDENTIAL_BYTES (4 * MIB)
 
-static void replace(Credentials *credentials, Buf *slot, Str value)
+static void replace(Credentials *credentials, Buf *place, Str value)
 {
-    if (str_eq(buf_view(slot), value))
+    if (str_eq(buf_view(place), value))
         return;
-    buf_drop(slot);
-    buf_append(slot, value);
+    buf_drop(place);
+    buf_append(place, value);
     credentials->generation++;
 }
 
 /* A file that is briefly missing or empty while it is replaced leaves the last value in force. */
-static Error *load_file(Credentials *credentials, Buf *slot, const char *path, const char *field)
+static Error *load_file(Credentials *credentials, Buf *place, const char *path, const char *field)
 {
     AUTO(buf_drop) Buf text = {0};
     AUTO(error_drop) Error *err = fs_read(path, MAX_CREDENTIAL_BYTES, &text);
@@ -29,21 +29,21 @@ static Error *load_file(Credentials *credentials, Buf *slot, const char *path, c
     if (!err && value.len == 0)
         err = error_new(ERR_INVALID, "%s is empty", path);
     if (!err)
-        replace(credentials, slot, value);
-    if (!err || slot->len > 0)
+        replace(credentials, place, value);
+    if (!err || place->len > 0)
         return NULL;
     /* Never ERR_NOT_FOUND, which a caller would take for the server's answer. */
     return error_new(ERR_UNAVAILABLE, "%s: %s", field, err->message);
 }
 
-static Error *load_pem(Credentials *credentials, Buf *slot, const json_t *entry, const char *field)
+static Error *load_pem(Credentials *credentials, Buf *place, const json_t *entry, const char *field)
 {
     AUTO_FREE char *inline_field = text_printf("%s-data", field);
     AUTO(buf_drop) Buf pem = {0};
     if (base64_decode(&pem, str_of(doc_str(entry, inline_field))) && pem.len > 0)
-        replace(credentials, slot, buf_view(&pem));
+        replace(credentials, place, buf_view(&pem));
     else if (*doc_str(entry, field))
-        return load_file(credentials, slot, doc_str(entry, field), field);
+        return load_file(credentials, place, doc_str(entry, field), field);
     return NULL;
 }
 

@@ -36,9 +36,9 @@ static KubeInformer *informer_hold(KubeInformer *informer)
     return informer;
 }
 
-static void informer_release(KubeInformer **slot)
+static void informer_release(KubeInformer **handle)
 {
-    KubeInformer *informer = MOVE(*slot);
+    KubeInformer *informer = MOVE(*handle);
     if (--informer->references > 0)
         return;
     map_clear(&informer->known, free);

@@ -33,9 +33,9 @@ typedef struct {
     int64_t retry_after_ms, opened_ms, lost_ms;
 } Follower;
 
-static void follower_release(Follower **slot)
+static void follower_release(Follower **handle)
 {
-    Follower *follower = MOVE(*slot);
+    Follower *follower = MOVE(*handle);
     if (--follower->references > 0)
         return;
     splitter_drop(&follower->splitter);
@@ -43,10 +43,10 @@ static void follower_release(Follower **slot)
     free(follower);
 }
 
-static void follower_drop(Follower **slot)
+static void follower_drop(Follower **handle)
 {
-    (*slot)->abandoned = true;
-    follower_release(slot);
+    (*handle)->abandoned = true;
+    follower_release(handle);
 }
 
 static Follower *follower_new(KubeClient *client, const WatchSpec *spec)

@@ -7,11 +7,11 @@ uint64_t set_hash_address(const void *item)
     return ((uint64_t)(uintptr_t)item * UINT64_C(0x9e3779b97f4a7c15)) >> 32;
 }
 
-/* The slot that holds item, or the empty one where it belongs. A set is never full. */
-static size_t slot_of(const Set *set, const void *item, SetHash *hash)
+/* The bucket that holds item, or the empty one where it belongs. A set is never full. */
+static size_t bucket_of(const Set *set, const void *item, SetHash *hash)
 {
     size_t mask = set->cap - 1, at = hash(item) & mask;
-    while (set->slots[at] && set->slots[at] != item)
+    while (set->buckets[at] && set->buckets[at] != item)
         at = (at + 1) & mask;
     return at;
 }
@@ -20,9 +20,9 @@ static void resize(Set *set, uint32_t cap, SetHash *hash)
 {
     Set resized = {mem_new(cap, sizeof(void *)), cap, set->count};
     for (size_t i = 0; i < set->cap; i++)
-        if (set->slots[i])
-            resized.slots[slot_of(&resized, set->slots[i], hash)] = set->slots[i];
-    free(set->slots);
+        if (set->buckets[i])
+            resized.buckets[bucket_of(&resized, set->buckets[i], hash)] = set->buckets[i];
+    free(set->buckets);
     *set = resized;
 }
 
@@ -30,10 +30,10 @@ bool set_add(Set *set, void *item, SetHash *hash)
 {
     if (((size_t)set->count + 1) * 4 > (size_t)set->cap * 3)
         resize(set, set->cap ? set->cap * 2 : 2, hash);
-    size_t at = slot_of(set, item, hash);
-    if (set->slots[at])
+    size_t at = bucket_of(set, item, hash);
+    if (set->buckets[at])
         return false;
-    set->slots[at] = item;
+    set->buckets[at] = item;
     set->count++;
     return true;
 }
@@ -42,17 +42,17 @@ void set_remove(Set *set, const void *item, SetHash *hash)
 {
     if (set->count == 0)
         return;
-    size_t mask = set->cap - 1, hole = slot_of(set, item, hash);
-    if (!set->slots[hole])
+    size_t mask = set->cap - 1, hole = bucket_of(set, item, hash);
+    if (!set->buckets[hole])
         return;
-    /* Later items move back into the hole unless that would put them before their own slot. */
-    for (size_t at = (hole + 1) & mask; set->slots[at]; at = (at + 1) & mask) {
-        if (((at - hash(set->slots[at])) & mask) >= ((at - hole) & mask)) {
-            set->slots[hole] = set->slots[at];
+    /* Later items move back into the hole unless that would put them before their own bucket. */
+    for (size_t at = (hole + 1) & mask; set->buckets[at]; at = (at + 1) & mask) {
+        if (((at - hash(set->buckets[at])) & mask) >= ((at - hole) & mask)) {
+            set->buckets[hole] = set->buckets[at];
             hole = at;
         }
     }
-    set->slots[hole] = NULL;
+    set->buckets[hole] = NULL;
     if (--set->count == 0)
         set_drop(set);
     else if (set->count < set->cap / 8)
@@ -64,21 +64,21 @@ void *set_find(const Set *set, uint64_t hash, bool (*matches)(const void *item, 
     if (set->count == 0)
         return NULL;
     size_t mask = set->cap - 1, at = hash & mask;
-    while (set->slots[at] && !matches(set->slots[at], key))
+    while (set->buckets[at] && !matches(set->buckets[at], key))
         at = (at + 1) & mask;
-    return set->slots[at];
+    return set->buckets[at];
 }
 
 void *set_next(const Set *set, size_t *at)
 {
     while (*at < set->cap)
-        if (set->slots[(*at)++])
-            return set->slots[*at - 1];
+        if (set->buckets[(*at)++])
+            return set->buckets[*at - 1];
     return NULL;
 }
 
 void set_drop(Set *set)
 {
-    free(set->slots);
+    free(set->buckets);
     *set = (Set){0};
 }

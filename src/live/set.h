@@ -5,7 +5,7 @@
 #include "base/memory.h"
 
 typedef struct {
-    void **slots;
+    void **buckets;
     uint32_t cap, count;
 } Set;
 

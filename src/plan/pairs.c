@@ -120,7 +120,7 @@ static void find_differences(const PlanMember *member, Pairs *pairs)
 {
     AUTO(differ_drop)
     Differ *differ =
-        differ_new(member->side->settings, member->app, false, &(DiffOracle){.schema = no_schema, .jq = filter_run});
+        differ_new(member->side->settings, member->app, false, &(DiffLookups){.schema = no_schema, .jq = filter_run});
     for (size_t i = 0; i < pairs->len; i++) {
         Pair *pair = &pairs->items[i];
         if (!pair->before || !pair->after || json_equal(pair->before, pair->after))

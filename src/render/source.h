@@ -59,7 +59,7 @@ typedef struct {
 
     int priority; /* among queued renders a higher one starts first; 0 is normal */
     /* Called on the loop thread, before the call begins a wait that may be long, so that the caller
-     * can give its worker slot to somebody else. It may be called more than once and must not wait. */
+     * can give its worker to somebody else. It may be called more than once and must not wait. */
     void (*on_wait)(void *user, RenderWait what);
     void *user;
 } RenderRequest;

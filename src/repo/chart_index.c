@@ -74,10 +74,10 @@ static bool is_in_entries(const Reader *reader, int depth)
     return reader->depth == depth && is_under(&reader->levels[IN_DOCUMENT], "entries");
 }
 
-static void set_unless_set(char **slot, const char *text)
+static void set_unless_set(char **place, const char *text)
 {
-    if (!*slot)
-        text_set(slot, text);
+    if (!*place)
+        text_set(place, text);
 }
 
 static void add_version(Reader *reader, const char *version, const char *url)

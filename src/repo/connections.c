@@ -129,9 +129,9 @@ Error *connection_result(Connection *connection, Error *err)
     return err;
 }
 
-void repos_connection_drop(Connection **slot)
+void repos_connection_drop(Connection **handle)
 {
-    Connection *self = MOVE(*slot);
+    Connection *self = MOVE(*handle);
     if (!self)
         return;
     timer_drop(&self->turns_slow);

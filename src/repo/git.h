@@ -30,7 +30,7 @@ MUST_USE Error *refs_resolve(Remote *remote, const char *revision, int64_t fresh
 /* Makes the mirror hold an object, given by its full or shortened id. *out is a new reference. */
 MUST_USE Error *mirror_obtain(Remote *remote, const char *id, ObjectStore **out);
 MUST_USE Error *mirror_fetch_lfs(Remote *remote, const char *commit);
-void mirror_drop(struct Mirror **slot);
+void mirror_drop(struct Mirror **handle);
 
 MUST_USE Error *gitrepo_resolve(Remote *remote, const RepoQuery *query, char **out);
 MUST_USE Error *gitrepo_open(Remote *remote, const RepoQuery *query, Snapshot **out);

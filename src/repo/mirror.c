@@ -28,9 +28,9 @@ typedef struct Mirror {
     int rebuilds;
 } Mirror;
 
-void mirror_drop(Mirror **slot)
+void mirror_drop(Mirror **handle)
 {
-    Mirror *mirror = MOVE(*slot);
+    Mirror *mirror = MOVE(*handle);
     if (mirror)
         objects_drop(&mirror->store);
     free(mirror);

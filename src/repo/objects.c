@@ -68,9 +68,9 @@ ObjectStore *objects_ref(ObjectStore *store)
     return store;
 }
 
-void objects_drop(ObjectStore **slot)
+void objects_drop(ObjectStore **handle)
 {
-    ObjectStore *store = MOVE(*slot);
+    ObjectStore *store = MOVE(*handle);
     if (!store || --store->holders > 0)
         return;
     for (size_t i = 0; i < WIDE_TREES; i++)

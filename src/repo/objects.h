@@ -10,7 +10,7 @@
 typedef struct ObjectStore ObjectStore;
 MUST_USE Error *objects_open(const char *git_dir, ObjectStore **out);
 ObjectStore *objects_ref(ObjectStore *store);
-void objects_drop(ObjectStore **slot);
+void objects_drop(ObjectStore **handle);
 const char *objects_dir(const ObjectStore *store);
 /* Whether an object that had to be there could not be read. */
 bool objects_are_damaged(const ObjectStore *store);

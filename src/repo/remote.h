@@ -35,7 +35,7 @@ typedef struct {
 
 /* is_helm admits a URL without a scheme. */
 MUST_USE Error *remote_hold(Repos *repos, const json_t *repository, bool is_helm, Remote **out);
-void remote_release(Remote **slot);
+void remote_release(Remote **handle);
 
 /* Once no connection is left. */
 void connections_forget(Repos *repos);

@@ -102,9 +102,9 @@ Error *remote_hold(Repos *repos, const json_t *repository, bool is_helm, Remote 
     return NULL;
 }
 
-void remote_release(Remote **slot)
+void remote_release(Remote **handle)
 {
-    Remote *remote = MOVE(*slot);
+    Remote *remote = MOVE(*handle);
     if (!remote)
         return;
     remote->holders--;
@@ -224,9 +224,9 @@ Error *repos_new(const ReposOptions *options, Repos **out)
     return NULL;
 }
 
-void repos_drop(Repos **slot)
+void repos_drop(Repos **handle)
 {
-    Repos *repos = MOVE(*slot);
+    Repos *repos = MOVE(*handle);
     if (!repos)
         return;
     task_drop(&repos->sweeper);

@@ -36,7 +36,7 @@ typedef struct Repos Repos;
 /* The options are copied. */
 MUST_USE Error *repos_new(const ReposOptions *options, Repos **out);
 /* After its callers' tasks have ended and their snapshots are dropped. */
-void repos_drop(Repos **slot);
+void repos_drop(Repos **handle);
 
 /* A URL that starts with oci:// is an OCI artifact; else a chart makes it a Helm repository; else it is Git. */
 typedef struct {
@@ -113,7 +113,7 @@ void repos_proxy_variables(const json_t *repository, StrList *env);
 /* A turn among the connections to the hosts of these URLs, for a run of Helm or Kustomize that fetches from them. */
 typedef struct Connection Connection;
 MUST_USE Error *repos_tool_connection(Repos *repos, const StrList *urls, Connection **out);
-void repos_connection_drop(Connection **slot);
+void repos_connection_drop(Connection **handle);
 
 /* The PEM file that tls_dir has for the URL's host, or NULL. Released with free(). */
 char *repos_ca_file(const Repos *repos, const char *url);

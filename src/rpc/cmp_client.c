@@ -19,7 +19,7 @@
 /* A Pod's containers start one after another, each once its image is there. */
 #define SIDECAR_START_MS MINUTE_MS
 
-enum { PARCELS_KEPT = 3 };
+enum { ARCHIVES_KEPT = 3 };
 
 struct CmpClient {
     PluginProvider provider;
@@ -28,7 +28,7 @@ struct CmpClient {
     Map sidecars; /* by name */
     SidecarQueue queue;
     Gate packing;
-    Map parcels; /* the last few, by source: one commit's Applications tend to come together */
+    Map archives; /* the last few, by source: one commit's Applications tend to come together */
 };
 
 static char *socket_path(const CmpClient *client, const char *name)
@@ -85,39 +85,39 @@ static Error *reach_sidecar(CmpClient *client, const char *name, Sidecar **out)
     return error_wrap(sidecar_greet(*out), "plugin %s", name);
 }
 
-static void parcel_release(void *parcel)
+static void archive_release(void *archive)
 {
-    parcel_drop((Parcel **)&parcel);
+    packed_source_drop((PackedSource **)&archive);
 }
 
-static Error *parcel_for(CmpClient *client, const PluginCall *call, bool without_packs, Parcel **out)
+static Error *archive_for(CmpClient *client, const PluginCall *call, bool without_packs, PackedSource **out)
 {
     AUTO(strlist_drop) StrList exclusions = {0};
     if (without_packs)
         strlist_add(&exclusions, PLUGIN_PACK_DIR "/*");
     if (text_empty(call->source_id))
-        return parcel_pack(call->dir, &exclusions, client->options.temp_dir, out);
+        return packed_source_new(call->dir, &exclusions, client->options.temp_dir, out);
     TRY(gate_enter(&client->packing));
     AUTO(gate_release) Gate *held = &client->packing;
     AUTO_FREE char *key = text_printf("%s %d", call->source_id, without_packs);
-    Parcel *parcel = map_remove(&client->parcels, key);
-    if (!parcel)
-        TRY(parcel_pack(call->dir, &exclusions, client->options.temp_dir, &parcel));
-    map_put(&client->parcels, key, parcel);
-    MapIter oldest = map_iter(&client->parcels);
-    if (map_count(&client->parcels) > PARCELS_KEPT && map_next(&oldest))
-        parcel_release(map_remove(&client->parcels, oldest.key));
-    *out = parcel_ref(parcel);
+    PackedSource *archive = map_remove(&client->archives, key);
+    if (!archive)
+        TRY(packed_source_new(call->dir, &exclusions, client->options.temp_dir, &archive));
+    map_put(&client->archives, key, archive);
+    MapIter oldest = map_iter(&client->archives);
+    if (map_count(&client->archives) > ARCHIVES_KEPT && map_next(&oldest))
+        archive_release(map_remove(&client->archives, oldest.key));
+    *out = packed_source_ref(archive);
     return NULL;
 }
 
 static Error *ask(CmpClient *client, Sidecar *sidecar, const GrpcMethod *method, const PluginCall *call, json_t **reply)
 {
-    AUTO(parcel_drop) Parcel *parcel = NULL;
-    TRY(parcel_for(client, call, false, &parcel));
+    AUTO(packed_source_drop) PackedSource *archive = NULL;
+    TRY(archive_for(client, call, false, &archive));
     PluginCall without_credentials = *call;
     without_credentials.git_env = NULL;
-    return sidecar_upload(sidecar, method, parcel, &without_credentials, QUESTION_TIMEOUT_MS, reply);
+    return sidecar_upload(sidecar, method, archive, &without_credentials, QUESTION_TIMEOUT_MS, reply);
 }
 
 static Error *provider_detect(void *self, const char *name, const PluginCall *call, char **found)
@@ -170,14 +170,14 @@ static Error *run_plugin(void *user)
     const PluginCall *call = generation->call;
     Sidecar *sidecar = NULL;
     TRY(reach_sidecar(client, generation->name, &sidecar));
-    AUTO(parcel_drop) Parcel *parcel = NULL;
+    AUTO(packed_source_drop) PackedSource *archive = NULL;
     bool packs_go_apart = call->packs && sidecar->keeps_packs;
     if (packs_go_apart)
         TRY(error_wrap(pack_transfer_send(sidecar, call), "sending the Git history"));
-    TRY(parcel_for(client, call, packs_go_apart, &parcel));
+    TRY(archive_for(client, call, packs_go_apart, &archive));
     int64_t timeout_ms = sidecar->is_flotilla ? NO_TIMEOUT : client->options.timeout_ms, began = clock_ms();
     json_auto_t *reply = NULL;
-    Error *err = sidecar_upload(sidecar, &RPC_CMP_GENERATE, parcel, call, timeout_ms, &reply);
+    Error *err = sidecar_upload(sidecar, &RPC_CMP_GENERATE, archive, call, timeout_ms, &reply);
     if (!err)
         return take_reply(reply, generation);
     if (timeout_ms == NO_TIMEOUT || err->kind == ERR_CANCELLED ||
@@ -272,7 +272,7 @@ void cmp_client_drop(CmpClient **client)
     if (!self)
         return;
     map_clear(&self->sidecars, sidecar_release);
-    map_clear(&self->parcels, parcel_release);
+    map_clear(&self->archives, archive_release);
     free(self);
 }
 

@@ -68,10 +68,10 @@ static Error *send_one(Sidecar *sidecar, const char *checkout, const char *name)
 {
     AUTO_FREE char *path = text_printf("%s/" PLUGIN_PACK_DIR "/%s", checkout, name);
     AUTO(fd_drop) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    Parcel parcel = {fd};
-    TRY(pool_run(sum_up, &(Summing){path, &parcel.summary}));
+    PackedSource archive = {fd};
+    TRY(pool_run(sum_up, &(Summing){path, &archive.summary}));
     json_auto_t *reply = NULL;
-    return sidecar_upload(sidecar, &STORE, &parcel, &(PluginCall){.app_path = name}, TRANSFER_TIMEOUT_MS, &reply);
+    return sidecar_upload(sidecar, &STORE, &archive, &(PluginCall){.app_path = name}, TRANSFER_TIMEOUT_MS, &reply);
 }
 
 Error *pack_transfer_send(Sidecar *sidecar, const PluginCall *call)

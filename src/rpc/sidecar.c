@@ -94,10 +94,11 @@ static void env_append(json_t *entries, const json_t *env)
         json_array_append_new(entries, json_pack("{s:s, s:O}", "name", name, "value", value));
 }
 
-static json_t *metadata_message(const Sidecar *sidecar, const Parcel *parcel, const PluginCall *call)
+static json_t *metadata_message(const Sidecar *sidecar, const PackedSource *archive, const PluginCall *call)
 {
-    json_t *message = json_pack("{s:{s:s, s:I, s:b, s:[], s:[]}}", "metadata", "checksum", parcel->summary.checksum.hex,
-                                "size", (json_int_t)parcel->summary.size, "fresh", call->fresh, "env", "gitEnv");
+    json_t *message =
+        json_pack("{s:{s:s, s:I, s:b, s:[], s:[]}}", "metadata", "checksum", archive->summary.checksum.hex, "size",
+                  (json_int_t)archive->summary.size, "fresh", call->fresh, "env", "gitEnv");
     json_t *metadata = doc_get(message, "metadata");
     AUTO_FREE char *app_path = path_clean(call->app_path ? call->app_path : "");
     doc_set_str(metadata, "appRelPath", app_path);
@@ -114,16 +115,16 @@ static json_t *metadata_message(const Sidecar *sidecar, const Parcel *parcel, co
     return message;
 }
 
-Error *sidecar_upload(Sidecar *sidecar, const GrpcMethod *method, const Parcel *parcel, const PluginCall *call,
+Error *sidecar_upload(Sidecar *sidecar, const GrpcMethod *method, const PackedSource *archive, const PluginCall *call,
                       int64_t timeout_ms, json_t **reply)
 {
     AUTO(grpc_call_drop) GrpcCall *stream = NULL;
     TRY(grpc_open(sidecar->client, method, timeout_ms, &stream));
-    json_auto_t *metadata = metadata_message(sidecar, parcel, call);
+    json_auto_t *metadata = metadata_message(sidecar, archive, call);
     TRY(grpc_send(stream, metadata));
-    for (uint64_t sent = 0; sent < parcel->summary.size;) {
+    for (uint64_t sent = 0; sent < archive->summary.size;) {
         AUTO_FREE char *bytes = mem_resize(NULL, CHUNK_SIZE, 1);
-        ssize_t count = pread(parcel->fd, bytes, CHUNK_SIZE, (off_t)sent);
+        ssize_t count = pread(archive->fd, bytes, CHUNK_SIZE, (off_t)sent);
         if (count <= 0)
             return error_errno("reading the packed source");
         json_auto_t *chunk = json_pack("{s:{s:o}}", "file", "chunk", json_stringn_nocheck(bytes, (size_t)count));

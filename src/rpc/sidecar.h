@@ -4,7 +4,7 @@
 #include "io/grpc.h"
 #include "io/task.h"
 #include "plugin/provider.h"
-#include "rpc/parcel.h"
+#include "rpc/packed_source.h"
 
 /* A note beside each socket tells a repo-server that restarts which sidecars to expect, and whether they discover. That
  * directory lasts as long as the Pod, and a Pod's sidecars are fixed. */
@@ -29,6 +29,6 @@ char *sidecar_incarnation(const char *socket_path);
 /* Learns the plugin's configuration. Waits, unless it is known. */
 MUST_USE Error *sidecar_greet(Sidecar *sidecar);
 
-/* Waits. Sends the parcel with all that the call says. */
-MUST_USE Error *sidecar_upload(Sidecar *sidecar, const GrpcMethod *method, const Parcel *parcel, const PluginCall *call,
-                               int64_t timeout_ms, json_t **reply);
+/* Waits. Sends the archive with all that the call says. */
+MUST_USE Error *sidecar_upload(Sidecar *sidecar, const GrpcMethod *method, const PackedSource *archive,
+                               const PluginCall *call, int64_t timeout_ms, json_t **reply);

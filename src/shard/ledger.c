@@ -12,7 +12,7 @@ static void write_table(Member *member, Table *table)
 {
     table->generation++;
     bool exists = member->table_state != TABLE_ABSENT;
-    member_send(member, LANE_TABLE,
+    member_send(member, SENDER_TABLE,
                 (LeaseRequest){.verb = exists ? LEASE_UPDATE : LEASE_CREATE,
                                .name = word_of(TABLE_LEASE),
                                .version = exists ? member->table_version : NO_WORD,
@@ -84,7 +84,7 @@ static bool remove_ended(Member *member, Table *table)
             continue;
         TableShard *shard = &table->shards.items[index];
         bool is_heir = word_is(&shard->name, &member->spec.name) && word_is(&table->mode, &member->spec.mode);
-        if (is_heir && !member->term.text[0] && member->lanes[LANE_RENEWAL].busy)
+        if (is_heir && !member->term.text[0] && member->senders[SENDER_RENEWAL].busy)
             continue;
         if (is_heir && wants_to_join(member))
             *shard = own_entry(member);
@@ -163,7 +163,7 @@ void ledger_step(Member *member)
     if (member_is_due(member, next_read_at(member, is_behind))) {
         member->hinted_version = NO_WORD;
         member->last_read_at = member->now;
-        member_send(member, LANE_TABLE, (LeaseRequest){LEASE_GET, word_of(TABLE_LEASE)});
+        member_send(member, SENDER_TABLE, (LeaseRequest){LEASE_GET, word_of(TABLE_LEASE)});
         return;
     }
     if (member->table_state == TABLE_NEWER || (member->table_state == TABLE_SOUND && peers_step(member)) || is_behind ||
@@ -211,8 +211,8 @@ static TableState judge(Member *member, const LeaseState *lease)
 void ledger_answer(Member *member, Answer answer, const LeaseState *lease)
 {
     enum { FIRST_BACKOFF_MS = 5, MAX_DOUBLINGS = 10 };
-    const LaneState *lane = &member->lanes[LANE_TABLE];
-    bool is_write = lane->request.verb != LEASE_GET;
+    const SenderState *sender = &member->senders[SENDER_TABLE];
+    bool is_write = sender->request.verb != LEASE_GET;
     if (is_write && answer == ANSWER_OK && member->is_rebuilding)
         member->spec.notice(member->spec.user, NOTICE_REBUILT, member->damage.text);
     member->is_rebuilding = false;
@@ -229,8 +229,8 @@ void ledger_answer(Member *member, Answer answer, const LeaseState *lease)
     member->has_seen_table |= lease->exists;
     member->table_uid = lease->uid;
     member->table_version = lease->version;
-    member->read_at = lane->sent_at + member_period(member);
+    member->read_at = sender->sent_at + member_period(member);
     if (member->now >= member->table_good_until)
         member->in_touch_since = member->now;
-    member->table_good_until = member->table_state == TABLE_SOUND ? member_good_until(member, LANE_TABLE) : 0;
+    member->table_good_until = member->table_state == TABLE_SOUND ? member_good_until(member, SENDER_TABLE) : 0;
 }

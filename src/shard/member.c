@@ -18,8 +18,8 @@ void member_drop(Member **member)
 {
     if (!*member)
         return;
-    for (Lane lane = 0; lane < LANE_COUNT; lane++)
-        free((*member)->lanes[lane].request.table);
+    for (Sender sender = 0; sender < SENDER_COUNT; sender++)
+        free((*member)->senders[sender].request.table);
     table_drop(&(*member)->table);
     map_clear(&(*member)->peers, free);
     mem_drop(member);
@@ -32,17 +32,17 @@ bool member_is_due(Member *member, int64_t at)
     return at <= member->now;
 }
 
-void member_send(Member *member, Lane lane, LeaseRequest request)
+void member_send(Member *member, Sender sender, LeaseRequest request)
 {
-    LaneState *state = &member->lanes[lane];
+    SenderState *state = &member->senders[sender];
     free(state->request.table);
-    *state = (LaneState){.busy = true, .request = request, .sent_at = member->now};
-    member->spec.send(member->spec.user, lane, &state->request);
+    *state = (SenderState){.busy = true, .request = request, .sent_at = member->now};
+    member->spec.send(member->spec.user, sender, &state->request);
 }
 
-int64_t member_good_until(const Member *member, Lane lane)
+int64_t member_good_until(const Member *member, Sender sender)
 {
-    return member->lanes[lane].sent_at + member->spec.lease_ms * WRITE_WINDOW_PERCENT / 100;
+    return member->senders[sender].sent_at + member->spec.lease_ms * WRITE_WINDOW_PERCENT / 100;
 }
 
 int64_t member_period(const Member *member)
@@ -154,25 +154,25 @@ int64_t member_step(Member *member, int64_t now)
     if (member->shards_changed && member->spec.members_changed)
         member->spec.members_changed(member->spec.user);
     member->shards_changed = false;
-    if (!member->lanes[LANE_RENEWAL].busy && member_is_due(member, member->lanes[LANE_RENEWAL].retry_at))
+    if (!member->senders[SENDER_RENEWAL].busy && member_is_due(member, member->senders[SENDER_RENEWAL].retry_at))
         renewal_step(member);
-    if (!member->lanes[LANE_TABLE].busy && member_is_due(member, member->lanes[LANE_TABLE].retry_at))
+    if (!member->senders[SENDER_TABLE].busy && member_is_due(member, member->senders[SENDER_TABLE].retry_at))
         ledger_step(member);
     return member->wake_at;
 }
 
-void member_answer(Member *member, int64_t now, Lane lane, Answer answer, const LeaseState *lease)
+void member_answer(Member *member, int64_t now, Sender sender, Answer answer, const LeaseState *lease)
 {
     member->now = now;
     stop_if_inactive(member);
-    LaneState *state = &member->lanes[lane];
+    SenderState *state = &member->senders[sender];
     state->busy = false;
     if (answer == ANSWER_FAILED)
         state->retry_at = now + member->spec.lease_ms / RETRIES_PER_DURATION;
     static const LeaseState absent;
     if (answer != ANSWER_OK || state->request.verb == LEASE_DELETE)
         lease = &absent;
-    if (lane == LANE_RENEWAL)
+    if (sender == SENDER_RENEWAL)
         renewal_answer(member, answer, lease);
     else if (text_is(state->request.name.text, TABLE_LEASE))
         ledger_answer(member, answer, lease);
@@ -233,8 +233,8 @@ bool member_may_write(const Member *member, unsigned slot, int64_t now)
 
 bool member_has_left(const Member *member)
 {
-    return member->leaving && !member->term.text[0] && !member->lanes[LANE_RENEWAL].busy &&
-           !member->lanes[LANE_TABLE].busy;
+    return member->leaving && !member->term.text[0] && !member->senders[SENDER_RENEWAL].busy &&
+           !member->senders[SENDER_TABLE].busy;
 }
 
 const char *member_term(const Member *member)

@@ -16,8 +16,8 @@ typedef struct {
     const char *table; /* borrowed; NULL in a shard's Lease */
 } LeaseState;
 
-/* Each lane has at most one request under way, so its answers come in the API server's order. */
-typedef enum { LANE_RENEWAL, LANE_TABLE, LANE_COUNT } Lane;
+/* Each sender has at most one request under way, so its answers come in the API server's order. */
+typedef enum { SENDER_RENEWAL, SENDER_TABLE, SENDER_COUNT } Sender;
 typedef enum { LEASE_GET, LEASE_CREATE, LEASE_UPDATE, LEASE_DELETE } LeaseVerb;
 
 typedef struct {
@@ -46,7 +46,7 @@ typedef struct {
     uint64_t seed;
     const int64_t *weights; /* SLOT_COUNT of them, borrowed for good, and free to change */
     /* Must be answered once, and not from here. The request is valid until then. */
-    void (*send)(void *user, Lane lane, const LeaseRequest *request);
+    void (*send)(void *user, Sender sender, const LeaseRequest *request);
     void (*notice)(void *user, Notice notice, const char *detail);
     /* A shard has joined, left or been found dead. May be NULL. */
     void (*members_changed)(void *user);
@@ -63,7 +63,7 @@ bool member_observe(Member *member, int64_t now, const char *name, const LeaseSt
 /* The watch has shown every Lease once. Nothing is requested before. */
 void member_listed(Member *member);
 /* lease is the object that came with ANSWER_OK, for all but LEASE_DELETE. May call lost. */
-void member_answer(Member *member, int64_t now, Lane lane, Answer answer, const LeaseState *lease);
+void member_answer(Member *member, int64_t now, Sender sender, Answer answer, const LeaseState *lease);
 void member_drained(Member *member, unsigned slot);
 void member_leave(Member *member, int64_t now);
 /* Does what is due, and returns when it must be called again if nothing else happens. */

@@ -34,7 +34,7 @@ typedef struct {
     bool busy;
     LeaseRequest request;
     int64_t sent_at, retry_at;
-} LaneState;
+} SenderState;
 
 struct Member {
     MemberSpec spec;
@@ -42,7 +42,7 @@ struct Member {
     Rng rng;
     int64_t now, wake_at;
     bool listed, leaving;
-    LaneState lanes[LANE_COUNT];
+    SenderState senders[SENDER_COUNT];
 
     Word term, lease_version; /* term is empty without a Lease */
     bool lease_in_doubt;
@@ -68,8 +68,8 @@ struct Member {
 /* Whether the time has come; if not, member_step asks to be called then. */
 bool member_is_due(Member *member, int64_t at);
 /* Takes request.table. */
-void member_send(Member *member, Lane lane, LeaseRequest request);
-int64_t member_good_until(const Member *member, Lane lane);
+void member_send(Member *member, Sender sender, LeaseRequest request);
+int64_t member_good_until(const Member *member, Sender sender);
 int64_t member_period(const Member *member);
 /* Its index in the table, or NO_SHARD. */
 size_t member_index(const Member *member);

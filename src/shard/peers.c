@@ -64,7 +64,7 @@ static bool is_fit_to_judge(Member *member)
 static bool look_up(Member *member, const Peer *peer, const TableShard *shard)
 {
     member->term_in_question = shard ? shard->term : NO_WORD;
-    member_send(member, LANE_TABLE, (LeaseRequest){LEASE_GET, peer->name});
+    member_send(member, SENDER_TABLE, (LeaseRequest){LEASE_GET, peer->name});
     return true;
 }
 
@@ -87,7 +87,7 @@ static bool check(Member *member, const Peer *peer, const TableShard *shard, int
     bool is_dead = member->spec.predecessor.text[0] && word_is(&peer->seen.holder, &member->spec.predecessor);
     if (!is_dead && (!member_is_due(member, expires_at) || !is_fit_to_judge(member)))
         return false;
-    member_send(member, LANE_TABLE, (LeaseRequest){LEASE_DELETE, peer->name, peer->seen.uid, peer->seen.version});
+    member_send(member, SENDER_TABLE, (LeaseRequest){LEASE_DELETE, peer->name, peer->seen.uid, peer->seen.version});
     return true;
 }
 
@@ -119,7 +119,7 @@ static void note_end(Member *member, Peer *peer, Word term, int64_t wait_ms)
 
 void peers_answer(Member *member, Answer answer, const LeaseState *lease)
 {
-    const LeaseRequest *request = &member->lanes[LANE_TABLE].request;
+    const LeaseRequest *request = &member->senders[SENDER_TABLE].request;
     Peer *peer = peer_named(member, request->name.text);
     if (answer == ANSWER_FAILED) {
         peer->retry_at = member->now + member_period(member);

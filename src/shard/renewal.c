@@ -3,14 +3,14 @@
 
 static void request(Member *member, LeaseVerb verb, Word uid, Word version)
 {
-    member_send(member, LANE_RENEWAL, (LeaseRequest){verb, member->lease_name, uid, version});
+    member_send(member, SENDER_RENEWAL, (LeaseRequest){verb, member->lease_name, uid, version});
 }
 
 static bool should_give_back(const Member *member)
 {
     if (member->table_state == TABLE_NEWER)
         return true;
-    return member->leaving && member_index(member) == NO_SHARD && !member->lanes[LANE_TABLE].busy;
+    return member->leaving && member_index(member) == NO_SHARD && !member->senders[SENDER_TABLE].busy;
 }
 
 /* The table comes first, so that a Lease without a table means that the table was deleted. */
@@ -40,7 +40,7 @@ void renewal_step(Member *member)
 /* We know that we have stopped, so we need not wait for our own term to end as the others must. */
 static void end_term(Member *member, Peer *namesake)
 {
-    if (member->lanes[LANE_RENEWAL].request.verb != LEASE_DELETE)
+    if (member->senders[SENDER_RENEWAL].request.verb != LEASE_DELETE)
         member->spec.notice(member->spec.user, NOTICE_ENDED, "");
     namesake->ended_term = member->term;
     namesake->ended_at = member->now;
@@ -50,7 +50,7 @@ static void end_term(Member *member, Peer *namesake)
 
 void renewal_answer(Member *member, Answer answer, const LeaseState *lease)
 {
-    LeaseVerb verb = member->lanes[LANE_RENEWAL].request.verb;
+    LeaseVerb verb = member->senders[SENDER_RENEWAL].request.verb;
     if (answer == ANSWER_FAILED)
         return;
     member->lease_in_doubt = answer == ANSWER_CONFLICT && verb != LEASE_DELETE;
@@ -66,7 +66,7 @@ void renewal_answer(Member *member, Answer answer, const LeaseState *lease)
     member->lease_version = lease->version;
     member->renew_at = member->now;
     if (lease->exists && verb != LEASE_GET) {
-        member->lease_good_until = member_good_until(member, LANE_RENEWAL);
-        member->renew_at = member->lanes[LANE_RENEWAL].sent_at + member_period(member);
+        member->lease_good_until = member_good_until(member, SENDER_RENEWAL);
+        member->renew_at = member->senders[SENDER_RENEWAL].sent_at + member_period(member);
     }
 }

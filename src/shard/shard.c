@@ -28,7 +28,7 @@ typedef enum { SOURCE_WATCH, SOURCE_READ, SOURCE_WRITE, SOURCE_COUNT } FailureSo
 
 typedef struct {
     Shard *shard;
-    Lane lane;
+    Sender sender;
     const LeaseRequest *request;
 } Errand;
 
@@ -42,7 +42,7 @@ struct Shard {
     KubeInformer *informer;
     Timer *timer;
     TaskGroup requests;
-    Errand errands[LANE_COUNT];
+    Errand errands[SENDER_COUNT];
     Signal stepped;
     int succession_lock;
     char *identity;
@@ -128,17 +128,17 @@ static void run_errand(void *user)
     note_failure(shard, errand->request->verb == LEASE_GET ? SOURCE_READ : SOURCE_WRITE,
                  answer == ANSWER_FAILED ? err : NULL);
     LeaseState lease = lease_state_of(reply);
-    member_answer(shard->member, clock_ms(), errand->lane, answer, &lease);
+    member_answer(shard->member, clock_ms(), errand->sender, answer, &lease);
     free(shard->identity);
     shard->identity = text_printf("%s/%.8s", shard->self.name.text, member_term(shard->member));
     step(shard);
 }
 
-static void on_send(void *user, Lane lane, const LeaseRequest *request)
+static void on_send(void *user, Sender sender, const LeaseRequest *request)
 {
     Shard *shard = user;
-    shard->errands[lane] = (Errand){shard, lane, request};
-    task_spawn(&shard->requests, run_errand, &shard->errands[lane]);
+    shard->errands[sender] = (Errand){shard, sender, request};
+    task_spawn(&shard->requests, run_errand, &shard->errands[sender]);
 }
 
 static void on_notice(void *user, Notice notice, const char *detail)

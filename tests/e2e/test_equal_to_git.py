@@ -1,4 +1,4 @@
-"""Synced means equal to Git: seeded random versions of manifests, with a fresh create on the API server as the oracle.
+"""Synced means equal to Git: seeded random versions of manifests, with a fresh create on the API server as the reference.
 
 FLOTILLA_TEST_SEEDS=20 runs that many seeds.
 """

@@ -1,4 +1,4 @@
-"""Our patches and verdicts on seeded random manifests, with kubectl and the API server as the oracle."""
+"""Our patches and verdicts on seeded random manifests, with kubectl and the API server as the reference."""
 
 import copy
 import json
@@ -149,7 +149,7 @@ def test_patches_and_verdicts_agree_with_kubectl(lab):
         for case in cases:
             media = STRATEGIC if case["openapi"] else "application/merge-patch+json"
             case["live"] = lab.api.call("PATCH", case["path"], case["edit"] or {}, media)
-        driver = flotilla_binary().parent / "tests/drivers/patch_oracle"
+        driver = flotilla_binary().parent / "tests/drivers/patch_driver"
         answers = [json.loads(line) for line in lab.run(driver, stdin=json.dumps(cases)).stdout.split("\n")[:-1]]
         verdicts = set()
         for case, ours, theirs in zip(cases, answers, kubectl_apply("target", "--dry-run=server"), strict=True):

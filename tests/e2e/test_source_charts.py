@@ -138,15 +138,15 @@ def test_ranges_agree_with_helm(workbench, driver, site, serve):
 
     ranges = [rng.choice([" ", ", ", " || "]).join(comparison() for _ in range(rng.randint(1, 3))) for _ in range(300)]
     ranges += ["0.1 - 1.1", "1.x - 2.0.0 || 0.0.1", "v1.*"]
-    oracle = workbench.dir / "oracle"
-    (oracle / "templates").mkdir(parents=True)
-    (oracle / "Chart.yaml").write_text("{apiVersion: v2, name: oracle, version: 1.0.0}")
-    (oracle / "values.yaml").write_text(json.dumps({"ranges": ranges, "versions": versions}))
-    (oracle / "templates/a.yaml").write_text(
+    reference = workbench.dir / "reference"
+    (reference / "templates").mkdir(parents=True)
+    (reference / "Chart.yaml").write_text("{apiVersion: v2, name: reference, version: 1.0.0}")
+    (reference / "values.yaml").write_text(json.dumps({"ranges": ranges, "versions": versions}))
+    (reference / "templates/a.yaml").write_text(
         'all: "{{ range $r := .Values.ranges }}{{ range $.Values.versions }}'
         '{{ if semverCompare $r . }} {{ . }}{{ end }}{{ end }};{{ end }}"'
     )
-    matches = workbench.run("helm", "template", oracle).stdout.split('"')[1].split(";")[:-1]
+    matches = workbench.run("helm", "template", reference).stdout.split('"')[1].split(";")[:-1]
 
     entries = [{"version": version, "urls": ["c.tgz"]} for version in versions]
     (site / "index.yaml").write_text(json.dumps({"entries": {"web": entries}}))

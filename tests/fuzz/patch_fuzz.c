@@ -31,7 +31,7 @@ static void exercise(Schema *schema, const json_t *original, json_t *target, jso
     json_auto_t *application =
         json_pack("{s{s[{sssss[s]s[s]s[s]}]}}", "spec", "ignoreDifferences", "group", "*", "kind", "*", "jsonPointers",
                   path, "jqPathExpressions", path, "managedFieldsManagers", "m");
-    AUTO(differ_drop) Differ *differ = differ_new(settings, application, false, &(DiffOracle){schema, give_schema});
+    AUTO(differ_drop) Differ *differ = differ_new(settings, application, false, &(DiffLookups){schema, give_schema});
     AUTO(diff_drop) Diff diff = {0};
     error_discard(diff_compare(differ, target, live, &diff));
     error_discard(diff_keep_ignored(differ, target, live, &kept));

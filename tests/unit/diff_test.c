@@ -40,8 +40,8 @@ static Differ *differ_for(Server *server, const char *application, DiffMemo *mem
 {
     AUTO(settings_drop) Settings *settings = settings_default();
     json_auto_t *app = test_json(application);
-    DiffOracle oracle = {server, give_schema, give_answer, NULL, memo};
-    return differ_new(settings, app, false, &oracle);
+    DiffLookups lookups = {server, give_schema, give_answer, NULL, memo};
+    return differ_new(settings, app, false, &lookups);
 }
 
 static json_t *object_with(const char *api_version, const char *kind, const char *spec)

@@ -11,7 +11,7 @@ typedef struct SimEvent {
     uint64_t sequence;
     EventKind kind;
     SimProcess *process;
-    Lane lane;
+    Sender sender;
     bool is_awaited; /* a request whose sender has not been told that it failed */
     LeaseRequest request;
     Answer answer;
@@ -169,7 +169,7 @@ static void arrive(Sim *sim, const SimEvent *event)
         return;
     SimEvent *reply = schedule(event->process, EVENT_ANSWER, sim->now + up_to(sim, sim->latency_ms));
     const LeaseState *lease = sim_lease(sim, event->request.name.text);
-    reply->lane = event->lane;
+    reply->sender = event->sender;
     reply->answer = answer;
     if (lease) {
         reply->lease = *lease;
@@ -178,7 +178,7 @@ static void arrive(Sim *sim, const SimEvent *event)
 }
 
 /* A request that fails may never arrive, or arrive unanswered, at once or long after its sender gave up. */
-static void on_send(void *user, Lane lane, const LeaseRequest *request)
+static void on_send(void *user, Sender sender, const LeaseRequest *request)
 {
     SimProcess *process = user;
     Sim *sim = process->sim;
@@ -186,14 +186,14 @@ static void on_send(void *user, Lane lane, const LeaseRequest *request)
     bool fails = is_cut_off || rng_below(&sim->rng, 100) < sim->loss_percent;
     if (fails) {
         SimEvent *failure = schedule(process, EVENT_ANSWER, sim->now + up_to(sim, process->spec.lease_ms * 3 / 10));
-        failure->lane = lane;
+        failure->sender = sender;
         failure->answer = ANSWER_FAILED;
     }
     if (is_cut_off || (fails && up_to(sim, 2) == 0))
         return;
     int64_t delay = up_to(sim, fails && up_to(sim, 1) ? 2 * sim->lease_ms : sim->latency_ms);
     SimEvent *event = schedule(process, EVENT_ARRIVE, sim->now + delay);
-    event->lane = lane;
+    event->sender = sender;
     event->is_awaited = !fails;
     event->request = *request;
     event->request.table = request->table ? text_dup(request->table) : NULL;
@@ -276,7 +276,7 @@ static void deliver(SimProcess *process, const SimEvent *event)
         !member_observe(member, clock_of(process), event->request.name.text, &event->lease))
         return;
     if (event->kind == EVENT_ANSWER)
-        member_answer(member, clock_of(process), event->lane, event->answer, &event->lease);
+        member_answer(member, clock_of(process), event->sender, event->answer, &event->lease);
     if (event->kind == EVENT_LISTED)
         member_listed(member);
     for (unsigned slot = 0; event->kind == EVENT_DRAINED && slot < SLOT_COUNT; slot++)

@@ -10,29 +10,29 @@ typedef struct {
     bool watch;
     StrList application_namespaces;
     KubeOverrides kube;
-} CensusOptions;
+} AppListOptions;
 
-/* For a CensusOptions, beside kube_flags for its member. */
-extern const Flag census_flags[];
+/* For an AppListOptions, beside kube_flags for its member. */
+extern const Flag app_list_flags[];
 
 typedef struct {
-    const CensusOptions *options;
+    const AppListOptions *options;
     KubeClient *client;
     const char *ns;
     KubeInformer *informer;
     json_t *summaries; /* by "namespace/name" */
     Roster roster;
     Error *roster_error; /* the Leases could not be read, so no Application has a shard */
-} Census;
+} AppList;
 
 /* applications is an array, sorted by name, of {"name": "namespace/name", "project", "sync", "health", "revision",
  * "resources": their count, "automated": bool}, with "shard", "operation", "deleting" and "error" where they apply. */
-typedef Error *CensusWriter(void *user, const Census *census, const json_t *applications, Buf *out);
-/* Takes a census and prints what write makes of it: once, or with --watch at each change. Waits. */
-MUST_USE Error *census_report(const CensusOptions *options, CensusWriter *write, void *user);
+typedef Error *AppListWriter(void *user, const AppList *list, const json_t *applications, Buf *out);
+/* Lists them and prints what write makes of that: once, or with --watch at each change. Waits. */
+MUST_USE Error *app_list_report(const AppListOptions *options, AppListWriter *write, void *user);
 
 /* Leases that are forbidden or damaged are no failure: they set *unreadable, and leave *out alone. Waits. */
-MUST_USE Error *census_read_roster(KubeClient *client, Roster *out, Error **unreadable);
+MUST_USE Error *app_list_read_roster(KubeClient *client, Roster *out, Error **unreadable);
 
 /* Adds the cure to a failed request for Applications. Consumes err; NULL stays NULL. */
-MUST_USE Error *census_explain(const KubeClient *client, Error *err);
+MUST_USE Error *app_list_explain(const KubeClient *client, Error *err);

@@ -54,7 +54,7 @@ static Error *answer(Map *schemas, const json_t *question)
 
     AUTO(settings_drop) Settings *settings = settings_default();
     AUTO(differ_drop)
-    Differ *differ = differ_new(settings, NULL, false, &(DiffOracle){&subject, give_schema, note_doubt});
+    Differ *differ = differ_new(settings, NULL, false, &(DiffLookups){&subject, give_schema, note_doubt});
     AUTO(diff_drop) Diff diff = {0};
     TRY(diff_compare(differ, target, live, &diff));
     json_auto_t *result =

@@ -7,9 +7,9 @@ typedef struct {
     int fd;
     ArchiveSummary summary;
     size_t references;
-} Parcel;
+} PackedSource;
 
 /* Waits. */
-MUST_USE Error *parcel_pack(const char *dir, const StrList *exclusions, const char *temp_dir, Parcel **out);
-Parcel *parcel_ref(Parcel *parcel);
-void parcel_drop(Parcel **parcel);
+MUST_USE Error *packed_source_new(const char *dir, const StrList *exclusions, const char *temp_dir, PackedSource **out);
+PackedSource *packed_source_ref(PackedSource *archive);
+void packed_source_drop(PackedSource **archive);

@@ -1,12 +1,12 @@
-#include "cli/census.h"
+#include "cli/app_list.h"
 
 #include "cli/kube_flags.h"
 #include "cli/terminal.h"
 #include "model/app.h"
 
-const Flag census_flags[] = {
-    {"watch", FLAG_BOOL, offsetof(CensusOptions, watch), "false", "Print again at each change", .letter = 'w'},
-    {"application-namespaces", FLAG_LIST, offsetof(CensusOptions, application_namespaces), NULL,
+const Flag app_list_flags[] = {
+    {"watch", FLAG_BOOL, offsetof(AppListOptions, watch), "false", "Print again at each change", .letter = 'w'},
+    {"application-namespaces", FLAG_LIST, offsetof(AppListOptions, application_namespaces), NULL,
      "Further namespaces that hold Applications, as given to the controller", .env = "ARGOCD_APPLICATION_NAMESPACES"},
     {0},
 };
@@ -46,16 +46,16 @@ static json_t *summarise(const char *name, const json_t *app)
 
 static void on_application(void *user, const KubeEvent *event)
 {
-    Census *census = user;
+    AppList *list = user;
     AUTO_FREE char *name = text_printf("%s/%s", event->ns, event->name);
     json_auto_t *app =
-        event->deleted || !app_namespace_is_served(&census->options->application_namespaces, census->ns, event->ns)
+        event->deleted || !app_namespace_is_served(&list->options->application_namespaces, list->ns, event->ns)
             ? NULL
             : doc_load(event->text);
     if (app)
-        json_object_set_new(census->summaries, name, summarise(name, app));
+        json_object_set_new(list->summaries, name, summarise(name, app));
     else
-        json_object_del(census->summaries, name);
+        json_object_del(list->summaries, name);
 }
 
 /* An outage also fails the read of the Leases, which reports it. */
@@ -64,7 +64,7 @@ static void ignore_error(void *user, const Error *err)
     (void)user, (void)err;
 }
 
-Error *census_explain(const KubeClient *client, Error *err)
+Error *app_list_explain(const KubeClient *client, Error *err)
 {
     if (!error_is(err, ERR_NOT_FOUND))
         return kube_flags_explain(client, err);
@@ -74,26 +74,26 @@ Error *census_explain(const KubeClient *client, Error *err)
                      kube_client_server(client));
 }
 
-static Error *list_applications(Census *census)
+static Error *list_applications(AppList *list)
 {
-    TRY(kube_flags_client(&census->options->kube, NULL, &census->client));
+    TRY(kube_flags_client(&list->options->kube, NULL, &list->client));
     AUTO(progress_drop) Progress *progress = progress_start("Listing Applications");
-    census->ns = kube_client_namespace(census->client);
-    census->summaries = json_object();
+    list->ns = kube_client_namespace(list->client);
+    list->summaries = json_object();
     KubeInformerSpec spec = {.api_version = APP_API_VERSION,
                              .kind = "Application",
                              .plural = "applications",
-                             .ns = census->options->application_namespaces.len > 0 ? NULL : census->ns,
+                             .ns = list->options->application_namespaces.len > 0 ? NULL : list->ns,
                              .on_event = on_application,
                              .on_error = ignore_error,
-                             .user = census};
-    if (!census->options->watch)
-        return census_explain(census->client, kube_list(census->client, &spec));
-    census->informer = kube_informer_start(census->client, &spec);
-    return census_explain(census->client, kube_informer_wait(census->informer));
+                             .user = list};
+    if (!list->options->watch)
+        return app_list_explain(list->client, kube_list(list->client, &spec));
+    list->informer = kube_informer_start(list->client, &spec);
+    return app_list_explain(list->client, kube_informer_wait(list->informer));
 }
 
-Error *census_read_roster(KubeClient *client, Roster *out, Error **unreadable)
+Error *app_list_read_roster(KubeClient *client, Roster *out, Error **unreadable)
 {
     Error *err = kube_flags_explain(client, roster_read(client, kube_client_namespace(client), out));
     if (error_is(err, ERR_DENIED) || error_is(err, ERR_INVALID))
@@ -101,13 +101,13 @@ Error *census_read_roster(KubeClient *client, Roster *out, Error **unreadable)
     return err;
 }
 
-static Error *read_roster(Census *census)
+static Error *read_roster(AppList *list)
 {
     AUTO(progress_drop) Progress *progress = progress_start("Checking which shards are alive");
-    table_drop(&census->roster.table);
-    census->roster = (Roster){0};
-    error_drop(&census->roster_error);
-    return census_read_roster(census->client, &census->roster, &census->roster_error);
+    table_drop(&list->roster.table);
+    list->roster = (Roster){0};
+    error_drop(&list->roster_error);
+    return app_list_read_roster(list->client, &list->roster, &list->roster_error);
 }
 
 static int by_name(const json_t *a, const json_t *b)
@@ -115,20 +115,20 @@ static int by_name(const json_t *a, const json_t *b)
     return strcmp(doc_str(a, "name"), doc_str(b, "name"));
 }
 
-static Error *census_take(Census *census, json_t **out)
+static Error *app_list_take(AppList *list, json_t **out)
 {
-    if (!census->client)
-        TRY(list_applications(census));
-    TRY(read_roster(census));
-    const Table *table = &census->roster.table;
+    if (!list->client)
+        TRY(list_applications(list));
+    TRY(read_roster(list));
+    const Table *table = &list->roster.table;
     json_t *applications = json_array(), *summary = NULL;
     const char *name = NULL;
-    json_object_foreach(census->summaries, name, summary) {
+    json_object_foreach(list->summaries, name, summary) {
         json_t *row = json_copy(summary);
         json_object_del(row, "slots");
         json_int_t slot = json_integer_value(json_object_get(doc_get(summary, "slots"), table->mode.text));
         size_t owner = table->owners.of[slot];
-        if (owner != NO_SHARD && census->roster.is_live[owner])
+        if (owner != NO_SHARD && list->roster.is_live[owner])
             doc_set_str(row, "shard", table->shards.items[owner].name.text);
         json_array_append_new(applications, row);
     }
@@ -137,18 +137,18 @@ static Error *census_take(Census *census, json_t **out)
     return NULL;
 }
 
-static void census_drop(Census *census)
+static void app_list_drop(AppList *list)
 {
-    kube_informer_drop(&census->informer);
-    kube_client_drop(&census->client);
-    json_decref(census->summaries);
-    table_drop(&census->roster.table);
-    error_drop(&census->roster_error);
+    kube_informer_drop(&list->informer);
+    kube_client_drop(&list->client);
+    json_decref(list->summaries);
+    table_drop(&list->roster.table);
+    error_drop(&list->roster_error);
 }
 
 typedef struct {
-    Census *census;
-    CensusWriter *write;
+    AppList *list;
+    AppListWriter *write;
     void *user;
 } Report;
 
@@ -156,13 +156,13 @@ static Error *write_report(void *user, Buf *out)
 {
     const Report *report = user;
     json_auto_t *applications = NULL;
-    TRY(census_take(report->census, &applications));
-    return report->write(report->user, report->census, applications, out);
+    TRY(app_list_take(report->list, &applications));
+    return report->write(report->user, report->list, applications, out);
 }
 
-Error *census_report(const CensusOptions *options, CensusWriter *write, void *user)
+Error *app_list_report(const AppListOptions *options, AppListWriter *write, void *user)
 {
-    AUTO(census_drop) Census census = {options};
-    return terminal_report(write_report, &(Report){&census, write, user}, options->watch,
+    AUTO(app_list_drop) AppList list = {options};
+    return terminal_report(write_report, &(Report){&list, write, user}, options->watch,
                            text_is(options->output, "json"));
 }

@@ -1,8 +1,8 @@
-#include "cli/inquiry.h"
+#include "cli/app_owner.h"
 
 #include <stdlib.h>
 
-#include "cli/census.h"
+#include "cli/app_list.h"
 #include "cli/flag_parse.h"
 #include "cli/kube_flags.h"
 #include "io/http.h"
@@ -25,7 +25,7 @@ static Error *not_found(KubeClient *client, const char *ns, const char *name)
     KubeInformerSpec spec = {APP_API_VERSION, "Application", "applications", ns, .on_event = keep_name, .user = &names};
     Error *err = kube_list(client, &spec);
     if (error_is(err, ERR_NOT_FOUND))
-        return census_explain(client, err);
+        return app_list_explain(client, err);
     error_drop(&err);
     const char *nearest = NULL;
     for (size_t i = 0; i < names.len; i++)
@@ -38,26 +38,26 @@ static Error *not_found(KubeClient *client, const char *ns, const char *name)
                      name, ns);
 }
 
-static Error *get_application(Inquiry *inquiry, const char *operand)
+static Error *get_application(AppOwner *lookup, const char *operand)
 {
-    inquiry->key = strchr(operand, '/') ? text_dup(operand)
-                                        : text_printf("%s/%s", kube_client_namespace(inquiry->client), operand);
-    const char *name = strchr(inquiry->key, '/') + 1;
-    AUTO_FREE char *ns = str_dup((Str){inquiry->key, (size_t)(name - 1 - inquiry->key)});
+    lookup->key =
+        strchr(operand, '/') ? text_dup(operand) : text_printf("%s/%s", kube_client_namespace(lookup->client), operand);
+    const char *name = strchr(lookup->key, '/') + 1;
+    AUTO_FREE char *ns = str_dup((Str){lookup->key, (size_t)(name - 1 - lookup->key)});
     if (!*ns || !*name || *ns == '.' || *name == '.' || strchr(name, '/'))
         return error_new(ERR_USAGE, "\"%s\" is not an Application's NAME or NAMESPACE/NAME", operand);
     AUTO(buf_drop) Buf path = {0};
     kube_path(&path, APP_API_VERSION, "applications", ns, name);
-    AUTO(error_drop) Error *err = kube_get(inquiry->client, buf_text(&path), &inquiry->app);
-    return error_is(err, ERR_NOT_FOUND) ? not_found(inquiry->client, ns, name)
-                                        : kube_flags_explain(inquiry->client, MOVE(err));
+    AUTO(error_drop) Error *err = kube_get(lookup->client, buf_text(&path), &lookup->app);
+    return error_is(err, ERR_NOT_FOUND) ? not_found(lookup->client, ns, name)
+                                        : kube_flags_explain(lookup->client, MOVE(err));
 }
 
-Error *inquiry_open(KubeClient *client, const char *operand, Inquiry *out)
+Error *app_owner_open(KubeClient *client, const char *operand, AppOwner *out)
 {
     out->client = client;
     TRY(get_application(out, operand));
-    TRY(census_read_roster(client, &out->roster, &out->roster_error));
+    TRY(app_list_read_roster(client, &out->roster, &out->roster_error));
     if (out->roster_error)
         return NULL;
     const Table *table = &out->roster.table;
@@ -71,36 +71,36 @@ Error *inquiry_open(KubeClient *client, const char *operand, Inquiry *out)
     return NULL;
 }
 
-static Error *get_lease(const Inquiry *inquiry, json_t **out)
+static Error *get_lease(const AppOwner *lookup, json_t **out)
 {
     AUTO(buf_drop) Buf path = {0};
-    kube_path(&path, LEASE_API, "leases", kube_client_namespace(inquiry->client), inquiry->owner->lease.text);
-    return kube_flags_explain(inquiry->client, kube_get(inquiry->client, buf_text(&path), out));
+    kube_path(&path, LEASE_API, "leases", kube_client_namespace(lookup->client), lookup->owner->lease.text);
+    return kube_flags_explain(lookup->client, kube_get(lookup->client, buf_text(&path), out));
 }
 
-static bool has_stopped_renewing(const Inquiry *inquiry, const json_t *lease, int64_t read_at_ms)
+static bool has_stopped_renewing(const AppOwner *lookup, const json_t *lease, int64_t read_at_ms)
 {
     for (;;) {
         json_auto_t *latest = NULL;
-        AUTO(error_drop) Error *err = get_lease(inquiry, &latest);
+        AUTO(error_drop) Error *err = get_lease(lookup, &latest);
         if (err || !json_equal(lease, latest))
             return error_is(err, ERR_NOT_FOUND);
-        if (clock_ms() - read_at_ms > inquiry->owner->lease_ms / 2)
+        if (clock_ms() - read_at_ms > lookup->owner->lease_ms / 2)
             return true;
         if (error_discard(task_sleep(RENEWAL_POLL_MS)))
             return false;
     }
 }
 
-static Error *ask_through_api(const Inquiry *inquiry, const json_t *contact, const char *question, int64_t timeout_ms,
+static Error *ask_through_api(const AppOwner *lookup, const json_t *contact, const char *question, int64_t timeout_ms,
                               json_t **out)
 {
     const char *ns = doc_str(contact, "podNamespace");
     AUTO(buf_drop) Buf path = {0};
-    kube_path(&path, "v1", "pods", *ns ? ns : kube_client_namespace(inquiry->client), doc_str(contact, "pod"));
+    kube_path(&path, "v1", "pods", *ns ? ns : kube_client_namespace(lookup->client), doc_str(contact, "pod"));
     buf_printf(&path, ":%d/proxy%s", (int)doc_int(contact, "port"), question);
     KubeRequest request = {.path = buf_text(&path), .urgent = true, .timeout_ms = timeout_ms};
-    AUTO(error_drop) Error *err = kube_call(inquiry->client, &request, out);
+    AUTO(error_drop) Error *err = kube_call(lookup->client, &request, out);
     if (!err)
         return NULL;
     const char *cure = error_is(err, ERR_DENIED) ? "grant this user get on pods/proxy"
@@ -123,42 +123,42 @@ static Error *ask_directly(const json_t *contact, const char *question, int64_t 
                : NULL;
 }
 
-static Error *ask(const Inquiry *inquiry, const json_t *lease, const char *path, int64_t timeout_ms, json_t **out)
+static Error *ask(const AppOwner *lookup, const json_t *lease, const char *path, int64_t timeout_ms, json_t **out)
 {
     json_auto_t *contact = doc_load(str_of(doc_annotation(lease, CONTACT_ANNOTATION)));
     if (!contact)
         return error_new(ERR_FAILED, "its Lease does not say where it is; upgrade it");
     const char *time = doc_str(lease, "spec.renewTime");
-    uint64_t uid = hash_fast(str_of(doc_str(inquiry->app, "metadata.uid")), 0);
+    uint64_t uid = hash_fast(str_of(doc_str(lookup->app, "metadata.uid")), 0);
     AUTO(buf_drop) Buf question = {0};
     buf_add(&question, path);
-    kube_query(&question, "application", inquiry->key);
+    kube_query(&question, "application", lookup->key);
     kube_query(&question, "time", time);
     kube_query(&question, "proof", contact_proof(contact, path, uid, time).hex);
     if (!doc_get(contact, "pod"))
         return ask_directly(contact, buf_text(&question), timeout_ms, out);
-    Error *err = ask_through_api(inquiry, contact, buf_text(&question), timeout_ms, out);
+    Error *err = ask_through_api(lookup, contact, buf_text(&question), timeout_ms, out);
     if (err && contact_is_here(contact) && !error_discard(ask_directly(contact, buf_text(&question), timeout_ms, out)))
         error_drop(&err);
     return err;
 }
 
-Error *inquiry_ask(Inquiry *inquiry, const char *path, int64_t timeout_ms, json_t **out)
+Error *app_owner_ask(AppOwner *lookup, const char *path, int64_t timeout_ms, json_t **out)
 {
     json_auto_t *lease = NULL;
-    Error *err = get_lease(inquiry, &lease);
+    Error *err = get_lease(lookup, &lease);
     int64_t read_at_ms = clock_ms();
     if (err)
-        inquiry->owner_is_silent = error_is(err, ERR_NOT_FOUND);
-    else if ((err = ask(inquiry, lease, path, timeout_ms, out)))
-        inquiry->owner_is_silent = has_stopped_renewing(inquiry, lease, read_at_ms);
-    return error_wrap(err, "cannot ask shard %s", inquiry->owner->name.text);
+        lookup->owner_is_silent = error_is(err, ERR_NOT_FOUND);
+    else if ((err = ask(lookup, lease, path, timeout_ms, out)))
+        lookup->owner_is_silent = has_stopped_renewing(lookup, lease, read_at_ms);
+    return error_wrap(err, "cannot ask shard %s", lookup->owner->name.text);
 }
 
-void inquiry_drop(Inquiry *inquiry)
+void app_owner_drop(AppOwner *lookup)
 {
-    free(inquiry->key);
-    json_decref(inquiry->app);
-    table_drop(&inquiry->roster.table);
-    error_drop(&inquiry->roster_error);
+    free(lookup->key);
+    json_decref(lookup->app);
+    table_drop(&lookup->roster.table);
+    error_drop(&lookup->roster_error);
 }

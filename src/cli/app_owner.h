@@ -15,11 +15,11 @@ typedef struct {
     const TableShard *target; /* the shard that should own it, if that is another */
     bool owner_is_silent;     /* it has stopped renewing its Lease */
     size_t other_live_shards;
-} Inquiry;
+} AppOwner;
 
 /* operand is NAME, in the client's namespace, or NAMESPACE/NAME. Drop *out whatever the result. Waits. */
-MUST_USE Error *inquiry_open(KubeClient *client, const char *operand, Inquiry *out);
+MUST_USE Error *app_owner_open(KubeClient *client, const char *operand, AppOwner *out);
 /* Asks the owner, which there must be: through the API server if it runs in a Pod, else or failing that directly.
  * After a failure it finds out whether the owner is silent. Waits. */
-MUST_USE Error *inquiry_ask(Inquiry *inquiry, const char *path, int64_t timeout_ms, json_t **out);
-void inquiry_drop(Inquiry *inquiry);
+MUST_USE Error *app_owner_ask(AppOwner *lookup, const char *path, int64_t timeout_ms, json_t **out);
+void app_owner_drop(AppOwner *lookup);
