@@ -40,7 +40,8 @@ class Case:
         return sorted(set(self.lab.api.names(self.lab.path("configmaps", "", self.ns))) - {"kube-root-ca.crt"})
 
     def wait_names(self, names):
-        self.lab.wait(f"{self.name} to have {names}", lambda: self.names() == sorted(names))
+        wanted = sorted(names)
+        self.lab.wait(f"{self.name} to have {wanted}", lambda: self.names() == wanted)
 
     def held(self, text="", condition="SyncError"):
         def message():
