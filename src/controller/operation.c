@@ -228,6 +228,8 @@ static int64_t resume(Operation *op)
     if (between_attempts && wait_ms == 0) {
         operation_set(op->state, OPERATION_RUNNING, PREPARING);
         *pacing = (Pacing){.untouched = true};
+        if (operation_request(op->state).retries_at_latest)
+            freshness_demand(&op->pass->owned->freshness, clock_ms());
     }
     return MAX(wait_ms, pacing->not_before_ms - clock_ms());
 }

@@ -376,3 +376,14 @@ def test_only_signed_commits_are_synced_if_the_project_has_keys(lab):
     wait_for_message(lab, "trusting", "is not signed")
     names = [lab.api.names(lab.path("configmaps", "", lab.unique(name))) for name in ("trusting", "other-key")]
     assert names == [["a", "b"], []]
+
+
+def test_a_retry_with_refresh_finds_a_commit_that_nobody_announced(lab):
+    repo = lab.repo()
+    repo.commit({"a/c.yaml": config_map("c", {"not valid": "x"})})
+    lab.app("a", repo, "a")
+    retry = {"limit": -1, "refresh": True, "backoff": {"duration": "1s", "factor": 1}}
+    lab.patch("applications", "a", {"spec": {"syncPolicy": {"retry": retry}}})
+    lab.up("--app-resync", "1h")
+    lab.wait("a retry", lambda: lab.status("a", "operationState.retryCount"))
+    lab.wait_settled("a", repo.commit({"a/c.yaml": config_map("c")}))
