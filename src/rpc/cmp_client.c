@@ -37,7 +37,7 @@ static char *socket_path(const CmpClient *client, const char *name)
 }
 
 /* A sidecar that has lost its socket is restarting, and "no such plugin" would have its Applications fail for good, or
- * be rendered as bare directories. So none is forgotten, and those that an earlier process knew count too. */
+ * be rendered as bare directories. So it is not forgotten, and those that an earlier process knew count too. */
 static Error *notice_sidecars(CmpClient *client)
 {
     AUTO(strlist_drop) StrList files = {0};
@@ -61,7 +61,8 @@ static Error *list_names(CmpClient *client, StrList *names)
 {
     Error *err = notice_sidecars(client);
     for (MapIter it = map_iter(&client->sidecars); map_next(&it);)
-        strlist_add(names, it.key);
+        if (!sidecar_was_removed(it.value))
+            strlist_add(names, it.key);
     strlist_sort_unique(names);
     return err;
 }

@@ -1,5 +1,6 @@
 #include "rpc/sidecar.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,19 +15,20 @@
 
 #define NO_DISCOVERY "named only\n"
 
-static void write_note(const Sidecar *sidecar)
+static void write_note(Sidecar *sidecar)
 {
     AUTO_FREE char *path = text_printf("%s" SIDECAR_NOTE_SUFFIX, sidecar->path);
-    error_discard(fs_write_atomic(path, str_of(sidecar->discovers ? "discovers\n" : NO_DISCOVERY), 0644));
+    sidecar->noted |=
+        !error_discard(fs_write_atomic(path, str_of(sidecar->discovers ? "discovers\n" : NO_DISCOVERY), 0644));
 }
 
 static void read_note(Sidecar *sidecar)
 {
     AUTO_FREE char *path = text_printf("%s" SIDECAR_NOTE_SUFFIX, sidecar->path);
     AUTO(buf_drop) Buf note = {0};
-    bool has_note = !error_discard(fs_read(path, KIB, &note));
+    sidecar->noted = !error_discard(fs_read(path, KIB, &note));
     sidecar->discovers = !text_is(buf_text(&note), NO_DISCOVERY);
-    if (!has_note)
+    if (!sidecar->noted)
         write_note(sidecar);
 }
 
@@ -53,6 +55,12 @@ void sidecar_drop(Sidecar **sidecar)
     free(self);
 }
 
+bool sidecar_was_removed(const Sidecar *sidecar)
+{
+    AUTO_FREE char *note = text_printf("%s" SIDECAR_NOTE_SUFFIX, sidecar->path);
+    return sidecar->noted && access(sidecar->path, F_OK) != 0 && access(note, F_OK) != 0 && errno == ENOENT;
+}
+
 char *sidecar_incarnation(const char *socket_path)
 {
     struct stat file;
@@ -66,8 +74,7 @@ Error *sidecar_greet(Sidecar *sidecar)
     AUTO_FREE char *incarnation = sidecar_incarnation(sidecar->path);
     if (text_empty(incarnation))
         return error_new(ERR_UNAVAILABLE,
-                         "its socket %s is gone; if its sidecar was removed for good, delete %s" SIDECAR_NOTE_SUFFIX
-                         " and restart the repo-server",
+                         "its socket %s is gone; if its sidecar was removed for good, delete %s" SIDECAR_NOTE_SUFFIX,
                          sidecar->path, sidecar->path);
     if (text_is(incarnation, sidecar->incarnation))
         return NULL;

@@ -17,12 +17,16 @@ typedef struct {
     /* What the last sidecar_greet learned, and from which incarnation; NULL before the first. */
     char *incarnation;
     bool discovers; /* true until it is known not to */
+    bool noted;     /* its note has existed */
     bool wants_git_env, is_flotilla, keeps_packs;
     Gate sending_packs;
 } Sidecar;
 
 Sidecar *sidecar_new(const char *socket_path);
 void sidecar_drop(Sidecar **sidecar);
+
+/* Its socket is gone, and somebody has deleted its note too. */
+bool sidecar_was_removed(const Sidecar *sidecar);
 
 /* A text that changes whenever a sidecar starts on that socket; empty if there is none. Released with free(). */
 char *sidecar_incarnation(const char *socket_path);

@@ -188,3 +188,17 @@ def test_a_plugin_needs_none_of_the_repo_servers_files_for_ssh(workbench):
     seen = reported(workbench, repo, {"sshPrivateKey": sshd.key})
     assert (seen["key"], seen["git"], seen["leftover"]) == (sshd.key.splitlines()[0], "refs/heads/main", "")
     assert all("/proc/" in word for word in seen["command"].split() if "/" in word)
+
+
+def test_deleting_its_note_retires_a_sidecar_at_once(workbench):
+    repo = workbench.repo()
+    repo.commit({f"{name}/c.yaml": config_map(name) for name in "ab"})
+    sidecar = workbench.cmp_server(FLOTILLA, "p", script(PRINT_NAME, discover={"fileName": "never"}))
+    workbench.repo_server(FLOTILLA)
+    assert names(call(workbench, "GenerateManifest", request(repo, "a"))) == ["a"]
+    sidecar.stop()
+    with pytest.raises(GrpcError, match="is gone"):
+        call(workbench, "GenerateManifest", request(repo, "b"))
+    (note,) = workbench.dir.rglob("*.sock.known")
+    note.unlink()
+    assert names(call(workbench, "GenerateManifest", request(repo, "b"))) == ["b"]
