@@ -7,7 +7,7 @@ bench: all
 	@scripts/install-packages demo
 	@FLOTILLA=build/flotilla $(RUN_PYTHON) bench/compare.py $(or $(BENCH),--publish)
 
-# `make bench-growth` prints the table at the end of docs/limits.md. It needs 3 GiB in $TMPDIR.
+# `make bench-growth` prints its figures for docs/benchmarks.md. It needs 3 GiB in $TMPDIR.
 bench-growth: all
 	@scripts/install-packages demo
 	@FLOTILLA=build/flotilla $(RUN_PYTHON) bench/growth.py $(BENCH)

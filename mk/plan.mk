@@ -1,4 +1,4 @@
-# `make bench-plan` prints the figures of docs/plan.md.
+# `make bench-plan` prints its figures for docs/benchmarks.md.
 
 .PHONY: bench-plan
 
