@@ -4,6 +4,7 @@
 
 #include "base/fs.h"
 #include "base/hash.h"
+#include "base/log.h"
 #include "controller/render_requests.h"
 #include "diff/apply.h"
 #include "diff/value.h"
@@ -239,6 +240,7 @@ static bool is_only_drift(Keeper *k)
 static Error *render_again(Keeper *k, const char *revision, const RenderResult *first, RenderResult **out,
                            json_t **differing)
 {
+    log_app(LOG_INFO, k->pass->key, "rendering source %zu again, to look for generated values", k->index + 1);
     TRY(render_request_try(k->pass, &k->requests[k->index], revision, out));
     *differing = generated_find(buf_view(&first->manifests), buf_view(&(*out)->manifests));
     return NULL;

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from lab import AuditEvent, Process
@@ -45,8 +47,16 @@ def bounded(journal: list[PluginEvent]) -> Iterator[str]:
             yield f"{event.input} ran beyond the parallelism limit or the memory budget at {event.time:.1f}"
 
 
-def patient(journal: list[PluginEvent], outages: list[Outage]) -> Iterator[str]:
-    """An input runs again only if what held its run or its result was lost."""
+def read_trials(directory: Path) -> list[tuple[float, str]]:
+    """When each shard said that it would have an Application rendered again, to look for generated values."""
+    logs = "".join(log.read_text(errors="replace") for log in directory.glob("shard-*.log"))
+    found = re.findall(r'time=(\S+) .*application=\S+/(\S+) msg="rendering source \d+ again', logs)
+    return sorted((datetime.fromisoformat(time).timestamp(), app) for time, app in found)
+
+
+def patient(journal: list[PluginEvent], outages: list[Outage], trials: list[tuple[float, str]]) -> Iterator[str]:
+    """An input runs again only if what held its run or its result was lost, or once for each announced trial."""
+    unused = list(trials)
     losses = {f"{how} {who}" for how in ("kill", "stop") for who in ("repo-server", f"cmp-{PLUGIN}")} | {"fill cache"}
     started: dict[str, float] = {}
     for event in journal:
@@ -57,7 +67,12 @@ def patient(journal: list[PluginEvent], outages: list[Outage]) -> Iterator[str]:
             o.name in losses and o.start < event.time and before < o.end + AFTERMATH_S for o in outages
         )
         if event.slot == "twin" or (before and not excused):
-            yield f"{event.input} ran again at {event.time:.1f}"
+            app = event.input.partition("@")[0]
+            trial = next((t for t in unused if t[1] == app and 0 <= event.time - t[0] < AFTERMATH_S), None)
+            if trial:
+                unused.remove(trial)
+            else:
+                yield f"{event.input} ran again at {event.time:.1f}"
         started[event.input] = event.time
 
 

@@ -101,7 +101,7 @@ def run(lab: Lab, seed: int, seconds: float) -> Json:
         writes, journal = lab.writes(), promises.read_journal(system.journal_dir)
         breaches = {
             "bounded": promises.bounded(journal),
-            "patient": promises.patient(journal, chaos.outages),
+            "patient": promises.patient(journal, chaos.outages, promises.read_trials(lab.dir)),
             "one writer": promises.one_writer(writes),
             "no blind prune": promises.no_blind_prune(writes, workload),
             "no lost commit": iter(gaps + workload.setbacks),
@@ -119,6 +119,7 @@ def run(lab: Lab, seed: int, seconds: float) -> Json:
             },
             "faults": dict(Counter(outage.name.split()[0] for outage in chaos.outages)),
             "writes": len(writes),
+            "trial renders": len(promises.read_trials(lab.dir)),
             "prunes": sum(write.verb == "delete" and write.resource == "configmaps" for write in writes),
             "plugin runs": sum(event.what == "start" for event in journal),
             "hook runs": len(workload.hook_runs),

@@ -33,14 +33,15 @@ def pruned_at(time):
 
 
 def ran_twice_around(fault):
-    return promises.patient([started(1), started(9)], [Outage(fault, 2, 3)])
+    return promises.patient([started(1), started(9)], [Outage(fault, 2, 3)], [])
 
 
 @pytest.mark.parametrize(
     ("kept", "broken"),
     [
         (promises.bounded([started(1)]), promises.bounded([started(1, "none")])),
-        (promises.patient([started(1)], []), promises.patient([started(1, "twin")], [])),
+        (promises.patient([started(1)], [], []), promises.patient([started(1, "twin")], [], [])),
+        tuple(promises.patient([started(n) for n in range(1, runs + 1)], [], [(1.5, "app")]) for runs in (2, 3)),
         (ran_twice_around("kill repo-server"), ran_twice_around("kill shard-0")),
         (promises.one_writer(turns(0, 5, 10, 15)), promises.one_writer(turns(0, 5, 5.1, 5.2))),
         (pruned_at(6), pruned_at(4)),
