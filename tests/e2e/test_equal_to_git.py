@@ -1,4 +1,4 @@
-"""Synced means equal to Git: seeded random versions of manifests, with a fresh create on the API server as the reference.
+"""Synced means equal to Git: seeded random versions of manifests, held against a fresh create on the API server.
 
 FLOTILLA_TEST_SEEDS=20 runs that many seeds.
 """

@@ -128,7 +128,9 @@ def test_a_retry_applies_what_a_hard_refresh_rendered(lab):
 
 def test_a_sync_by_hand_keeps_the_values_that_no_diff_shows(lab):
     repo = lab.repo()
-    hook = CHART["chart/templates/secret.yaml"].replace("name: db", "name: hook, annotations: {helm.sh/hook: pre-install}")
+    hook = CHART["chart/templates/secret.yaml"].replace(
+        "name: db", "name: hook, annotations: {helm.sh/hook: pre-install}"
+    )
     repo.commit(CHART | {"chart/templates/hook.yaml": hook})
     lab.app("db", repo, "chart")
     lab.patch("applications", "db", {"spec": {"ignoreDifferences": [{"kind": "Secret", "jsonPointers": ["/data"]}]}})
