@@ -67,10 +67,12 @@ def test_a_fleet_goes_on_when_one_of_two_servers_stops(lab):
     config = {"tlsClientConfig": {field: encoded(path) for field, path in tls.items()}}
     repo = lab.repo()
     first = repo.commit({f"{side}/a.yaml": config_map(f"{side}-a", colour="red") for side in ("near", "far")})
+    elsewhere = lab.repo("elsewhere")
+    elsewhere.commit({"outside/a.yaml": config_map("outside")})
     options = ["PrunePropagationPolicy=background"]
     lab.app("near", repo, "near")
     lab.app("far", repo, "far", options=options, destination={"name": "remote", "namespace": lab.dest})
-    lab.app("outside", repo, "far", destination={"name": "remote", "namespace": lab.ns})
+    lab.app("outside", elsewhere, "outside", destination={"name": "remote", "namespace": lab.ns})
     lab.up()
     lab.wait("an unknown cluster", lambda: "remote" in lab.conditions("far").get("InvalidSpecError", ""))
 

@@ -62,7 +62,7 @@ def test_a_crd_of_one_and_a_half_mib_passes(render):
 
 
 def test_a_chart_with_5000_objects_passes(render):
-    template = "{{ range until 5000 }}\n---\nkind: ConfigMap\nmetadata:\n  name: n{{ . }}\n{{ end }}"
+    template = "{{ range until 5000 }}\n---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: n{{ . }}\n{{ end }}"
     assert set(names_of(render(CHART_FILE | {"templates/all.yaml": template}))) == {f"n{n}" for n in range(5000)}
 
 

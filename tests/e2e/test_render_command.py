@@ -230,7 +230,7 @@ def test_kustomize_overrides_apply_to_a_copy(tree):
 def test_jsonnet_takes_variables_and_libraries(tree):
     tree.write(
         {
-            "vendor/cm.libsonnet": "function(name) {kind: 'ConfigMap', metadata: {name: name}, ratio: 0.1}",
+            "vendor/cm.libsonnet": "function(name) {apiVersion: 'v1', kind: 'Map', metadata: {name: name}, ratio: 0.1}",
             "app/name.txt": "text",
             "app/main.jsonnet": "local cm = import 'cm.libsonnet';\n"
             "function(n) [cm(std.extVar('who') + (n + 1)), cm(importstr 'name.txt')]",
@@ -249,7 +249,11 @@ def test_jsonnet_has_argo_cds_standard_library_and_reads_any_bytes(tree):
     value = (
         "[std.all([true]), std.sum([1, 2]), std.objectRemoveKey({a: 1}, 'a'), std.sha256('')[:4], importbin 'bytes']"
     )
-    tree.write({"app/main.jsonnet": f"{{kind: 'ConfigMap', metadata: {{name: std.trim(' a ')}}, value: {value}}}"})
+    tree.write(
+        {
+            "app/main.jsonnet": f"{{apiVersion: 'v1', kind: 'A', metadata: {{name: std.trim(' a ')}}, value: {value}}}"
+        }
+    )
     (made,) = tree.render()
     assert (made["metadata"]["name"], made["value"]) == ("a", [True, 3, {}, "e3b0", [0, 255]])
 

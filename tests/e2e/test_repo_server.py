@@ -52,7 +52,7 @@ def outcome(bench, method, *messages):
         reply = call(bench, method, *messages)
     except GrpcError as error:
         return error.code
-    for key in ("cached", "reason", "commands"):
+    for key in ("cached", "reason", "commands", "lasting", "files"):
         reply.pop(key, None)
     if "manifests" in reply:
         reply["manifests"] = [json.loads(text) for text in reply["manifests"]]

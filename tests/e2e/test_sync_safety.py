@@ -275,8 +275,9 @@ def test_impersonation_limits_a_sync_and_a_deletion(lab):
     lab.create("rolebindings", {"metadata": {"name": "deployer"}} | binding)
     repo = lab.repo()
     repo.commit({"app/a.yaml": config_map("a"), "app/s.yaml": manifest("v1", "Secret", "s")})
+    repo.commit({"other/b.yaml": config_map("b")})
     lab.app("a", repo, "app", automated=False, project="limited", metadata=CASCADE)
-    lab.app("unmatched", repo, "app", automated=False)
+    lab.app("unmatched", repo, "other", automated=False)
     lab.up()
     assert "no matching service account" in sync(lab, "unmatched")["message"]
     assert f'"system:serviceaccount:{lab.dest}:deployer" cannot create resource "secrets"' in sync(lab, "a")["message"]
