@@ -250,9 +250,7 @@ def test_jsonnet_has_argo_cds_standard_library_and_reads_any_bytes(tree):
         "[std.all([true]), std.sum([1, 2]), std.objectRemoveKey({a: 1}, 'a'), std.sha256('')[:4], importbin 'bytes']"
     )
     tree.write(
-        {
-            "app/main.jsonnet": f"{{apiVersion: 'v1', kind: 'A', metadata: {{name: std.trim(' a ')}}, value: {value}}}"
-        }
+        {"app/main.jsonnet": f"{{apiVersion: 'v1', kind: 'A', metadata: {{name: std.trim(' a ')}}, value: {value}}}"}
     )
     (made,) = tree.render()
     assert (made["metadata"]["name"], made["value"]) == ("a", [True, 3, {}, "e3b0", [0, 255]])
