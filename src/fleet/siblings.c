@@ -70,7 +70,8 @@ static void publish(SiblingCheck *check, DeletionReason reason, const char *sibl
     text_set(&check->sibling, sibling);
     check->looked = true;
     signal_wake_all(&check->news);
-    if (changed && awaited)
+    /* Whoever cancels the check may be on its way out. */
+    if (changed && awaited && !task_is_cancelled())
         check->spec.on_change(check->spec.user);
 }
 
