@@ -36,7 +36,7 @@ class Setup:
 SETUPS = {
     "argocd": Setup("Argo CD", ARGOCD),
     "argocd-locked": Setup("Argo CD, with a lock in the plugin", ARGOCD, locked=True),
-    "argocd-paths": Setup("The same, with paths listed by hand", ARGOCD, locked=True, declared=True),
+    "argocd-paths": Setup("Argo CD, with a lock and paths listed by hand", ARGOCD, locked=True, declared=True),
     "flotilla": Setup("Flotilla", FLOTILLA),
     "traced": Setup("Flotilla, `inputs: traced`", FLOTILLA, traced=True),
 }
