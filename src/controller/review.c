@@ -127,16 +127,11 @@ static bool any_with(const Review *review, bool (*test)(const DeletionCandidate 
     return false;
 }
 
-static bool is_at_stake(const DeletionCandidate *c)
-{
-    return deletion_action(c->verdict) != DELETION_KEEP && !doc_get(c->live, "metadata.deletionTimestamp");
-}
-
 static bool turns_on_siblings(const DeletionCandidate *c)
 {
     bool stays_held =
         c->verdict.reason == REASON_EMPTY_SOURCE || (c->verdict.reason == REASON_MASS && c->marks.in_mass);
-    return is_at_stake(c) && !stays_held;
+    return deletion_is_at_stake(c) && !stays_held;
 }
 
 static bool has_marks(const DeletionCandidate *c)
@@ -214,8 +209,8 @@ Error *review_for_refresh(Pass *pass, const Comparison *comparison, Review *out)
     TRY(decide(&r, &(bool){false}));
     save_marks(&r);
     if (json_array_size(comparison->source_types) > 0)
-        empty_sources_note(pass, comparison, any_with(out, is_at_stake));
-    if (!any_with(out, is_at_stake))
+        empty_sources_note(pass, comparison, any_with(out, deletion_is_at_stake));
+    if (!any_with(out, deletion_is_at_stake))
         review_note_base(pass, comparison->revisions);
     return NULL;
 }
@@ -229,9 +224,9 @@ static void note_progress(Review *review, bool is_mass, size_t staying)
         weight += 1 + review->candidates[i].descendants;
     bool may_look_like_mass = weight > MASS_DELETION_FLOOR || any_with(review, has_marks);
     for (DeletionCandidate *c = review->candidates; c < review->candidates + review->count; c++) {
-        c->marks.due |= may_look_like_mass && !is_mass && is_at_stake(c) && turns_on_siblings(c);
+        c->marks.due |= may_look_like_mass && !is_mass && deletion_is_at_stake(c) && turns_on_siblings(c);
         c->marks.postponed |= c->verdict.reason == REASON_WANTED;
-        if (is_mass && is_at_stake(c) && !c->marks.suspected) {
+        if (is_mass && deletion_is_at_stake(c) && !c->marks.suspected) {
             c->marks.suspected = true;
             c->marks.staying = staying;
         }

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "model/tracking.h"
 #include "sync/hook.h"
+#include "sync/plan.h"
 
 #define GO ((DeletionVerdict){REASON_NONE})
 
@@ -48,14 +49,9 @@ static bool has_option(const DeletionFacts *facts, const DeletionCandidate *c, c
     return sync_option_is(c->live, facts->options, facts->cause == BY_CASCADE ? "Delete" : "Prune", value);
 }
 
-static bool is_crd(const json_t *object)
-{
-    return object_is_kind(object, "apiextensions.k8s.io", "CustomResourceDefinition");
-}
-
 static bool is_never_ours(const DeletionFacts *facts, const DeletionCandidate *c)
 {
-    bool outlives = doc_is(c->live, "metadata.uid", facts->app_uid) || is_crd(c->live);
+    bool outlives = doc_is(c->live, "metadata.uid", facts->app_uid) || object_is_crd(c->live);
     return c->mark_is_copied || (facts->cause == BY_CASCADE && outlives);
 }
 
@@ -76,15 +72,14 @@ static DeletionVerdict reason_to_keep(const DeletionFacts *facts, const Deletion
     return c->hook_needs_it ? (DeletionVerdict){REASON_HOOK_NEEDS} : GO;
 }
 
-/* Whether deleting it is still to be decided. */
-static bool is_at_stake(const DeletionCandidate *c)
+bool deletion_is_at_stake(const DeletionCandidate *c)
 {
     return deletion_action(c->verdict) != DELETION_KEEP && !doc_get(c->live, "metadata.deletionTimestamp");
 }
 
 static bool is_new_loss(const DeletionCandidate *c)
 {
-    return is_at_stake(c) && !c->marks.in_mass && !c->marks.due && !c->marks.confirmed;
+    return deletion_is_at_stake(c) && !c->marks.in_mass && !c->marks.due && !c->marks.confirmed;
 }
 
 static char *kind_of(const json_t *object)
@@ -137,8 +132,8 @@ static Extent measure(const DeletionFacts *facts, const DeletionCandidate *candi
     size_t before = 0, staying = facts->staying, at_stake = 0;
     bool standing = false;
     for (const DeletionCandidate *c = candidates; c < candidates + count; c++) {
-        at_stake += is_at_stake(c);
-        standing |= is_at_stake(c) && c->marks.in_mass && !c->marks.confirmed;
+        at_stake += deletion_is_at_stake(c);
+        standing |= deletion_is_at_stake(c) && c->marks.in_mass && !c->marks.confirmed;
         if (is_new_loss(c) && c->marks.suspected)
             staying = MIN(staying, c->marks.staying);
         if (is_new_loss(c) || deletion_action(c->verdict) == DELETION_KEEP)
@@ -183,7 +178,8 @@ char *deletion_container(const json_t *live)
 {
     if (object_is_kind(live, "", "Namespace"))
         return text_dup(doc_str(live, "metadata.name"));
-    return is_crd(live) ? text_printf("%s/%s", doc_str(live, "spec.group"), doc_str(live, "spec.names.kind")) : NULL;
+    return object_is_crd(live) ? text_printf("%s/%s", doc_str(live, "spec.group"), doc_str(live, "spec.names.kind"))
+                               : NULL;
 }
 
 static void protect_contents(DeletionCandidate *candidates, size_t count)
@@ -205,9 +201,9 @@ static void protect_contents(DeletionCandidate *candidates, size_t count)
         if (!inner)
             continue;
         bool for_now = deletion_action(inner->verdict) != DELETION_KEEP || inner->verdict.reason == REASON_HOOK_NEEDS;
-        if (!for_now && (is_at_stake(c) || c->verdict.reason == REASON_HOOK_NEEDS))
+        if (!for_now && (deletion_is_at_stake(c) || c->verdict.reason == REASON_HOOK_NEEDS))
             c->verdict = (DeletionVerdict){REASON_CONTENTS, doc_str(inner->live, "metadata.name")};
-        else if (for_now && is_at_stake(c) && deletion_action(c->verdict) == DELETION_GO)
+        else if (for_now && deletion_is_at_stake(c) && deletion_action(c->verdict) == DELETION_GO)
             c->verdict = inner->verdict;
     }
 }
@@ -218,7 +214,7 @@ bool deletion_decide(const DeletionFacts *facts, DeletionCandidate *candidates, 
         candidates[i].verdict = reason_to_keep(facts, &candidates[i]);
     Extent extent = measure(facts, candidates, count);
     for (size_t i = 0; i < count; i++)
-        if (is_at_stake(&candidates[i]))
+        if (deletion_is_at_stake(&candidates[i]))
             candidates[i].verdict = reason_to_delay(facts, extent, &candidates[i]);
     protect_contents(candidates, count);
     return extent.mass;

@@ -72,6 +72,8 @@ typedef struct {
     DeletionMarks marks;
     DeletionVerdict verdict; /* the answer */
 } DeletionCandidate;
+/* Whether deleting it is still to be decided. */
+bool deletion_is_at_stake(const DeletionCandidate *c);
 
 typedef struct {
     DeletionCause cause;
