@@ -42,9 +42,9 @@ Error *operation_check_task(Operation *op, SyncTask *task)
         err = operation_check_permission(op, task, resource);
     if (write_was_interrupted(err))
         return MOVE(err);
-    bool may_come =
-        error_is(err, ERR_NOT_FOUND) &&
-        (operation_has_option(op, task, "SkipDryRunOnMissingResource=true") || sync_defines_kind(op->plan, task));
+    bool may_come = error_is(err, ERR_NOT_FOUND) && (sync_has_option(op->plan->request.options.list, task->target,
+                                                                     "SkipDryRunOnMissingResource=true") ||
+                                                     sync_defines_kind(op->plan, task));
     if (err && !may_come)
         sync_record(op->plan, task, RESULT_SYNC_FAILED, OPERATION_PENDING, err->message);
     return NULL;

@@ -49,8 +49,3 @@ Error *operation_absorb(Operation *op, SyncTask *task, const char *prefix, Error
     error_drop(&err);
     return NULL;
 }
-
-bool operation_has_option(const Operation *op, const SyncTask *task, const char *option)
-{
-    return doc_array_has(op->plan->request.options.list, option) || sync_object_has_option(task->target, option);
-}

@@ -30,5 +30,3 @@ MUST_USE Error *operation_reload(Operation *op, SyncTask *task, unsigned flags);
 MUST_USE Error *operation_read_for_health(Operation *op, const SyncTask *task, json_t **out);
 /* Returns an interruption. Any other error becomes an Error result of the task, with the prefix. */
 MUST_USE Error *operation_absorb(Operation *op, SyncTask *task, const char *prefix, Error *err);
-/* Whether the operation or the task's manifest has a sync option, such as "Replace=true". */
-bool operation_has_option(const Operation *op, const SyncTask *task, const char *option);

@@ -6,22 +6,9 @@
 #include "base/version.h"
 #include "io/proxy.h"
 #include "io/roots.h"
+#include "io/url_parts.h"
 
 enum { CONNECT_TIMEOUT_MS = 15000, KEEPALIVE_IDLE_S = 15, KEEPALIVE_INTERVAL_S = 10 };
-
-static void url_drop(CURLU **url)
-{
-    curl_url_cleanup(MOVE(*url));
-}
-
-static char *url_part(CURLU *url, CURLUPart which, unsigned flags)
-{
-    char *part = NULL;
-    curl_url_get(url, which, &part, flags);
-    char *copy = text_dup(part);
-    curl_free(part);
-    return copy;
-}
 
 static void add_header(HttpHandle *handle, const char *line)
 {
@@ -31,14 +18,14 @@ static void add_header(HttpHandle *handle, const char *line)
 /* curl verifies the URL's host, so the name to verify goes into the URL, and the real host is where it connects. */
 static Error *set_url_with_server_name(HttpHandle *handle, const char *text, const char *server_name)
 {
-    AUTO(url_drop) CURLU *url = curl_url();
+    AUTO(parsed_url_drop) CURLU *url = curl_url();
     if (curl_url_set(url, CURLUPART_URL, text, 0) != CURLUE_OK)
         return error_new(ERR_INVALID, "the URL is malformed");
-    AUTO_FREE char *host = url_part(url, CURLUPART_HOST, 0);
-    AUTO_FREE char *port = url_part(url, CURLUPART_PORT, CURLU_DEFAULT_PORT);
+    AUTO_FREE char *host = parsed_url_part(url, CURLUPART_HOST, 0);
+    AUTO_FREE char *port = parsed_url_part(url, CURLUPART_PORT, CURLU_DEFAULT_PORT);
     if (curl_url_set(url, CURLUPART_HOST, server_name, 0) != CURLUE_OK)
         return error_new(ERR_INVALID, "the TLS server name \"%s\" is not a host name", server_name);
-    AUTO_FREE char *renamed = url_part(url, CURLUPART_URL, 0);
+    AUTO_FREE char *renamed = parsed_url_part(url, CURLUPART_URL, 0);
     AUTO_FREE char *route = text_printf("%s:%s:%s:%s", server_name, port, host, port);
     AUTO_FREE char *host_header = text_printf("Host: %s:%s", host, port);
     add_header(handle, host_header);
@@ -160,11 +147,11 @@ char *http_handle_redirect(const HttpHandle *handle)
 
 static char *origin_of(const char *text)
 {
-    AUTO(url_drop) CURLU *url = curl_url();
+    AUTO(parsed_url_drop) CURLU *url = curl_url();
     curl_url_set(url, CURLUPART_URL, text, 0);
-    AUTO_FREE char *scheme = url_part(url, CURLUPART_SCHEME, 0);
-    AUTO_FREE char *host = url_part(url, CURLUPART_HOST, 0);
-    AUTO_FREE char *port = url_part(url, CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
+    AUTO_FREE char *scheme = parsed_url_part(url, CURLUPART_SCHEME, 0);
+    AUTO_FREE char *host = parsed_url_part(url, CURLUPART_HOST, 0);
+    AUTO_FREE char *port = parsed_url_part(url, CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
     return text_printf("%s://%s:%s", scheme, host, port);
 }
 

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/str.h"
+#include "io/url_parts.h"
 
 /* An IPv4 address is mapped into IPv6, so that both spellings of it are equal. */
 static bool parse_address(Str text, struct in6_addr *out)
@@ -75,31 +76,17 @@ static const char *variable(const char *upper, const char *lower)
     return text_empty(getenv(upper)) ? getenv(lower) : getenv(upper);
 }
 
-static void parsed_drop(CURLU **url)
-{
-    curl_url_cleanup(MOVE(*url));
-}
-
-static char *part_of(CURLU *url, CURLUPart which, unsigned flags)
-{
-    char *part = NULL;
-    curl_url_get(url, which, &part, flags);
-    char *copy = text_dup(part);
-    curl_free(part);
-    return copy;
-}
-
 /* Go lets a SOCKS proxy resolve names, and takes an HTTP proxy's port for 80 where libcurl takes 1080. */
 static char *respell(const char *proxy)
 {
     if (text_starts(proxy, "socks5://"))
         return text_printf("socks5h%s", strchr(proxy, ':'));
     char *whole = text_printf("%s%s", strstr(proxy, "://") ? "" : "http://", proxy);
-    AUTO(parsed_drop) CURLU *url = curl_url();
+    AUTO(parsed_url_drop) CURLU *url = curl_url();
     if (!text_starts(whole, "http://") || curl_url_set(url, CURLUPART_URL, whole, 0) != CURLUE_OK)
         return whole;
     free(whole);
-    return part_of(url, CURLUPART_URL, CURLU_DEFAULT_PORT);
+    return parsed_url_part(url, CURLUPART_URL, CURLU_DEFAULT_PORT);
 }
 
 char *proxy_for_url(const char *url, const char *proxy, const char *no_proxy)
@@ -109,10 +96,10 @@ char *proxy_for_url(const char *url, const char *proxy, const char *no_proxy)
         proxy = is_secure ? variable("HTTPS_PROXY", "https_proxy") : variable("HTTP_PROXY", "http_proxy");
     if (text_empty(proxy))
         return text_dup("");
-    AUTO(parsed_drop) CURLU *parsed = curl_url();
+    AUTO(parsed_url_drop) CURLU *parsed = curl_url();
     curl_url_set(parsed, CURLUPART_URL, url, 0);
-    AUTO_FREE char *host = part_of(parsed, CURLUPART_HOST, 0);
-    AUTO_FREE char *port = part_of(parsed, CURLUPART_PORT, CURLU_DEFAULT_PORT);
+    AUTO_FREE char *host = parsed_url_part(parsed, CURLUPART_HOST, 0);
+    AUTO_FREE char *port = parsed_url_part(parsed, CURLUPART_PORT, CURLU_DEFAULT_PORT);
     AUTO(strlist_drop)
     StrList entries = strlist_split(str_of(no_proxy ? no_proxy : variable("NO_PROXY", "no_proxy")), ',');
     bool is_direct = is_inherited && host_is_loopback(host);

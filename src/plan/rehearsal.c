@@ -63,8 +63,7 @@ void rehearse_apply(PlanContext *context, const ChangeList *changes, const Compa
     Error *err = kube_resource(client, pair->group, object_version(target), pair->kind, &resource);
     if (err) {
         conclude(context, compared->key, pair,
-                 doc_array_has(options.list, "SkipDryRunOnMissingResource=true") ||
-                     sync_object_has_option(target, "SkipDryRunOnMissingResource=true") ||
+                 sync_has_option(options.list, target, "SkipDryRunOnMissingResource=true") ||
                      awaits_the_plan(changes, pair, true),
                  err);
         return;

@@ -98,6 +98,11 @@ bool sync_object_has_option(const json_t *object, const char *option)
     return text_list_has(doc_annotation(object, OPTIONS_ANNOTATION), option);
 }
 
+bool sync_has_option(const json_t *options, const json_t *object, const char *option)
+{
+    return doc_array_has(options, option) || sync_object_has_option(object, option);
+}
+
 static bool option_value(Str option, const char *name, Str *value)
 {
     Str key;

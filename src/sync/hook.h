@@ -35,6 +35,8 @@ int sync_wave(const json_t *object);
 
 /* Whether the object's sync-options annotation lists the option, such as "Replace=true". */
 bool sync_object_has_option(const json_t *object, const char *option);
+/* In the sync's list of options, or on the object. */
+bool sync_has_option(const json_t *options, const json_t *object, const char *option);
 /* Whether `name` ("Prune", "Delete") is set to `value` on the object or, if it does not set it, in `options`. */
 bool sync_option_is(const json_t *object, const json_t *options, const char *name, const char *value);
 
