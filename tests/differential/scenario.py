@@ -158,9 +158,13 @@ class Scenario:
             contents[f"app/{key.replace('/', '-').lower()}.json"] = text
         if not self.commits:
             self.repo = self.lab.repo(self.name)
+            if other := self.script.get("beside"):
+                contents["other/README"] = "The directory of an Application that has no manifest.\n"
         self.commits.append(self.repo.commit(contents))
         if len(self.commits) > 1:
             return
+        if other:
+            self.lab.app(other, self.repo, "other", self.ns, syncPolicy=None)
         spec = {"syncPolicy": None} | json.loads(json.dumps(self.script.get("app", {})).replace("$REPO", self.repo.url))
         if "project" in self.script:
             rules = dict(self.script["project"])

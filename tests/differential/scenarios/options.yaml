@@ -119,6 +119,7 @@ respect-ignored:
     - sync: {}
 
 shared-resource:
+  beside: another
   steps:
     - create: {ConfigMap/a: {annotations: {argocd.argoproj.io/tracking-id: "another:/ConfigMap:$NS/a"}}}
     - commit: {ConfigMap/a: }
