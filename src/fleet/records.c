@@ -4,15 +4,13 @@
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "fleet/app_lease.h"
 #include "fleet/apps.h"
 #include "kube/informer.h"
 #include "shard/lease.h"
 
 #define NAME_PREFIX "flotilla-app-"
-#define RECORD_LABEL "flotilla/record"
 #define RECORD_ANNOTATION "flotilla/record"
-#define APPLICATION_ANNOTATION "flotilla/application"
-enum { RECORD_FORMAT = 1 };
 
 typedef struct {
     char *text, *key, *version;
@@ -41,7 +39,7 @@ static void remember(Records *records, const char *name, const json_t *lease)
     Stored *stored = lease ? NEW(Stored) : NULL;
     if (stored) {
         *stored = (Stored){text_dup(doc_annotation(lease, RECORD_ANNOTATION)),
-                           text_dup(doc_annotation(lease, APPLICATION_ANNOTATION)),
+                           text_dup(doc_annotation(lease, APP_LEASE_APPLICATION)),
                            text_dup(doc_str(lease, "metadata.resourceVersion"))};
         str_to_int(str_of(doc_annotation(lease, FORMAT_ANNOTATION)), &stored->format);
     }
@@ -74,7 +72,7 @@ Records *records_new(KubeClient *client)
 Error *records_start(Records *records)
 {
     KubeInformerSpec spec = lease_informer_spec(kube_client_namespace(records->client));
-    spec.label_selector = RECORD_LABEL;
+    spec.label_selector = APP_LEASE_LABEL;
     spec.on_event = on_event;
     spec.on_error = on_error;
     spec.user = records;
@@ -103,7 +101,7 @@ Error *records_get(const Records *records, const json_t *app, json_t **out)
 {
     AUTO_FREE char *name = name_for(app);
     const Stored *stored = map_get(&records->by_name, name);
-    if (stored && stored->format > RECORD_FORMAT)
+    if (stored && stored->format > APP_LEASE_FORMAT)
         return error_new(ERR_INVALID, "Lease %s has format %lld, which needs a newer Flotilla", name,
                          (long long)stored->format);
     /* A damaged one is as good as none: what it held is held again, and must be confirmed again. */
@@ -112,50 +110,26 @@ Error *records_get(const Records *records, const json_t *app, json_t **out)
     return NULL;
 }
 
-static json_t *lease_for(const char *name, const json_t *app, const json_t *record)
-{
-    AUTO_FREE char *text = doc_dump(record);
-    return json_pack("{s:s,s:s,s:{s:s,s:{s:s,s:s},s:{s:o,s:o,s:s}}}", "apiVersion", LEASE_API, "kind", "Lease",
-                     "metadata", "name", name, "labels", "app.kubernetes.io/managed-by", "flotilla", RECORD_LABEL,
-                     "application", "annotations", FORMAT_ANNOTATION, json_sprintf("%d", RECORD_FORMAT),
-                     APPLICATION_ANNOTATION, json_sprintf("%s/%s", app_namespace(app), app_name(app)),
-                     RECORD_ANNOTATION, text);
-}
-
-/* body is the whole Lease, or NULL to delete it. */
-static Error *send(Records *records, const char *name, json_t *body, KubeGuard *guard, void *user)
+/* lease is the whole Lease, or NULL to delete it. */
+static Error *send(Records *records, const char *name, json_t *lease, KubeGuard *guard, void *user)
 {
     const Stored *stored = map_get(&records->by_name, name);
-    if (!stored && !body)
-        return NULL;
-    json_auto_t *options = json_object(), *reply = NULL;
-    if (stored)
-        doc_set_str(body ? body : options, body ? "metadata.resourceVersion" : "preconditions.resourceVersion",
-                    stored->version);
-    AUTO(buf_drop) Buf path = {0};
-    kube_path(&path, LEASE_API, "leases", kube_client_namespace(records->client), stored ? name : NULL);
-    KubeRequest request = {!body    ? "DELETE"
-                           : stored ? "PATCH"
-                                    : "POST",
-                           buf_text(&path),
-                           body && stored ? KUBE_MERGE_PATCH : KUBE_JSON,
-                           .json = body ? body : options,
-                           .guard = guard,
-                           .guard_user = user};
-    Error *err = kube_call(records->client, &request, &reply);
-    if (!err || error_is(err, ERR_NOT_FOUND))
-        remember(records, name, !err && body ? reply : NULL);
-    if (error_is(err, ERR_NOT_FOUND) && !body)
-        error_drop(&err);
-    else if (error_is(err, ERR_NOT_FOUND))
+    AppLeaseWrite write = {
+        kube_client_namespace(records->client), name, stored ? stored->version : NULL, lease, guard, user};
+    json_auto_t *written = NULL;
+    Error *err = app_lease_write(records->client, &write, &written);
+    if (!err || err->kind == ERR_NOT_FOUND)
+        remember(records, name, written);
+    if (error_is(err, ERR_NOT_FOUND))
         err->kind = ERR_CONFLICT;
-    return error_wrap(err, "writing Lease %s", name);
+    return err;
 }
 
 Error *records_put(Records *records, const json_t *app, const json_t *record, KubeGuard *guard, void *user)
 {
     AUTO_FREE char *name = name_for(app);
-    json_auto_t *lease = json_object_size(record) > 0 ? lease_for(name, app, record) : NULL;
+    json_auto_t *lease =
+        json_object_size(record) > 0 ? app_lease_new(name, app, "application", RECORD_ANNOTATION, record) : NULL;
     return send(records, name, lease, guard, user);
 }
 

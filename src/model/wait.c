@@ -22,6 +22,10 @@ static const struct {
     [WAIT_SIBLING] = {"sibling", "comparison", "Application ", " to be compared, as it may want what is to be deleted"},
     [WAIT_CONFIRMATION] = {"confirmation", "person", "a person: "},
     [WAIT_MANUAL_SYNC] = {"manualSync", "person", "a manual sync: "},
+    [WAIT_PAUSED] = {"paused", "person", "`flotilla resume`: it was "},
+    [WAIT_ROLLED_BACK] = {"rolledBack", "person", "a change of its manifests, or `flotilla resume`: it was "},
+    [WAIT_DEPENDENCY] = {"dependency", "dependency", "Application "},
+    [WAIT_DEPENDENT] = {"dependent", "dependency", "Application ", ", which depends on it, to be deleted first"},
 };
 
 const char *wait_category(WaitKind kind)

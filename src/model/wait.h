@@ -22,6 +22,10 @@ typedef enum {
     WAIT_SIBLING,      /* the Application that may want an object */
     WAIT_CONFIRMATION, /* what is to be deleted, and how to confirm it */
     WAIT_MANUAL_SYNC,  /* why no automated sync starts */
+    WAIT_PAUSED,       /* who paused it, when and why */
+    WAIT_ROLLED_BACK,  /* likewise */
+    WAIT_DEPENDENCY,   /* the chain, from names and fixed words alone: "b, which depends on a, which is Degraded" */
+    WAIT_DEPENDENT,    /* the Application that is to be deleted first */
 } WaitKind;
 
 /* subject is borrowed, and may be NULL. */
