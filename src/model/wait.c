@@ -12,6 +12,7 @@ static const struct {
     [WAIT_TOOL] = {"tool", "render", "its manifests to be rendered"},
     [WAIT_PLUGIN] = {"plugin", "render", "its plugin"},
     [WAIT_REPO_SERVER] = {"repoServer", "render", "the repo-server, where its render is still queued or running"},
+    [WAIT_MEMORY] = {"memory", "memory", "other Applications to free memory: "},
     [WAIT_OPERATION_OWNER] = {"operationOwner", "handover", "shard ", " to hand over its operation"},
     [WAIT_RETRY] = {"retry", "retry", "another try after: "},
     [WAIT_WINDOW] = {"window", "window", "a sync window"},

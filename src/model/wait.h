@@ -12,6 +12,7 @@ typedef enum {
     WAIT_TOOL,         /* Helm, Kustomize or Jsonnet */
     WAIT_PLUGIN,
     WAIT_REPO_SERVER,     /* a call timed out, and the render goes on there */
+    WAIT_MEMORY,          /* how much its pass needs */
     WAIT_OPERATION_OWNER, /* the shard that began the operation */
     WAIT_RETRY,           /* what went wrong */
     WAIT_WINDOW,
