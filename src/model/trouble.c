@@ -14,6 +14,7 @@ static const char *const titles[] = {
     [TROUBLE_INVALID] = "Invalid",
     [TROUBLE_UNCOMPARED] = "Cannot compare",
     [TROUBLE_UNDELETABLE] = "Cannot delete",
+    [TROUBLE_SYNC_BLOCKED] = "Cannot sync",
     [TROUBLE_DELETION_HELD] = "Needs confirming",
     [TROUBLE_KEEPS_DRIFTING] = "Keeps drifting",
     [TROUBLE_SHARED] = "Shared object",
@@ -41,25 +42,33 @@ static bool has_failed(const json_t *state)
     return operation_phase(state) == OPERATION_FAILED || operation_phase(state) == OPERATION_ERROR;
 }
 
-static Trouble of_conditions(const json_t *app)
+static TroubleKind kind_of_condition(const json_t *condition)
 {
     static const struct {
-        const char *type;
+        const char *type, *opening;
         TroubleKind kind;
     } kinds[] = {
-        {"InvalidSpecError", TROUBLE_INVALID},   {"UnknownError", TROUBLE_INVALID},
-        {"ComparisonError", TROUBLE_UNCOMPARED}, {"DeletionError", TROUBLE_UNDELETABLE},
-        {"SyncError", TROUBLE_DELETION_HELD},    {"SharedResourceWarning", TROUBLE_SHARED},
+        {"InvalidSpecError", "", TROUBLE_INVALID},
+        {"UnknownError", "", TROUBLE_INVALID},
+        {"ComparisonError", "", TROUBLE_UNCOMPARED},
+        {"DeletionError", "", TROUBLE_UNDELETABLE},
+        {"SharedResourceWarning", "", TROUBLE_SHARED},
+        {"SyncError", "Failed ", TROUBLE_NONE}, /* it repeats how the last operation ended */
+        {"SyncError", "The deletion of ", TROUBLE_DELETION_HELD},
+        {"SyncError", "", TROUBLE_SYNC_BLOCKED},
     };
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        if (doc_is(condition, "type", kinds[i].type) && text_starts(doc_str(condition, "message"), kinds[i].opening))
+            return kinds[i].kind;
+    return TROUBLE_NONE;
+}
+
+static Trouble of_conditions(const json_t *app)
+{
     Trouble worst = {0};
-    DOC_EACH(condition, doc_get(app, "status.conditions")) {
-        /* Any other SyncError repeats how the last operation ended. */
-        if (doc_is(condition, "type", "SyncError") && text_starts(doc_str(condition, "message"), "Failed "))
-            continue;
-        for (size_t i = 0; i < COUNT(kinds); i++)
-            if (doc_is(condition, "type", kinds[i].type))
-                worst = worse(worst, since(kinds[i].kind, condition, "lastTransitionTime"));
-    }
+    DOC_EACH(condition, doc_get(app, "status.conditions"))
+        if (kind_of_condition(condition) != TROUBLE_NONE)
+            worst = worse(worst, since(kind_of_condition(condition), condition, "lastTransitionTime"));
     return worst;
 }
 
@@ -119,7 +128,7 @@ TroubleKind trouble_at(Trouble trouble, int64_t now_s)
 
 bool trouble_is_failure(TroubleKind kind)
 {
-    return kind != TROUBLE_NONE && kind <= TROUBLE_UNDELETABLE;
+    return kind != TROUBLE_NONE && kind <= TROUBLE_SYNC_BLOCKED;
 }
 
 const char *trouble_title(TroubleKind kind)
