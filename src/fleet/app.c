@@ -114,6 +114,7 @@ void app_summarize(App *summary, const json_t *app, uint64_t cluster)
     summary->edit_mark = app_edit_mark(app);
     summary->sync = app_sync_status(app);
     summary->health = health_parse(doc_str(app, "status.health.status"));
+    summary->trouble = app_trouble(app);
     summary->skipped = annotations_skip_reconcile(doc_get(app, "metadata.annotations"));
     summary->operating = app_operation(app) != NULL;
     summary->deleted = app_is_deleted(app);

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "health/health.h"
 #include "model/app_view.h"
+#include "model/trouble.h"
 
 typedef struct {
     uint64_t repo;     /* source_repo_hash */
@@ -29,6 +30,7 @@ typedef struct {
     bool skipped, operating, deleted;
     bool failing; /* it has been looked at and could not be rendered, or it is never looked at */
     bool stuck;   /* failing, and no commit can change that */
+    Trouble trouble;
     uint32_t source_count, object_count;
     AppSource *sources;
     StrList children;     /* the keys of the Applications that it wants */
