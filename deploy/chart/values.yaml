@@ -26,6 +26,10 @@ controller:
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: []
 
+webhook:
+  # Adds the Service RELEASE-webhook, at which a Git host reports pushes. Its secrets go in the Secret argocd-secret.
+  enabled: false
+
 repoServer:
   replicas: 1
   # Helm and Kustomize runs at once, and apart from them plugin runs. Request 100Mi more for each.

@@ -4,6 +4,7 @@
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <errno.h>
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 #include <openssl/sha.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -69,6 +70,21 @@ Digest sha256_of(Str data)
     SHA256_Init(&hash.state);
     sha256_add(&hash, data);
     return sha256_finish(&hash);
+}
+
+Digest hmac_sha256_of(Str key, Str data)
+{
+    unsigned char bytes[SHA256_DIGEST_LENGTH];
+    if (!HMAC(EVP_sha256(), key.ptr, (int)key.len, (const unsigned char *)data.ptr, data.len, bytes, NULL))
+        abort();
+    Digest digest;
+    write_hex(digest.hex, bytes, sizeof bytes);
+    return digest;
+}
+
+bool secret_equals(Str a, Str b)
+{
+    return CRYPTO_memcmp(sha256_of(a).hex, sha256_of(b).hex, sizeof(Digest)) == 0;
 }
 
 void base64_encode(Buf *out, Str data)

@@ -11,6 +11,9 @@ typedef struct {
 } Digest;
 
 Digest sha256_of(Str data);
+Digest hmac_sha256_of(Str key, Str data);
+/* In a time that tells nothing of where they differ. */
+bool secret_equals(Str a, Str b);
 
 typedef struct Sha256 Sha256;
 Sha256 *sha256_new(void);

@@ -8,6 +8,7 @@
 #include "cli/probes.h"
 #include "cli/render_flags.h"
 #include "controller/inspect.h"
+#include "controller/webhook.h"
 #include "dashboard/dashboard.h"
 #include "io/jq.h"
 #include "io/loop.h"
@@ -40,6 +41,11 @@ static Error *serve(const Options *options, Controller *controller)
     AUTO(dashboard_drop) Dashboard *dashboard = NULL;
     if (*flags->dashboard_address)
         TRY(error_wrap(dashboard_start(controller, flags->dashboard_address, &dashboard), "--dashboard-address"));
+    AUTO(webhook_drop) Webhook *webhook = NULL;
+    if (*flags->webhook_address)
+        TRY(error_wrap(webhook_start(controller_services(controller)->client, flags->webhook_address,
+                                     flags->webhook_allow_unsigned, &webhook),
+                       "--webhook-address"));
 
     TRY(kube_flags_explain(controller_services(controller)->client, controller_start(controller)));
     loop_wait_for_stop();

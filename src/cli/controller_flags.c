@@ -25,6 +25,10 @@ const Flag controller_flags[] = {
      "Directory of Lua health checks, laid out as Argo CD's resource_customizations"},
     {"dashboard-address", FLAG_TEXT, AT(dashboard_address), NULL,
      "HOST:PORT of the read-only dashboard (default: off)"},
+    {"webhook-address", FLAG_TEXT, AT(webhook_address), NULL,
+     "HOST:PORT at which a Git host reports pushes, to /api/webhook (default: off)"},
+    {"webhook-allow-unsigned", FLAG_BOOL, AT(webhook_allow_unsigned), "false",
+     "Take those reports without a valid signature too"},
     {"metrics-address", FLAG_TEXT, AT(metrics_address), "0.0.0.0", "Where to serve /metrics, /healthz and /readyz"},
     {"metrics-port", FLAG_INT, AT(metrics_port), "8082", "Their port"},
     {"metrics-application-labels", FLAG_LIST, AT(options.metrics.app_labels), NULL,
@@ -134,6 +138,8 @@ Error *controller_flags_finish(ControllerFlags *flags)
                          flags->max_prune);
     if (options->workers == 0)
         return error_new(ERR_USAGE, "--status-processors must be at least 1");
+    if (options->shadow && *flags->webhook_address)
+        return error_new(ERR_USAGE, "--webhook-address is not for --shadow, which writes nothing");
     if (flags->metrics_port > UINT16_MAX)
         return error_new(ERR_USAGE, "--metrics-port must be at most %d", UINT16_MAX);
     if (!*options->shard_name) {

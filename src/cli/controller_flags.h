@@ -7,7 +7,8 @@
 typedef struct {
     ControllerOptions options;
     const char *max_prune, *health_scripts;
-    const char *metrics_address, *dashboard_address;
+    const char *metrics_address, *dashboard_address, *webhook_address;
+    bool webhook_allow_unsigned;
     int64_t metrics_port;
 } ControllerFlags;
 

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "controller/wakeups.h"
+#include "fleet/pushes.h"
 #include "io/task.h"
 #include "report/redis_entries.h"
 
@@ -15,6 +16,7 @@ struct Controller {
     Services services;
     Ownership *ownership;
     Wakeups *wakeups;
+    Pushes *pushes;
     Previews previews;
     RenderCounts render_counts;
     Task *chores;
@@ -81,6 +83,11 @@ static bool has_work_waiting(void *queue)
     return waiting > 0;
 }
 
+static void on_push(void *revisions, unsigned group)
+{
+    revisions_renew_group(revisions, group);
+}
+
 static void make_stores(Controller *controller, const KubeConfig *kube, KubeOptions identity)
 {
     Services *services = &controller->services;
@@ -134,8 +141,10 @@ Error *controller_start(Controller *controller)
     const Services *services = &controller->services;
     TRY(config_start(services->config));
     TRY(apps_start(services->apps));
-    if (services->shard)
+    if (services->shard) {
         TRY(records_start(services->records));
+        controller->pushes = pushes_start(services->client, on_push, services->revisions);
+    }
     controller->started = true;
     log_info("found %zu Applications in namespace %s of %s%s", map_count(apps_all(services->apps)),
              kube_client_namespace(services->client), kube_client_server(services->client),
@@ -162,6 +171,7 @@ void controller_drop(Controller **handle)
     task_drop(&controller->chores);
     if (services->apps)
         apps_stop(services->apps);
+    pushes_drop(&controller->pushes);
     events_drop(&services->events);
     revisions_drop(&services->revisions);
     clusters_drop(&services->clusters);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "fleet/pushes.h"
 #include "io/loop.h"
 #include "io/task.h"
 #include "model/repository.h"
@@ -15,6 +16,7 @@ typedef struct {
     Revisions *revisions;
     json_t *repo, *source;
     uint64_t repo_hash;
+    unsigned push_group;
     char *revision;
     Error *error;
     int64_t resolved_ms, failed_ms; /* when the calls that gave them began */
@@ -151,6 +153,7 @@ static Watch *watch_of(Revisions *revisions, RevisionName name)
                          .repo = json_deep_copy(name.repo),
                          .source = json_object(),
                          .repo_hash = source_repo_hash(name.source),
+                         .push_group = push_group_of(view.url),
                          .hint = timer_new(on_hint, watch)};
         doc_set_str(watch->source, "repoURL", view.url);
         doc_set_nonempty(watch->source, "chart", view.chart);
@@ -226,6 +229,13 @@ void revisions_hint(Revisions *revisions, uint64_t repo, uint64_t revision)
     for (MapIter it = map_iter(&revisions->watches); map_next(&it);)
         if (((Watch *)it.value)->repo_hash == repo)
             timer_start_by(((Watch *)it.value)->hint, HINT_DELAY_MS);
+}
+
+void revisions_renew_group(Revisions *revisions, unsigned push_group)
+{
+    for (MapIter it = map_iter(&revisions->watches); map_next(&it);)
+        if (((Watch *)it.value)->push_group == push_group)
+            resolve_since(it.value, clock_ms());
 }
 
 static void watch_free(void *value)

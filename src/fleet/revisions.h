@@ -51,5 +51,7 @@ bool revisions_is_at_or_past(Revisions *revisions, RevisionName name, uint64_t r
 /* There is reason to think that the repository has moved: soon resolves again what we follow of it, unless one of those
  * already points at this revision. 0 is no revision. */
 void revisions_hint(Revisions *revisions, uint64_t repo, uint64_t revision);
+/* At once resolves again what we follow of the repositories in that group of fleet/pushes.h. */
+void revisions_renew_group(Revisions *revisions, unsigned push_group);
 /* Forgets the watches that nobody has asked about for that long. */
 void revisions_tidy(Revisions *revisions, int64_t unused_ms);

@@ -1,6 +1,7 @@
 #include "io/web.h"
 
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/http.h>
 #include <event2/listener.h>
 #include <stdlib.h>
@@ -15,12 +16,14 @@
 #include "io/task.h"
 
 enum { MAX_HEADER_BYTES = 16 * 1024, IDLE_TIMEOUT_S = 30, MAX_TASKS = 64, ACCEPT_PAUSE_MS = 250 };
+enum { MAX_POSTING_CONNECTIONS = 16 };
 
 typedef struct {
     const char *path;
     WebHandler *handler;
     void *user;
     bool waits;
+    WebPostHandler *post_handler; /* in place of handler */
 } Route;
 
 struct Web {
@@ -30,16 +33,30 @@ struct Web {
     LoopDelay *loop_delay;
     struct evconnlistener *listener;
     Timer *resume;
+    VEC(struct bufferevent *) connections; /* oldest first; kept only by a server that takes a POST */
     LIST_ENTRY(Web) link;
 };
 
 /* A listener's error callback is given evhttp's pointer and none of ours. */
 static LIST_HEAD(, Web) webs;
 
-typedef struct {
+typedef struct WebPost {
     struct evhttp_request *request; /* ours until it is answered, even if its client has gone */
     Route route;
 } Exchange;
+
+Str web_post_body(WebPost *post)
+{
+    struct evbuffer *body = evhttp_request_get_input_buffer(post->request);
+    size_t length = evbuffer_get_length(body);
+    return length > 0 ? (Str){(const char *)evbuffer_pullup(body, -1), length} : str_of("");
+}
+
+const char *web_post_header(WebPost *post, const char *name)
+{
+    const char *value = evhttp_find_header(evhttp_request_get_input_headers(post->request), name);
+    return value ? value : "";
+}
 
 static void answer(void *user)
 {
@@ -47,7 +64,10 @@ static void answer(void *user)
     struct evhttp_request *request = exchange->request;
     const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
     WebReply reply = {.status = 200, .content_type = "text/plain; charset=utf-8"};
-    exchange->route.handler(exchange->route.user, query ? query : "", &reply);
+    if (exchange->route.post_handler)
+        exchange->route.post_handler(exchange->route.user, exchange, &reply);
+    else
+        exchange->route.handler(exchange->route.user, query ? query : "", &reply);
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
     evhttp_add_header(headers, "Content-Type", reply.content_type);
     evhttp_add_header(headers, "Cache-Control", "no-store");
@@ -122,6 +142,16 @@ Error *web_listen(const char *host, int port, Web **out)
     return NULL;
 }
 
+Error *web_listen_at(const char *address, Web **out)
+{
+    AUTO_FREE char *host = NULL;
+    int port = 0;
+    Error *err = address_parse(address, &host, &port);
+    if (err)
+        err->kind = ERR_USAGE;
+    return err ? err : web_listen(host, port, out);
+}
+
 void web_route(Web *web, const char *path, WebHandler *handler, void *user)
 {
     vec_push(&web->routes, (Route){path, handler, user});
@@ -130,6 +160,37 @@ void web_route(Web *web, const char *path, WebHandler *handler, void *user)
 void web_route_task(Web *web, const char *path, WebHandler *handler, void *user)
 {
     vec_push(&web->routes, (Route){path, handler, user, .waits = true});
+}
+
+/* evhttp has no limit on connections and does not tell of their end. But it clears the callbacks of one that it frees.
+ */
+static struct bufferevent *on_connection(struct event_base *base, void *user)
+{
+    Web *web = user;
+    size_t kept = 0;
+    for (size_t i = 0; i < web->connections.len; i++) {
+        bufferevent_event_cb on_event = NULL;
+        bufferevent_getcb(web->connections.items[i], NULL, NULL, &on_event, NULL);
+        if (on_event)
+            web->connections.items[kept++] = web->connections.items[i];
+        else
+            bufferevent_decref(web->connections.items[i]);
+    }
+    web->connections.len = kept;
+    if (kept >= MAX_POSTING_CONNECTIONS)
+        shutdown(bufferevent_getfd(web->connections.items[kept - MAX_POSTING_CONNECTIONS]), SHUT_RDWR);
+    struct bufferevent *connection = bufferevent_socket_new(base, -1, 0);
+    bufferevent_incref(connection);
+    vec_push(&web->connections, connection);
+    return connection;
+}
+
+void web_route_post(Web *web, const char *path, size_t max_body_bytes, WebPostHandler *handler, void *user)
+{
+    evhttp_set_allowed_methods(web->server, EVHTTP_REQ_POST);
+    evhttp_set_max_body_size(web->server, (ev_ssize_t)max_body_bytes);
+    evhttp_set_bevcb(web->server, on_connection, web);
+    vec_push(&web->routes, (Route){path, .user = user, .waits = true, .post_handler = handler});
 }
 
 char *web_parameter(const char *query, const char *name)
@@ -167,6 +228,9 @@ void web_drop(Web **web)
         LIST_REMOVE(*web, link);
         timer_drop(&(*web)->resume);
         evhttp_free((*web)->server);
+        for (size_t i = 0; i < (*web)->connections.len; i++)
+            bufferevent_decref((*web)->connections.items[i]);
+        vec_drop(&(*web)->connections);
         vec_drop(&(*web)->routes);
     }
     mem_drop(web);

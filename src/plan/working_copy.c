@@ -1,6 +1,5 @@
 #include "plan/working_copy.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -48,25 +47,10 @@ static Error *resolve(WorkingCopy *copy, const char *flag, const char *revision,
                              flag, revision);
 }
 
-/* Host and path, which the HTTPS, SSH and scp spellings of one repository have in common. */
-static char *address_of(const char *written)
-{
-    AUTO_FREE char *trimmed = str_dup(str_trim(str_of(written)));
-    AUTO(url_drop) Url url = {0};
-    if (error_discard(url_parse(trimmed, &url)))
-        return MOVE(trimmed);
-    AUTO_FREE char *rooted = text_printf("/%s", url.path), *path = path_clean(rooted);
-    size_t length = strlen(path) - (text_ends(path, ".git") ? strlen(".git") : 0);
-    char *address = text_printf("%s%.*s", url.host, (int)(length - (length > 0 && path[length - 1] == '/')), path);
-    for (char *c = address; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
-    return address;
-}
-
 static void add_url(WorkingCopy *copy, const char *url)
 {
     strlist_add(&copy->urls, url);
-    strlist_add_take(&copy->addresses, address_of(url));
+    strlist_add_take(&copy->addresses, url_address(url));
 }
 
 static void find_urls(WorkingCopy *copy, const StrList *given)
@@ -224,7 +208,7 @@ void working_copy_drop(WorkingCopy *copy)
 bool working_copy_is_named(const WorkingCopy *copy, const json_t *source)
 {
     SourceView view = source_view(source);
-    AUTO_FREE char *address = view.is_git ? address_of(view.url) : NULL;
+    AUTO_FREE char *address = view.is_git ? url_address(view.url) : NULL;
     return address && strlist_has(&copy->addresses, address);
 }
 

@@ -160,3 +160,29 @@ char *url_resolve(const Url *base, const char *reference)
     return text_printf("%s%s%s", base->origin, path,
                        reference[name_length] ? reference + name_length : base->path + dir_length);
 }
+
+char *url_address(const char *text)
+{
+    AUTO_FREE char *lower = str_dup(str_trim(str_of(text)));
+    for (char *c = lower; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    AUTO(url_drop) Url url = {0};
+    AUTO(error_drop) Error *err = url_parse(lower, &url);
+    if (err)
+        return MOVE(lower);
+    /* The large hosts serve SSH under a name of its own. */
+    const char *host = url.host;
+    if (text_starts(host, "ssh.") || text_starts(host, "altssh."))
+        host = strchr(host, '.') + 1;
+    AUTO(buf_drop) Buf address = {0};
+    buf_printf(&address, "%s", host);
+    Str rest = str_of(url.path);
+    for (Str part; str_next(&rest, '/', &part);) {
+        bool is_azure_marker =
+            str_is(part, "_git") || (str_is(part, "v3") && text_is(buf_text(&address), "dev.azure.com"));
+        if (part.len > 0 && !is_azure_marker)
+            buf_printf(&address, "/%.*s", (int)part.len, part.ptr);
+    }
+    return str_dup(
+        (Str){buf_text(&address), address.len - (text_ends(buf_text(&address), ".git") ? strlen(".git") : 0)});
+}

@@ -23,6 +23,8 @@ const char *url_port(const Url *url);
 bool url_same_host(const Url *a, const Url *b); /* and port */
 /* Scheme, host and port, a default port being equal to none. */
 bool url_same_origin(const Url *a, const Url *b);
+/* Host and path, which the HTTPS, SSH and scp spellings of one Git repository have in common. Released with free(). */
+char *url_address(const char *text);
 /* A reference as found in a Helm index, taken from the directory base. Released with free(). */
 char *url_resolve(const Url *base, const char *reference);
 /* With spaces and whatever else no URL may hold percent-encoded, as Go sends it. Released with free(). */

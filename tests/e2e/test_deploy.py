@@ -202,6 +202,7 @@ def test_the_charts_other_values_reach_the_api_server(lab):
         "controller": pod,
         "repoServer": pod,
         "networkPolicy": {"apiServerBlocks": ["192.0.2.0/24"]},
+        "webhook": {"enabled": True},
     }
     chart = lab.run("helm", "template", "f", ROOT / "deploy/chart", "-n", lab.ns, "-f", "-", stdin=json.dumps(values))
     made = lab.run("kubectl", "create", "--dry-run=server", "-o", "yaml", "-f", "-", stdin=chart.stdout).stdout
@@ -209,6 +210,8 @@ def test_the_charts_other_values_reach_the_api_server(lab):
         assert made.count(text) == 2, text
     assert "impersonate" in made
     assert "192.0.2.0/24" in made
+    for text in ("--webhook-address=:8085", "containerPort: 8085", "targetPort: webhook", "- port: 8085"):
+        assert text in made
 
 
 @pytest.mark.parametrize(

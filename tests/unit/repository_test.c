@@ -180,6 +180,26 @@ static void only_a_good_signature_by_a_listed_key_passes(void **state)
     }
 }
 
+static void spellings_of_one_repository_have_one_address(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"https://GitHub.com/Org/Repo.git", "github.com/org/repo"},
+        {"https://user:word@github.com:443/org/repo/", "github.com/org/repo"},
+        {"git@github.com:org/repo.git", "github.com/org/repo"},
+        {"ssh://git@ssh.github.com:443/org/repo", "github.com/org/repo"},
+        {"ssh://git@altssh.gitlab.com:443/a/b/c.git", "gitlab.com/a/b/c"},
+        {"https://org@dev.azure.com/org/project/_git/repo", "dev.azure.com/org/project/repo"},
+        {"git@ssh.dev.azure.com:v3/org/project/repo", "dev.azure.com/org/project/repo"},
+        {"https://git.test/v3/repo", "git.test/v3/repo"},
+        {" not a url ", "not a url"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO_FREE char *address = url_address(cases[i][0]);
+        assert_string_equal(address, cases[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -188,6 +208,7 @@ int main(void)
         cmocka_unit_test(identity_follows_credentials_alone),
         cmocka_unit_test(urls_are_normalised_and_shown_without_secrets),
         cmocka_unit_test(urls_cannot_act_as_options_or_commands),
+        cmocka_unit_test(spellings_of_one_repository_have_one_address),
         cmocka_unit_test(only_a_good_signature_by_a_listed_key_passes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

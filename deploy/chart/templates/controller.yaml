@@ -27,12 +27,16 @@ spec:
         - name: controller
           image: {{ include "flotilla.image" . }}
           {{- $repoServer := printf "--repo-server=%s-repo-server:8081" .Release.Name }}
-          args: {{ concat (list "flotilla" "controller" $repoServer "--logformat=json") $role.args | toJson }}
+          {{- $webhook := ternary (list "--webhook-address=:8085") (list) .Values.webhook.enabled }}
+          args: {{ concat (list "flotilla" "controller" $repoServer "--logformat=json") $webhook $role.args | toJson }}
           {{- with $role.env }}
           env: {{ toJson . }}
           {{- end }}
           ports:
             - {name: metrics, containerPort: 8082}
+            {{- if .Values.webhook.enabled }}
+            - {name: webhook, containerPort: 8085}
+            {{- end }}
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 20, timeoutSeconds: 10}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 5, timeoutSeconds: 5}
           resources: {{ toJson $role.resources }}
@@ -62,6 +66,17 @@ spec:
   selector: {app.kubernetes.io/name: {{ $name }}}
   ports:
     - {name: metrics, port: 8082}
+{{- if .Values.webhook.enabled }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .Release.Name }}-webhook
+spec:
+  selector: {app.kubernetes.io/name: {{ $name }}}
+  ports:
+    - {name: http, port: 80, targetPort: webhook}
+{{- end }}
 ---
 {{ include "flotilla.disruptionBudget" $name }}
 {{- if .Values.networkPolicy.enabled }}
@@ -75,6 +90,9 @@ spec:
     matchLabels: {app.kubernetes.io/name: {{ $name }}}
   policyTypes: [Ingress]
   ingress:
+    {{- if .Values.webhook.enabled }}
+    - ports: [{port: 8085}]
+    {{- end }}
     - ports: [{port: 8082}]
       {{- with .Values.networkPolicy.apiServerBlocks }}
       from:
