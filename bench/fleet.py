@@ -5,24 +5,20 @@ CPU and memory are those of the controllers, the repo-server and Redis. CPU incl
 
 from __future__ import annotations
 
-import json
 import statistics
-import sys
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from lab import ARGOCD, Lab, Process, in_background, wait_for
+import push
+from lab import ARGOCD, Lab, in_background, wait_for
+from measuring import Figures, Measurement
 from monorepo import Monorepo
-
-Figures = dict[str, float]
 
 # What Argo CD's high-availability guide advises for a fleet of this size.
 TUNED_CONTROLLER = ["--status-processors", 50, "--operation-processors", 25]
 TUNED_REPO_SERVER = ["--parallelismlimit", 4]
 TUNED_ENV = {"ARGOCD_K8S_CLIENT_QPS": "500", "ARGOCD_K8S_CLIENT_BURST": "1000", "ARGOCD_SYNC_WAVE_DELAY": "0"}
 TUNED_METADATA = {"annotations": {"argocd.argoproj.io/manifest-generate-paths": ".;/base"}}
-TIMEOUT_S = 3600
 
 
 @dataclass(frozen=True)
@@ -32,16 +28,17 @@ class Setup:
     tuned: bool = False
     shards: int = 1
     idle_s: float = 0
+    pushes: int = 0
 
 
-class Run:
+class Run(Measurement):
     def __init__(self, lab: Lab, setup: Setup) -> None:
-        self.lab, self.setup = lab, setup
-        self.figures: Figures = {}
+        # Looking at a whole large fleet takes CPU from what is measured.
+        super().__init__(lab, max(0.1, setup.apps / 7000))
+        self.setup = setup
         self.fleet = Monorepo(lab, setup.apps, TUNED_METADATA if setup.tuned else None)
         limit = TUNED_REPO_SERVER if setup.tuned else []
         self.servers = [lab.repo_server(setup.engine, *limit, redis=True), lab.redis]
-        self.controllers: list[Process] = []
 
     def start_controllers(self) -> None:
         flags, env = (TUNED_CONTROLLER, TUNED_ENV) if self.setup.tuned else ([], {})
@@ -50,29 +47,8 @@ class Run:
             for n in range(self.setup.shards)
         ]
 
-    def cpu_s(self) -> float:
-        return sum(process.cpu_s() for process in self.controllers + self.servers)
-
-    def record(self, **figures: float) -> None:
-        rounded = {name: round(value, 4) for name, value in figures.items()}
-        self.figures |= rounded
-        print(json.dumps(rounded), file=sys.stderr, flush=True)
-
-    def since(self, start: float, what: str, check: Callable[[], bool], step: float = 0) -> float:
-        # Looking at a whole large fleet takes CPU from what is measured.
-        wait_for(what, check, TIMEOUT_S, step or max(0.1, self.setup.apps / 7000))
-        return time.monotonic() - start
-
     def until_healed(self, number: int, start: float, step: float) -> float:
         return self.since(start, "self-heal", lambda: self.fleet.release_of(number) == "1", step)
-
-    def calm_down(self) -> None:
-        """Wait for two seconds in which the engine uses under a tenth of a core, for a minute at most."""
-        for _ in range(30):
-            before = self.cpu_s()
-            time.sleep(2)
-            if self.cpu_s() - before < 0.2:
-                return
 
     def cold(self) -> None:
         start, server = time.monotonic(), self.lab.plane.apiserver.cpu_s()
@@ -98,7 +74,7 @@ class Run:
         self.record(drift_s=statistics.median(times))
 
     def commit(self) -> None:
-        """One directory changes, and every Application is asked to refresh, as a push webhook asks."""
+        """One directory changes, and every Application is asked to refresh, as Argo CD's webhook asks."""
         changed, cpu = self.setup.apps // 2 + 1, self.cpu_s()
         self.fleet.commit([changed], "2")
         start = time.monotonic()
@@ -135,4 +111,6 @@ def measure(lab: Lab, setup: Setup) -> Figures:
         phase()
         run.calm_down()
     run.restart()
+    if setup.pushes:
+        push.measure(run, run.fleet, setup.pushes)
     return run.figures

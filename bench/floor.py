@@ -9,8 +9,8 @@ import json
 import resource
 import time
 
-from fleet import TIMEOUT_S, Figures
 from lab import Json, Lab, dig, in_parallel, wait_for
+from measuring import TIMEOUT_S, Figures
 from monorepo import Monorepo, name_of, team_of
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -103,7 +103,7 @@ def files_of(n: int, release: str = "1") -> dict[str, str]:
 class Monorepo:
     """The repository, one Project and namespace a team, and a live view of each service's ConfigMap."""
 
-    def __init__(self, lab: Lab, count: int, metadata: Json | None = None) -> None:
+    def __init__(self, lab: Lab, count: int, metadata: Json | None = None, *, applications: bool = True) -> None:
         self.lab, self.numbers = lab, range(count)
         self.releases: dict[str, str | None] = {}
         self.repo: Repo = lab.repo()
@@ -129,7 +129,7 @@ class Monorepo:
                 metadata=metadata,
                 project=team_of(n),
             ),
-            self.numbers,
+            self.numbers if applications else [],
         )
         lab.follow("/api/v1/configmaps?labelSelector=lab/config", self._remember)
 
@@ -139,6 +139,11 @@ class Monorepo:
 
     def release_of(self, n: int) -> str | None:
         return self.releases.get(name_of(n))
+
+    def plain(self, count: int) -> list[int]:
+        """Services of plain YAML, spread over the fleet."""
+        numbers = [n for n in self.numbers if f"apps/{name_of(n)}/service.yaml" in files_of(n)]
+        return numbers[len(numbers) // count // 2 :: len(numbers) // count][:count]
 
     def commit(self, numbers: Iterable[int], release: str) -> None:
         self.revision = self.repo.commit({k: v for n in numbers for k, v in files_of(n, release).items()})

@@ -171,11 +171,11 @@ char *url_address(const char *text)
     if (err)
         return MOVE(lower);
     /* The large hosts serve SSH under a name of its own. */
-    const char *host = url.host;
-    if (text_starts(host, "ssh.") || text_starts(host, "altssh."))
-        host = strchr(host, '.') + 1;
+    size_t alias = text_starts(url.host, "ssh.")      ? strlen("ssh.")
+                   : text_starts(url.host, "altssh.") ? strlen("altssh.")
+                                                      : 0;
     AUTO(buf_drop) Buf address = {0};
-    buf_printf(&address, "%s", host);
+    buf_printf(&address, "%s", url.host + alias);
     Str rest = str_of(url.path);
     for (Str part; str_next(&rest, '/', &part);) {
         bool is_azure_marker =
