@@ -4,6 +4,7 @@
 
 #include "base/fs.h"
 #include "base/hash.h"
+#include "base/names.h"
 #include "fleet/claims.h"
 #include "model/repository.h"
 #include "render/source.h"
@@ -56,9 +57,9 @@ bool app_follows(const App *app, uint64_t repo, const char *target, const Map *d
 static void drop_sources(App *summary)
 {
     for (uint32_t i = 0; i < summary->source_count; i++) {
-        free(summary->sources[i].target);
+        shared_text_set(&summary->sources[i].target, NULL);
         free(summary->sources[i].path);
-        free(summary->sources[i].revision);
+        shared_text_set(&summary->sources[i].revision, NULL);
     }
     mem_drop(&summary->sources);
     summary->source_count = 0;
@@ -70,7 +71,7 @@ static void summarize_sources(App *summary, const json_t *app)
     json_auto_t *revisions = app_compared_sources(app) ? revisions_of(doc_get(app, "status.sync")) : NULL;
     json_auto_t *types = app_one_or_many(doc_get(app, "status"), "sourceType", "sourceTypes");
     uint32_t count = (uint32_t)json_array_size(sources);
-    AppSource *fresh = mem_new(count + 1, sizeof *fresh);
+    AppSource *fresh = mem_new(count, sizeof *fresh);
     summary->failing |= revisions && summary->sync == SYNC_UNKNOWN;
     for (uint32_t i = 0; i < count; i++) {
         SourceView view = source_view(json_array_get(sources, i));
@@ -78,12 +79,12 @@ static void summarize_sources(App *summary, const json_t *app)
         uint64_t rendered = i < summary->source_count ? summary->sources[i].rendered : 0;
         fresh[i] = (AppSource){
             .repo = source_repo_hash(json_array_get(sources, i)),
-            .target = text_dup(view.target),
             .path = *view.path || !*view.ref ? path_clean(view.path) : NULL,
-            .revision = *revision ? text_dup(revision) : NULL,
             .rendered = summary->failing || !*revision ? rendered : revision_hash(revision),
             .is_directory = source_type_parse(str_of(doc_str(json_array_get(types, i), ""))) == SOURCE_DIRECTORY,
         };
+        shared_text_set(&fresh[i].target, view.target);
+        shared_text_set(&fresh[i].revision, *revision ? revision : NULL);
     }
     drop_sources(summary);
     summary->sources = fresh;
@@ -106,8 +107,8 @@ static void summarize_resources(App *summary, const json_t *app)
 
 void app_summarize(App *summary, const json_t *app, uint64_t cluster)
 {
-    if (!text_is(summary->project, app_project(app)))
-        text_set(&summary->project, app_project(app));
+    shared_text_set(&summary->project, app_project(app));
+    shared_text_set(&summary->depends_on, doc_annotation(app, "flotilla/depends-on"));
     text_set(&summary->operation_owner, app_operation_owner(app));
     summary->cluster = cluster;
     summary->version = resource_version_number(doc_str(app, "metadata.resourceVersion"));
@@ -127,8 +128,7 @@ void app_drop(App *summary)
 {
     drop_sources(summary);
     strlist_drop(&summary->children);
-    free(summary->key);
-    free(summary->instance);
-    free(summary->project);
+    shared_text_set(&summary->project, NULL);
+    shared_text_set(&summary->depends_on, NULL);
     free(summary->operation_owner);
 }

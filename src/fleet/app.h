@@ -7,23 +7,25 @@
 #include "model/trouble.h"
 
 typedef struct {
-    uint64_t repo;     /* source_repo_hash */
-    char *target;      /* its targetRevision */
-    char *path;        /* clean; NULL for a source that only lends files to the others */
-    char *revision;    /* at which the Application's claims were made, or at which it failed; NULL before any */
-    uint64_t rendered; /* revision_hash of the last at which it was seen to render */
-    bool is_directory; /* plain files, as opposed to a tool that may read anywhere */
+    uint64_t repo;        /* source_repo_hash */
+    const char *target;   /* its targetRevision */
+    char *path;           /* clean; NULL for a source that only lends files to the others */
+    const char *revision; /* at which the Application's claims were made, or at which it failed; NULL before any */
+    uint64_t rendered;    /* revision_hash of the last at which it was seen to render */
+    bool is_directory;    /* plain files, as opposed to a tool that may read anywhere */
 } AppSource;
 
+/* A shard has one for each Application of the whole fleet, so texts that many have in common are shared. */
 typedef struct {
     char *key;      /* "namespace/name" */
     char *instance; /* its name in tracking marks */
-    char *project;
-    char *operation_owner; /* see controller/operation_owner.h; NULL if its operation names none */
-    uint64_t uid;          /* hash */
-    uint64_t cluster;      /* server_hash of its destination */
-    uint64_t version;      /* its resourceVersion */
-    uint64_t edit_mark;    /* app_edit_mark */
+    const char *project;
+    const char *depends_on; /* the annotation flotilla/depends-on, or NULL */
+    char *operation_owner;  /* see controller/operation_owner.h; NULL if its operation names none */
+    uint64_t uid;           /* hash */
+    uint64_t cluster;       /* server_hash of its destination */
+    uint64_t version;       /* its resourceVersion */
+    uint64_t edit_mark;     /* app_edit_mark */
     unsigned slot;
     HealthStatus health;
     SyncStatus sync;
@@ -43,6 +45,7 @@ const char *app_operation_owner(const json_t *app);
 
 /* Sets all but key, instance, uid and slot from a version of the Application. */
 void app_summarize(App *summary, const json_t *app, uint64_t cluster);
+/* Releases what app_summarize set. */
 void app_drop(App *summary);
 
 /* Whether a source follows that target of the repository. With directories, only a source in one of them counts. */

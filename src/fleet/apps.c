@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/names.h"
 #include "fleet/claims.h"
 #include "io/task.h"
 #include "kube/informer.h"
@@ -25,6 +26,7 @@ typedef struct {
     uint64_t argocd_write; /* see last_argocd_write */
     ClaimSet *claims;
     Kept *kept;
+    char names[]; /* the key, then the instance unless the key ends in it */
 } Entry;
 
 struct Apps {
@@ -102,7 +104,7 @@ void apps_note_cluster(const App *app, uint64_t cluster)
 void apps_extend_claims(const App *app, const json_t *revisions)
 {
     for (uint32_t i = 0; i < app->source_count; i++) {
-        text_set(&app->sources[i].revision, json_string_value(json_array_get(revisions, i)));
+        shared_text_set(&app->sources[i].revision, json_string_value(json_array_get(revisions, i)));
         app->sources[i].rendered = revision_hash(app->sources[i].revision);
     }
 }
@@ -158,6 +160,8 @@ static void absorb(Apps *apps, Entry *entry, Str text, const json_t *doc)
         free(entry->kept->text);
         entry->kept->text = str_dup(text);
     }
+    if (apps->spec.events.on_summary)
+        apps->spec.events.on_summary(apps->spec.events.user, app);
 }
 
 static void absorb_crossed(Apps *apps, Entry *entry)
@@ -253,7 +257,7 @@ static void on_change(Apps *apps, Entry *entry, const KubeEvent *event)
     absorb(apps, entry, buf_view(&text), doc);
     apps->spec.events.on_watched(apps->spec.events.user, &entry->app, doc, entry->app.edit_mark != mark);
     if (entry->kept && !entry->kept->text)
-        entry->kept->text = buf_take(&text);
+        entry->kept->text = str_dup(buf_view(&text));
 }
 
 /* A hash of the time of that write, or 0. Times are only ever compared for equality: they are the API server's. */
@@ -277,6 +281,17 @@ static void remove_entry(Apps *apps, Entry *entry, bool deleted)
     free(entry);
 }
 
+static Entry *entry_new(const char *key, const char *instance, const char *uid)
+{
+    size_t key_size = strlen(key) + 1, instance_size = strlen(instance) + 1;
+    size_t size = key_size + (str_ends(str_of(key), instance) ? 0 : instance_size);
+    Entry *entry = mem_new(1, sizeof *entry + size);
+    entry->app.key = memcpy(entry->names, key, key_size);
+    entry->app.instance = memcpy(entry->names + size - instance_size, instance, instance_size);
+    entry->app.uid = uid_hash(uid);
+    return entry;
+}
+
 static void on_event(void *user, const KubeEvent *event)
 {
     Apps *apps = user;
@@ -293,10 +308,8 @@ static void on_event(void *user, const KubeEvent *event)
     if (entry && argocd_write != 0 && argocd_write != entry->argocd_write)
         apps->spec.events.on_argocd_write(apps->spec.events.user, &entry->app);
     if (!entry) {
-        entry = NEW(Entry);
-        entry->app = (App){.key = text_dup(key),
-                           .uid = uid_hash(event->uid),
-                           .instance = app_instance_name(event->ns, event->name, own_ns)};
+        AUTO_FREE char *instance = app_instance_name(event->ns, event->name, own_ns);
+        entry = entry_new(key, instance, event->uid);
         map_put(&apps->entries, key, entry);
     }
     entry->argocd_write = argocd_write;

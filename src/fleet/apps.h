@@ -25,6 +25,8 @@ typedef struct {
     /* Argo CD's own controller has written it since the version that we knew. */
     void (*on_argocd_write)(void *user, const App *app);
     void *user;
+    /* Optional. A version has been summarized, whoever wrote it, and also if it is the first. */
+    void (*on_summary)(void *user, const App *app);
 } AppsEvents;
 
 /* Everything is borrowed. */

@@ -5,16 +5,25 @@
 #include "base/arena.h"
 #include "base/doc.h"
 #include "base/log.h"
-#include "base/map.h"
+#include "base/names.h"
 #include "io/task.h"
 #include "kube/skim.h"
 #include "kube/watch.h"
 
 typedef struct {
-    uint64_t list; /* the last one that it was seen in or after */
-    const char *resource_version;
-    char uid[];
+    uint32_t list; /* the last one that it was seen in or after */
+    char key[];    /* "namespace/name", and after its NUL the uid and then the resourceVersion */
 } Known;
+
+static const char *known_uid(const Known *known)
+{
+    return strchr(known->key, '\0') + 1;
+}
+
+static const char *known_version(const Known *known)
+{
+    return strchr(known_uid(known), '\0') + 1;
+}
 
 struct KubeInformer {
     size_t references; /* the owner's, and one for each callback or wait under way */
@@ -23,8 +32,8 @@ struct KubeInformer {
     WatchSpec watch;
     Arena strings;
     Task *task;
-    Map known; /* "namespace/name" to Known */
-    uint64_t list;
+    Names known;
+    uint32_t list;
     bool listed, dropped;
     Error *failure;
     Signal changed;
@@ -41,7 +50,10 @@ static void informer_release(KubeInformer **handle)
     KubeInformer *informer = MOVE(*handle);
     if (--informer->references > 0)
         return;
-    map_clear(&informer->known, free);
+    const char *key;
+    for (size_t at = 0; (key = set_next(&informer->known.set, &at));)
+        free(NAMES_RECORD(key, Known, key));
+    set_drop(&informer->known.set);
     arena_drop(&informer->strings);
     error_drop(&informer->failure);
     kube_client_drop(&informer->client);
@@ -71,29 +83,28 @@ static void deliver(KubeInformer *informer, const KubeEvent *event)
         informer->spec.on_event(informer->spec.user, event);
 }
 
-static void report_missed_deletion(KubeInformer *informer, const char *key)
+static void report_missed_deletion(KubeInformer *informer, Known *gone)
 {
-    AUTO_FREE char *ns = text_dup(key);
-    AUTO_FREE Known *known = map_remove(&informer->known, ns);
+    AUTO_FREE Known *known = gone;
+    names_remove(&informer->known, known->key);
+    AUTO_FREE char *ns = text_dup(known->key);
     char *name = strchr(ns, '/');
     *name++ = '\0';
     json_auto_t *stub =
         json_pack("{ss ss s{ss ss ss}}", "apiVersion", informer->watch.api_version, "kind", informer->watch.kind,
-                  "metadata", "name", name, "uid", known->uid, "resourceVersion", known->resource_version);
+                  "metadata", "name", name, "uid", known_uid(known), "resourceVersion", known_version(known));
     if (stub)
         doc_set_nonempty(stub, "metadata.namespace", ns);
     AUTO_FREE char *text = doc_dump(stub);
-    deliver(informer, &(KubeEvent){true, ns, name, known->uid, known->resource_version, str_of(text)});
+    deliver(informer, &(KubeEvent){true, ns, name, known_uid(known), known_version(known), str_of(text)});
 }
 
-static Known *known_new(const KubeEvent *event, uint64_t list)
+static void remember(KubeInformer *informer, const char *key, const KubeEvent *event)
 {
-    size_t uid_size = strlen(event->uid) + 1, version_size = strlen(event->resource_version) + 1;
-    Known *known = mem_new(1, sizeof(Known) + uid_size + version_size);
-    known->list = list;
-    memcpy(known->uid, event->uid, uid_size);
-    known->resource_version = memcpy(known->uid + uid_size, event->resource_version, version_size);
-    return known;
+    Known *known = mem_new(1, sizeof *known + strlen(key) + strlen(event->uid) + strlen(event->resource_version) + 3);
+    known->list = informer->list;
+    stpcpy(stpcpy(stpcpy(known->key, key) + 1, event->uid) + 1, event->resource_version);
+    names_add(&informer->known, known->key);
 }
 
 static void on_object(KubeInformer *informer, const WatchEvent *raw)
@@ -101,15 +112,18 @@ static void on_object(KubeInformer *informer, const WatchEvent *raw)
     AUTO(arena_drop) Arena arena = {0};
     KubeEvent event = event_of(&arena, raw);
     const char *key = arena_printf(&arena, "%s/%s", event.ns, event.name);
-    Known *known = map_get(&informer->known, key);
-    if (known && !text_is(known->uid, event.uid)) {
-        report_missed_deletion(informer, key);
-    } else if (known && raw->step == WATCH_ITEM && text_is(known->resource_version, event.resource_version)) {
+    Known *known = NAMES_RECORD(names_find(&informer->known, key), Known, key);
+    if (known && !text_is(known_uid(known), event.uid)) {
+        report_missed_deletion(informer, known);
+    } else if (known && raw->step == WATCH_ITEM && text_is(known_version(known), event.resource_version)) {
         known->list = informer->list;
         return;
+    } else if (known) {
+        names_remove(&informer->known, known->key);
+        free(known);
     }
-    free(event.deleted ? map_remove(&informer->known, key)
-                       : map_put(&informer->known, key, known_new(&event, informer->list)));
+    if (!event.deleted)
+        remember(informer, key, &event);
     deliver(informer, &event);
 }
 
@@ -122,9 +136,13 @@ static void on_listing(KubeInformer *informer)
 
 static void on_listed(KubeInformer *informer)
 {
-    for (MapIter it = map_iter(&informer->known); map_next(&it);)
-        if (((Known *)it.value)->list != informer->list)
-            report_missed_deletion(informer, it.key);
+    AUTO(vec_drop) VEC(Known *) gone = {0};
+    const char *key;
+    for (size_t at = 0; (key = set_next(&informer->known.set, &at));)
+        if (NAMES_RECORD(key, Known, key)->list != informer->list)
+            vec_push(&gone, NAMES_RECORD(key, Known, key));
+    for (size_t i = 0; i < gone.len; i++)
+        report_missed_deletion(informer, gone.items[i]);
     informer->listed = true;
     signal_wake_all(&informer->changed);
     if (informer->spec.on_listed && !informer->dropped)

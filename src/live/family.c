@@ -36,9 +36,14 @@ bool family_is_top(const Index *index, const Entry *entry)
 
 Entry *family_resolve(const Index *index, const Entry *child, const Parent *parent)
 {
-    const OwnerFact *owner = &parent->owner;
+    OwnerFact owner = parent_owner(parent);
+    return family_find_owner(index, child->space->name, &owner);
+}
+
+Entry *family_find_owner(const Index *index, const char *ns, const OwnerFact *owner)
+{
     const Kind *kind = index_kind(index, owner->group, owner->kind);
-    Entry *found = index_entry(index, kind, child->space->name, owner->name);
+    Entry *found = index_entry(index, kind, ns, owner->name);
     if (!found)
         found = index_entry(index, kind, "", owner->name);
     return found && !(found->flags & ENTRY_GONE) && (!*owner->uid || entry_has_uid(found, owner->uid)) ? found : NULL;
@@ -71,8 +76,8 @@ void family_children(const Index *index, const Entry *entry, Entries *out)
     AUTO(buf_drop) Buf uid = {0};
     entry_write_uid(entry, &uid);
     AUTO_FREE char *key = key_text(entry_key(index, entry));
-    add_children(entry, map_get(&index->parents, buf_text(&uid)), out);
-    add_children(entry, map_get(&index->parents, key), out);
+    add_children(entry, index_parent(index, buf_text(&uid)), out);
+    add_children(entry, index_parent(index, key), out);
     if (!entry_extra(entry)->claim_templates)
         return;
     AUTO(vec_drop)

@@ -7,6 +7,8 @@
 bool family_is_top(const Index *index, const Entry *entry);
 /* The owner that a reference of child names, if it exists. */
 Entry *family_resolve(const Index *index, const Entry *child, const Parent *parent);
+/* The same for a child in ns that may not be in the index yet. */
+Entry *family_find_owner(const Index *index, const char *ns, const OwnerFact *owner);
 /* The StatefulSet from whose templates a volume claim was made, if it exists. */
 Entry *family_claimant(const Index *index, const Entry *claim);
 /* These append to out. */

@@ -131,10 +131,8 @@ static void keep_converted(Live *live, const KubeResource *resource, LiveKey key
     if (!entry || !entry_extra(entry)->body || resource == live->index.kinds.items[entry->kind]->resource)
         return;
     AUTO_FREE char *version = str_dup(skim_plain(skim_get(skim_get(object, "metadata"), "resourceVersion")));
-    if (!entry_has_version(entry, version))
-        return;
-    free(entry->extra->converted);
-    entry->extra->converted = str_dup(object);
+    if (entry_has_version(entry, version) && index_has_room(object.len))
+        entry_keep_converted_take(entry, str_dup(object));
 }
 
 Error *live_get_text(Live *live, LiveKey key, const char *version, unsigned flags, Buf *out)

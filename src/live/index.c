@@ -9,6 +9,9 @@
 enum { UUID_LENGTH = 36 };
 static const char hex_digits[] = "0123456789abcdef";
 
+#define LARGE_BODY_BYTES (16 * KIB)
+static size_t kept_bytes, kept_limit; /* of all clusters */
+
 static const char *or_empty(const char *text)
 {
     return text ? text : "";
@@ -62,8 +65,7 @@ static Extra *ensure_extra(Entry *entry)
 static void trim_extra(Entry *entry)
 {
     const Extra *e = entry_extra(entry);
-    if (!e->instance && !e->more_parents && !e->odd_uid && !e->odd_version && !e->claim_templates && !e->body &&
-        !e->node)
+    if (!e->more_parents && !e->odd_uid && !e->odd_version && !e->claim_templates && !e->body && !e->node)
         free(MOVE(entry->extra));
 }
 
@@ -100,7 +102,23 @@ bool entry_has_version(const Entry *entry, const char *resource_version)
 
 const char *entry_instance(const Entry *entry)
 {
-    return entry_extra(entry)->instance ? entry->extra->instance->name : "";
+    return entry->instance ? entry->instance->name : "";
+}
+
+static size_t placement_offset(const char *name)
+{
+    size_t end = offsetof(Entry, name) + strlen(name) + 1, alignment = _Alignof(Placement);
+    return (end + alignment - 1) / alignment * alignment;
+}
+
+static Placement *placement_of(const Entry *pod)
+{
+    return (Placement *)((char *)pod + placement_offset(pod->name));
+}
+
+Placement entry_placement(const Entry *entry)
+{
+    return entry->is_pod ? *placement_of(entry) : (Placement){0};
 }
 
 Parent *entry_parent(const Entry *entry, size_t position)
@@ -233,27 +251,66 @@ static void *intern(Map *map, const char *name, size_t name_offset)
     return record;
 }
 
+Instance *index_instance(const Index *index, const char *name)
+{
+    return NAMES_RECORD(names_find(&index->instances, name), Instance, name);
+}
+
+static void join_instance(Index *index, Entry *entry, const char *name)
+{
+    entry->instance = index_instance(index, name);
+    if (!entry->instance) {
+        size_t size = strlen(name) + 1;
+        entry->instance = mem_new(1, sizeof(Instance) + size);
+        names_add(&index->instances, memcpy(entry->instance->name, name, size));
+    }
+    set_add(&entry->instance->members, entry, set_hash_address);
+}
+
+static void leave_instance(Index *index, Entry *entry)
+{
+    Instance *instance = MOVE(entry->instance);
+    if (!instance)
+        return;
+    set_remove(&instance->members, entry, set_hash_address);
+    if (instance->members.count == 0) {
+        names_remove(&index->instances, instance->name);
+        free(instance);
+    }
+}
+
+Parent *index_parent(const Index *index, const char *id)
+{
+    return NAMES_RECORD(names_find(&index->parents, id), Parent, id);
+}
+
+OwnerFact parent_owner(const Parent *parent)
+{
+    OwnerFact owner;
+    const char *id_is_uid, *text = parent->id;
+    const char **fields[] = {&owner.group, &owner.version, &owner.kind, &owner.name, &id_is_uid};
+    for (size_t i = 0; i < COUNT(fields); i++)
+        *fields[i] = text = strchr(text, '\0') + 1;
+    owner.uid = *id_is_uid ? parent->id : "";
+    return owner;
+}
+
 /* An owner is known by its uid, or by its key if the reference has none. */
 static Parent *join_parent(Index *index, Entry *child, const OwnerFact *owner)
 {
     AUTO_FREE char *id = *owner->uid ? text_dup(owner->uid)
                                      : key_text((LiveKey){owner->group, owner->kind, child->space->name, owner->name});
-    Parent *parent = map_get(&index->parents, id);
+    Parent *parent = index_parent(index, id);
     if (!parent) {
-        size_t texts =
-            strlen(id) + strlen(owner->group) + strlen(owner->version) + strlen(owner->kind) + strlen(owner->name);
-        parent = mem_new(1, sizeof(Parent) + texts + 5);
-        parent->owner = *owner;
-        parent->owner.uid = *owner->uid ? parent->id : "";
-        const char **fields[] = {&parent->owner.group, &parent->owner.version, &parent->owner.kind,
-                                 &parent->owner.name};
-        char *next = stpcpy(parent->id, id) + 1;
-        for (size_t i = 0; i < COUNT(fields); i++) {
-            char *end = stpcpy(next, *fields[i]);
-            *fields[i] = next;
-            next = end + 1;
-        }
-        map_put(&index->parents, id, parent);
+        const char *texts[] = {id, owner->group, owner->version, owner->kind, owner->name, *owner->uid ? "y" : ""};
+        size_t size = sizeof(Parent);
+        for (size_t i = 0; i < COUNT(texts); i++)
+            size += strlen(texts[i]) + 1;
+        parent = mem_new(1, size);
+        char *next = parent->id;
+        for (size_t i = 0; i < COUNT(texts); i++)
+            next = stpcpy(next, texts[i]) + 1;
+        names_add(&index->parents, parent->id);
     }
     return set_add(&parent->children, child, set_hash_address) ? parent : NULL;
 }
@@ -276,8 +333,9 @@ static void count_requests(const Entry *entry, int sign)
 {
     if (entry->flags & ENTRY_FINISHED)
         return;
-    entry->host->running.cpu_millis += sign * (int64_t)entry->cpu_millis;
-    entry->host->running.memory_bytes += sign * entry->memory_bytes;
+    Placement placement = *placement_of(entry);
+    placement.host->running.cpu_millis += sign * placement.requests.cpu_millis;
+    placement.host->running.memory_bytes += sign * placement.requests.memory_bytes;
 }
 
 static void link_entry(Index *index, Entry *entry, const Facts *facts)
@@ -289,16 +347,13 @@ static void link_entry(Index *index, Entry *entry, const Facts *facts)
         ensure_extra(entry)->odd_version = text_dup(facts->id.resource_version);
     if (*facts->claim_templates)
         ensure_extra(entry)->claim_templates = text_dup(facts->claim_templates);
-    if (*facts->instance) {
-        ensure_extra(entry)->instance = intern(&index->instances, facts->instance, offsetof(Instance, name));
-        set_add(&entry->extra->instance->members, entry, set_hash_address);
-    }
+    if (*facts->instance)
+        join_instance(index, entry, facts->instance);
     link_parents(index, entry, facts);
     if (*facts->node) {
-        entry->host = intern(&index->hosts, facts->node, offsetof(Host, name));
-        entry->host->pods++;
-        entry->cpu_millis = (uint32_t)facts->requests.cpu_millis;
-        entry->memory_bytes = facts->requests.memory_bytes;
+        Host *host = intern(&index->hosts, facts->node, offsetof(Host, name));
+        host->pods++;
+        *placement_of(entry) = (Placement){host, facts->requests};
         entry->flags = (uint16_t)((entry->flags & ~ENTRY_FINISHED) | (facts->finished ? ENTRY_FINISHED : 0));
         count_requests(entry, 1);
     }
@@ -310,24 +365,23 @@ static void unlink_entry(Index *index, Entry *entry)
     Parent *parent;
     for (size_t i = 0; (parent = entry_parent(entry, i)); i++) {
         set_remove(&parent->children, entry, set_hash_address);
-        if (parent->children.count == 0)
-            free(map_remove(&index->parents, parent->id));
+        if (parent->children.count == 0) {
+            names_remove(&index->parents, parent->id);
+            free(parent);
+        }
     }
     entry->parent = NULL;
-    if (entry->host) {
+    Host *host = entry_placement(entry).host;
+    if (host) {
         count_requests(entry, -1);
-        if (--entry->host->pods == 0)
-            free(map_remove(&index->hosts, entry->host->name));
-        entry->host = NULL;
+        if (--host->pods == 0)
+            free(map_remove(&index->hosts, host->name));
+        *placement_of(entry) = (Placement){0};
     }
+    leave_instance(index, entry);
     Extra *extra = MOVE(entry->extra);
     if (!extra)
         return;
-    if (extra->instance) {
-        set_remove(&extra->instance->members, entry, set_hash_address);
-        if (extra->instance->members.count == 0)
-            free(map_remove(&index->instances, extra->instance->name));
-    }
     free(extra->more_parents);
     free(extra->odd_uid);
     free(extra->odd_version);
@@ -342,7 +396,9 @@ Entry *index_put(Index *index, Kind *kind, const Facts *facts)
         unlink_entry(index, entry);
     } else {
         size_t size = strlen(facts->id.name) + 1;
-        entry = mem_new(1, sizeof(Entry) + size);
+        bool is_pod = kind->role == ROLE_POD;
+        entry = mem_new(1, placement_offset(facts->id.name) + (is_pod ? sizeof(Placement) : 0));
+        entry->is_pod = is_pod;
         memcpy(entry->name, facts->id.name, size);
         entry->kind = kind->number;
         entry->space = intern(&index->spaces, facts->id.ns, offsetof(Space, name));
@@ -365,23 +421,48 @@ void index_remove(Index *index, Entry *entry)
     free(entry);
 }
 
+void live_limit_bodies(size_t bytes)
+{
+    kept_limit = bytes;
+}
+
+/* The last quarter is for small bodies, of which it holds many. */
+bool index_has_room(size_t bytes)
+{
+    return kept_limit == 0 || kept_bytes + bytes <= (bytes > LARGE_BODY_BYTES ? kept_limit / 4 * 3 : kept_limit);
+}
+
+void entry_keep_converted_take(Entry *entry, char *converted)
+{
+    kept_bytes += str_of(converted).len - str_of(entry->extra->converted).len;
+    free(entry->extra->converted);
+    entry->extra->converted = converted;
+}
+
+char *index_take_body(Index *index, Entry *entry)
+{
+    if (!entry_extra(entry)->body)
+        return NULL;
+    char *body = MOVE(entry->extra->body);
+    size_t size = strlen(body);
+    index->bodies--;
+    index->body_bytes -= size;
+    kept_bytes -= size;
+    entry_keep_converted_take(entry, NULL);
+    trim_extra(entry);
+    return body;
+}
+
 void index_keep_body_take(Index *index, Entry *entry, char *body)
 {
-    if (!body && !entry->extra)
+    free(index_take_body(index, entry));
+    if (!body)
         return;
-    Extra *extra = ensure_extra(entry);
-    if (extra->body) {
-        index->bodies--;
-        index->body_bytes -= strlen(extra->body);
-    }
-    free(extra->body);
-    free(MOVE(extra->converted));
-    extra->body = body;
-    if (body) {
-        index->bodies++;
-        index->body_bytes += strlen(body);
-    }
-    trim_extra(entry);
+    size_t size = strlen(body);
+    ensure_extra(entry)->body = body;
+    index->bodies++;
+    index->body_bytes += size;
+    kept_bytes += size;
 }
 
 void entry_keep_node_take(Entry *entry, char *node)

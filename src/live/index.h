@@ -1,16 +1,16 @@
 /* Private to src/live: the thin index. No I/O.
  *
- * An Entry is one allocation of 72 bytes and its name. What siblings have in common (namespace, owner, node, instance)
- * is a shared record that lives for as long as an entry refers to it, and what few objects need hangs off an Extra.
- * Any wait may free entries, so no pointer to one is kept across it. */
+ * An Entry is one allocation of about 60 bytes and its name. What siblings have in common (namespace, owner, node,
+ * instance) is a shared record that lives for as long as an entry refers to it, and what few objects need hangs off an
+ * Extra. Any wait may free entries, so no pointer to one is kept across it. */
 #pragma once
 
 #include "base/map.h"
+#include "base/names.h"
 #include "io/task.h"
 #include "kube/discovery.h"
 #include "live/facts.h"
 #include "live/live.h"
-#include "live/set.h"
 
 /* A group and kind. Never freed before the index. */
 typedef struct {
@@ -32,8 +32,7 @@ typedef struct {
 /* What an owner reference names, whether or not it exists. */
 typedef struct {
     Set children;
-    OwnerFact owner;
-    char id[];
+    char id[]; /* and after its NUL, what parent_owner reads */
 } Parent;
 
 typedef struct {
@@ -48,7 +47,6 @@ typedef struct {
 } Instance;
 
 typedef struct {
-    Instance *instance;
     Parent **more_parents;       /* after the first; ends in NULL */
     char *odd_uid, *odd_version; /* set when they are not a UUID and a number */
     char *claim_templates;
@@ -69,16 +67,21 @@ enum {
 
 enum { UUID_BYTES = 16 };
 
+/* Where a Pod runs, and what it has asked for there. */
+typedef struct {
+    Host *host; /* NULL until it is scheduled */
+    Requests requests;
+} Placement;
+
 typedef struct {
     Extra *extra;
     Space *space;
     Parent *parent;
-    Host *host;
+    Instance *instance;
     uint64_t version;
-    int64_t memory_bytes;
     uint8_t uid[UUID_BYTES];
-    uint32_t cpu_millis;
     uint16_t kind, flags;
+    bool is_pod; /* a Placement follows its name */
     char name[];
 } Entry;
 
@@ -87,7 +90,8 @@ typedef VEC(Entry *) Entries;
 /* Valid when zeroed. */
 typedef struct {
     VEC(Kind *) kinds;
-    Map kind_names, spaces, parents, hosts, instances;
+    Map kind_names, spaces, hosts;
+    Names parents, instances;
     size_t objects, bodies, body_bytes;
 } Index;
 
@@ -106,17 +110,29 @@ Entry *index_find(const Index *index, LiveKey key);
 /* The entries of a kind in ns, or anywhere if that is NULL. */
 Entries index_entries(const Index *index, const Kind *kind, const char *ns);
 
+/* NULL if no entry refers to it. */
+Instance *index_instance(const Index *index, const char *name);
+Parent *index_parent(const Index *index, const char *id);
+OwnerFact parent_owner(const Parent *parent);
+
 /* Adds the entry or brings it up to date. Its kept text is dropped. */
 Entry *index_put(Index *index, Kind *kind, const Facts *facts);
 void index_remove(Index *index, Entry *entry);
 
 /* These take the text, which may be NULL. */
 void index_keep_body_take(Index *index, Entry *entry, char *body);
+void entry_keep_converted_take(Entry *entry, char *converted);
 void entry_keep_node_take(Entry *entry, char *node);
 void index_forget_text(Index *index, Entry *entry);
+/* Takes the body, or NULL, out of the index. The caller frees it. */
+char *index_take_body(Index *index, Entry *entry);
+/* Whether live_limit_bodies allows for one more of that size. */
+bool index_has_room(size_t bytes);
 
 /* Never NULL: an entry without an Extra reads as one that is all NULL. */
 const Extra *entry_extra(const Entry *entry);
+/* All zero for anything but a scheduled Pod. */
+Placement entry_placement(const Entry *entry);
 LiveKey entry_key(const Index *index, const Entry *entry);
 const char *entry_instance(const Entry *entry); /* "" if untracked */
 /* The owner at that position, or NULL just past the last. */

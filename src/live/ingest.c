@@ -53,15 +53,11 @@ void audience_drop(Audience *audience)
     strlist_drop(&audience->as_descendant);
 }
 
-static bool lacks_body(const Entry *entry, const Audience *audience)
+/* A root has a node in place of its body while there is no room for that. */
+static bool lacks_text(const Entry *entry, const Audience *audience)
 {
-    return audience->as_root.len > 0 && !entry_extra(entry)->body;
-}
-
-static bool lacks_node(const Entry *entry, const Audience *audience)
-{
-    return (audience->as_descendant.len > 0 || entry->flags & ENTRY_KEEP_NODE) && !entry_extra(entry)->body &&
-           !entry_extra(entry)->node;
+    return (audience->as_root.len > 0 || audience->as_descendant.len > 0 || entry->flags & ENTRY_KEEP_NODE) &&
+           !entry_extra(entry)->body && !entry_extra(entry)->node;
 }
 
 bool ingest_lacks_text(const Live *live, const Entry *entry)
@@ -69,7 +65,7 @@ bool ingest_lacks_text(const Live *live, const Entry *entry)
     if (entry_extra(entry)->body || entry->flags & ENTRY_GONE)
         return false;
     AUTO(audience_drop) Audience audience = audience_of(live, entry);
-    return lacks_body(entry, &audience) || lacks_node(entry, &audience);
+    return lacks_text(entry, &audience);
 }
 
 static char *body_text(const Entry *entry, Str object)
@@ -91,15 +87,17 @@ static bool has_last_applied(Str object)
 static void keep_text(Live *live, Entry *entry, const Audience *audience, Str object)
 {
     const KubeResource *watched = live->index.kinds.items[entry->kind]->resource;
-    if (!lacks_body(entry, audience) && !lacks_node(entry, audience))
+    bool keeps_body = audience->as_root.len > 0 && !entry_extra(entry)->body && index_has_room(object.len);
+    if (!keeps_body && !lacks_text(entry, audience))
         return;
     /* A reply may be in another version than the watch. */
     if (!str_is(skim_plain(skim_get(object, "apiVersion")), watched->api_version))
         return;
-    if (lacks_body(entry, audience) && !has_last_applied(object))
+    if (keeps_body && !has_last_applied(object))
         entry->flags |= ENTRY_MANAGED_FIELDS;
     AUTO_FREE char *body = body_text(entry, object);
-    if (lacks_body(entry, audience)) {
+    if (keeps_body) {
+        entry_keep_node_take(entry, NULL);
         index_keep_body_take(&live->index, entry, MOVE(body));
         return;
     }
@@ -171,7 +169,7 @@ static void update_entry(Live *live, Kind *kind, Entry *entry, const Facts *fact
     bool was_ownerless = entry && !entry->parent,
          same_hands = existed && text_is(entry_instance(entry), facts->instance);
     AUTO(audience_drop) Audience before = audience_of(live, entry);
-    AUTO_FREE char *old_body = existed && entry_extra(entry)->body ? text_dup(entry->extra->body) : NULL;
+    AUTO_FREE char *old_body = existed ? index_take_body(&live->index, entry) : NULL;
     if (entry && !same_object)
         protect_claims(live, entry);
 

@@ -152,7 +152,7 @@ static bool is_root(const Live *live, const Entry *entry)
 json_t *live_roots(const Live *live, const char *instance)
 {
     json_t *roots = json_array();
-    const Instance *marked = map_get(&live->index.instances, instance);
+    const Instance *marked = index_instance(&live->index, instance);
     const Entry *entry;
     for (size_t at = 0; marked && (entry = set_next(&marked->members, &at));)
         if (is_root(live, entry))
@@ -235,7 +235,7 @@ void live_release(Live *live, const char *instance)
 {
     AUTO(vec_drop) Entries released = {0};
     withdraw_wants(live, instance, &released);
-    const Instance *marked = map_get(&live->index.instances, instance);
+    const Instance *marked = index_instance(&live->index, instance);
     Entry *entry;
     for (size_t at = 0; marked && (entry = set_next(&marked->members, &at));)
         vec_push(&released, entry);

@@ -51,6 +51,10 @@ typedef struct {
     void *user;
 } LiveSpec;
 
+/* Bounds the bodies that all clusters together keep; 0, the default, is no bound. An object for which there is no room
+ * is fetched each time that it is read. */
+void live_limit_bodies(size_t bytes);
+
 Live *live_new(const LiveSpec *spec);
 Live *live_ref(Live *live);
 void live_drop(Live **live);

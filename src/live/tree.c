@@ -68,7 +68,7 @@ static Members find_members(const Live *live, const LiveTreeSpec *spec)
     find_orphans(live, spec, &members);
     AUTO(set_drop) Set hosts = {0};
     for (size_t i = 0; i < members.managed.len; i++) {
-        Host *host = members.managed.items[i]->host;
+        Host *host = entry_placement(members.managed.items[i]).host;
         if (!host || !set_add(&hosts, host, set_hash_address))
             continue;
         Entry *node = index_find(&live->index, (LiveKey){"", "Node", "", host->name});
@@ -123,11 +123,11 @@ static json_t *parent_refs(const Live *live, const Entry *entry)
     json_t *refs = json_array();
     const Parent *parent;
     for (size_t i = 0; (parent = entry_parent(entry, i)); i++) {
-        const OwnerFact *owner = &parent->owner;
+        OwnerFact owner = parent_owner(parent);
         const Entry *found = family_resolve(&live->index, entry, parent);
-        json_t *ref = found ? ref_to(live, found)
-                            : make_ref((LiveKey){owner->group, owner->kind, "", owner->name}, "", owner->uid);
-        doc_set_nonempty(ref, "version", owner->version);
+        json_t *ref =
+            found ? ref_to(live, found) : make_ref((LiveKey){owner.group, owner.kind, "", owner.name}, "", owner.uid);
+        doc_set_nonempty(ref, "version", owner.version);
         json_array_append_new(refs, ref);
     }
     const Entry *claimant = family_claimant(&live->index, entry);
@@ -208,12 +208,13 @@ static json_t *make_host(const Live *live, const Entry *node, const Entries *man
     Requests app = {0}, neighbours = placed->running;
     for (size_t i = 0; i < managed->len; i++) {
         const Entry *pod = managed->items[i];
-        if (pod->host != placed)
+        Placement placement = entry_placement(pod);
+        if (placement.host != placed)
             continue;
-        app.cpu_millis += pod->cpu_millis;
-        app.memory_bytes += pod->memory_bytes;
-        neighbours.cpu_millis -= pod->flags & ENTRY_FINISHED ? 0 : pod->cpu_millis;
-        neighbours.memory_bytes -= pod->flags & ENTRY_FINISHED ? 0 : pod->memory_bytes;
+        app.cpu_millis += placement.requests.cpu_millis;
+        app.memory_bytes += placement.requests.memory_bytes;
+        neighbours.cpu_millis -= pod->flags & ENTRY_FINISHED ? 0 : placement.requests.cpu_millis;
+        neighbours.memory_bytes -= pod->flags & ENTRY_FINISHED ? 0 : placement.requests.memory_bytes;
     }
     json_auto_t *description = description_of(live, node);
     const json_t *capacities = doc_get(description, "host.capacity");

@@ -1,4 +1,4 @@
-#include "live/set.h"
+#include "base/set.h"
 
 #include <stdlib.h>
 
