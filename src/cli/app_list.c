@@ -2,6 +2,7 @@
 
 #include "cli/kube_flags.h"
 #include "cli/terminal.h"
+#include "fleet/holds.h"
 #include "model/app.h"
 
 const Flag app_list_flags[] = {
@@ -32,6 +33,7 @@ static json_t *summarise(const char *name, const json_t *app)
         const char *message = doc_str(app, "status.operationState.message");
         doc_set_str(summary, "operation", *message ? message : "requested");
     }
+    doc_set_str(summary, "uid", doc_str(app, "metadata.uid"));
     doc_set_take(summary, "deleting", app_is_deleted(app) ? json_true() : NULL);
     DOC_EACH(condition, doc_get(app, "status.conditions"))
         if (text_ends(doc_str(condition, "type"), "Error") && !doc_get(summary, "error"))
@@ -110,6 +112,13 @@ static Error *read_roster(AppList *list)
     return app_list_read_roster(list->client, &list->roster, &list->roster_error);
 }
 
+json_t *hold_for_output(const json_t *hold)
+{
+    return hold ? json_pack("{s:s,s:O*,s:O*,s:O*}", "kind", hold_kind(hold) == HOLD_ROLLBACK ? "rollback" : "pause",
+                            "by", doc_get(hold, "by"), "at", doc_get(hold, "at"), "reason", doc_get(hold, "reason"))
+                : NULL;
+}
+
 static int by_name(const json_t *a, const json_t *b)
 {
     return strcmp(doc_str(a, "name"), doc_str(b, "name"));
@@ -120,12 +129,17 @@ static Error *app_list_take(AppList *list, json_t **out)
     if (!list->client)
         TRY(list_applications(list));
     TRY(read_roster(list));
+    json_auto_t *holds = NULL;
+    if (!error_is(list->roster_error, ERR_DENIED))
+        TRY(kube_flags_explain(list->client, holds_list(list->client, list->ns, &holds)));
     const Table *table = &list->roster.table;
     json_t *applications = json_array(), *summary = NULL;
     const char *name = NULL;
     json_object_foreach(list->summaries, name, summary) {
         json_t *row = json_copy(summary);
         json_object_del(row, "slots");
+        json_object_del(row, "uid");
+        doc_set_take(row, "hold", hold_for_output(json_object_get(holds, doc_str(summary, "uid"))));
         json_int_t slot = json_integer_value(json_object_get(doc_get(summary, "slots"), table->mode.text));
         size_t owner = table->owners.of[slot];
         if (owner != NO_SHARD && list->roster.is_live[owner])

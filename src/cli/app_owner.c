@@ -3,60 +3,21 @@
 #include <stdlib.h>
 
 #include "cli/app_list.h"
-#include "cli/flag_parse.h"
 #include "cli/kube_flags.h"
+#include "cli/selection.h"
 #include "io/http.h"
 #include "io/task.h"
-#include "model/app.h"
+#include "model/app_view.h"
 #include "shard/contact.h"
 #include "shard/lease.h"
 
 enum { RENEWAL_POLL_MS = 200 };
 
-static void keep_name(void *user, const KubeEvent *event)
-{
-    strlist_add(user, event->name);
-}
-
-/* The list also tells a missing Application from a missing CRD. */
-static Error *not_found(KubeClient *client, const char *ns, const char *name)
-{
-    AUTO(strlist_drop) StrList names = {0};
-    KubeInformerSpec spec = {APP_API_VERSION, "Application", "applications", ns, .on_event = keep_name, .user = &names};
-    Error *err = kube_list(client, &spec);
-    if (error_is(err, ERR_NOT_FOUND))
-        return app_list_explain(client, err);
-    error_drop(&err);
-    const char *nearest = NULL;
-    for (size_t i = 0; i < names.len; i++)
-        suggest_nearest(name, names.items[i], &nearest);
-    if (nearest)
-        return error_new(ERR_NOT_FOUND, "no Application \"%s\" in namespace %s: did you mean %s?", name, ns, nearest);
-    return error_new(ERR_NOT_FOUND,
-                     "no Application \"%s\" in namespace %s: `flotilla status` lists them, and -n selects "
-                     "another namespace",
-                     name, ns);
-}
-
-static Error *get_application(AppOwner *lookup, const char *operand)
-{
-    lookup->key =
-        strchr(operand, '/') ? text_dup(operand) : text_printf("%s/%s", kube_client_namespace(lookup->client), operand);
-    const char *name = strchr(lookup->key, '/') + 1;
-    AUTO_FREE char *ns = str_dup((Str){lookup->key, (size_t)(name - 1 - lookup->key)});
-    if (!*ns || !*name || *ns == '.' || *name == '.' || strchr(name, '/'))
-        return error_new(ERR_USAGE, "\"%s\" is not an Application's NAME or NAMESPACE/NAME", operand);
-    AUTO(buf_drop) Buf path = {0};
-    kube_path(&path, APP_API_VERSION, "applications", ns, name);
-    AUTO(error_drop) Error *err = kube_get(lookup->client, buf_text(&path), &lookup->app);
-    return error_is(err, ERR_NOT_FOUND) ? not_found(lookup->client, ns, name)
-                                        : kube_flags_explain(lookup->client, MOVE(err));
-}
-
 Error *app_owner_open(KubeClient *client, const char *operand, AppOwner *out)
 {
     out->client = client;
-    TRY(get_application(out, operand));
+    TRY(selection_get(client, operand, &out->app));
+    out->key = text_printf("%s/%s", app_namespace(out->app), app_name(out->app));
     TRY(app_list_read_roster(client, &out->roster, &out->roster_error));
     if (out->roster_error)
         return NULL;

@@ -133,7 +133,7 @@ static void write_completion_cases(Buf *out, const Command *command)
         if (flag_is_listed(it.flag))
             buf_printf(out, " --%s", it.flag->name);
     buf_add(out, "' ;;\n");
-    if (text_is(command->operands, "APP"))
+    if (text_starts(command->operands, "APP"))
         buf_printf(out, "    *' %s '[!-]*' '*) words=$(_flotilla_applications) ;;\n", command->name);
 }
 

@@ -2,9 +2,9 @@
 #include "cli/app_list.h"
 #include "cli/kube_flags.h"
 #include "cli/terminal.h"
-#include "model/repository.h"
+#include "model/hold.h"
 
-enum { NOTE_BYTES = 70, SHORT_COMMIT = 7 };
+enum { NOTE_BYTES = 70 };
 
 typedef struct {
     bool only_unsettled;
@@ -14,7 +14,7 @@ typedef struct {
 static bool is_settled(const json_t *app)
 {
     return doc_is(app, "sync", "Synced") && doc_is(app, "health", "Healthy") && !doc_get(app, "operation") &&
-           !doc_get(app, "error") && !doc_get(app, "deleting");
+           !doc_get(app, "error") && !doc_get(app, "deleting") && !doc_get(app, "hold");
 }
 
 static json_t *count_by(const json_t *applications, const char *field)
@@ -47,9 +47,11 @@ static const char *short_name(const AppList *list, const json_t *app)
 
 static json_t *note_of(const json_t *app, bool wide)
 {
+    AUTO_FREE char *hold = doc_get(app, "hold") ? hold_describe(doc_get(app, "hold")) : NULL;
     const char *lead = doc_get(app, "operation") ? "syncing: " : doc_get(app, "error") ? "error: " : "";
     const char *text = *lead                      ? doc_str(app, doc_get(app, "operation") ? "operation" : "error")
                        : doc_get(app, "deleting") ? "being deleted"
+                       : hold                     ? hold
                                                   : "";
     size_t length = wide ? strlen(text) : strnlen(text, NOTE_BYTES);
     while (((unsigned char)text[length] & 0xc0) == 0x80)
@@ -63,10 +65,10 @@ static void write_table(Buf *out, const AppList *list, const json_t *application
         json_pack("[[s,s,s,s,s,s,s]]", "NAME", "PROJECT", "SYNC", "HEALTH", "REVISION", "SHARD", "NOTE");
     DOC_EACH(app, applications) {
         const char *revision = doc_str(app, "revision");
-        size_t shown = !wide && revision_is_commit(revision) ? SHORT_COMMIT : strlen(revision);
+        Str shown = wide ? str_of(revision) : terminal_revision(revision);
         json_array_append_new(rows, json_pack("[s,s,s,s,o,s,o]", short_name(list, app), doc_str(app, "project"),
                                               doc_str(app, "sync"), doc_str(app, "health"),
-                                              doc_string(shown ? (Str){revision, shown} : STR("-")),
+                                              doc_string(shown.len > 0 ? shown : STR("-")),
                                               doc_get(app, "shard") ? doc_str(app, "shard") : "-", note_of(app, wide)));
     }
     terminal_table(out, rows);
@@ -139,7 +141,7 @@ static const Flag flags[] = {
     {"output", FLAG_TEXT, offsetof(Options, list.output), "text", "A table, the same uncut, only the names, or JSON",
      .letter = 'o', .choices = "text|wide|name|json"},
     {"unsettled", FLAG_BOOL, offsetof(Options, only_unsettled), "false",
-     "List only Applications that are not Synced, Healthy and idle"},
+     "List only Applications that are not Synced, Healthy and idle, or that are paused"},
     {0},
 };
 

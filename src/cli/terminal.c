@@ -9,10 +9,12 @@
 #include "base/log.h"
 #include "io/loop.h"
 #include "io/task.h"
+#include "model/app_view.h"
+#include "model/repository.h"
 
 #define CLEAR_SCREEN "\033[H\033[2J"
 #define CLEAR_LINE "\r\033[K"
-enum { WATCH_MS = 1000, MAX_COLUMNS = 8 };
+enum { WATCH_MS = 1000, MAX_COLUMNS = 8, SHORT_COMMIT = 7 };
 
 static bool is_terminal(int fd)
 {
@@ -60,6 +62,22 @@ Ink terminal_ink_of_status(const char *status)
         if (text_list_has(inks[i].statuses, status))
             return inks[i].ink;
     return INK_PLAIN;
+}
+
+Str terminal_revision(const char *revision)
+{
+    return (Str){revision, revision_is_commit(revision) ? SHORT_COMMIT : strlen(revision)};
+}
+
+char *terminal_revisions(const json_t *holder)
+{
+    json_auto_t *revisions = revisions_of(holder);
+    Buf text = {0};
+    DOC_EACH(revision, revisions) {
+        buf_add(&text, revision_index > 0 ? "," : "");
+        buf_append(&text, terminal_revision(doc_str(revision, "")));
+    }
+    return buf_take(&text);
 }
 
 void terminal_table(Buf *out, const json_t *rows)

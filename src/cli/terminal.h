@@ -11,6 +11,10 @@ void terminal_add(Buf *out, Ink ink, Str text);
 void terminal_line(Buf *out, Ink ink, const char *format, ...) PRINTF_LIKE(3, 4);
 /* For a sync or health status. */
 Ink terminal_ink_of_status(const char *status);
+/* A commit is cut short, and any other revision is not. */
+Str terminal_revision(const char *revision);
+/* Those of status.sync, a syncResult or an entry of the history, with commas. Released with free(). */
+char *terminal_revisions(const json_t *holder);
 /* rows is an array of arrays of strings, with the titles first. A cell that is a status gets its colour. */
 void terminal_table(Buf *out, const json_t *rows);
 void terminal_json(Buf *out, const json_t *value);

@@ -178,9 +178,8 @@ static Waiting for_confirmation(const WaitingFacts *f, int64_t since_s, bool onl
     DOC_EACH(resource, deletion_approval_s(f->app) < since_s ? app_resources(f->app) : NULL)
         if (doc_bool(resource, "requiresDeletionConfirmation") &&
             (!only_prunes || doc_bool(resource, "requiresPruning")))
-            return say(f, "person",
-                       "waits for the deletion of %s %s to be confirmed: run `argocd app confirm-deletion`",
-                       doc_str(resource, "kind"), doc_str(resource, "name"));
+            return say(f, "person", "waits for the deletion of %s %s to be confirmed: run `flotilla confirm %s/%s`",
+                       doc_str(resource, "kind"), doc_str(resource, "name"), app_namespace(f->app), app_name(f->app));
     return NOT_THIS;
 }
 
@@ -229,8 +228,7 @@ static Waiting for_comparison(const WaitingFacts *f)
         AUTO_FREE char *place = ordinal(doc_int(f->answer, "queued"));
         return say(f, "comparison", "is %s in the queue of shard %s, to be compared", place, f->owner);
     }
-    const char *error = app_spec_error(f->app);
-    error = error ? error : app_condition(f->app, "ComparisonError");
+    const char *error = app_comparison_error(f->app);
     if (error)
         return say(f, "error", "cannot be compared: %s", error);
     return is_due ? say(f, "comparison", "waits to be compared") : NOT_THIS;

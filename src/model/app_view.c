@@ -100,6 +100,11 @@ const char *app_spec_error(const json_t *app)
     return invalid ? invalid : app_condition(app, "UnknownError");
 }
 
+const char *app_comparison_error(const json_t *app)
+{
+    return app_spec_error(app) ? app_spec_error(app) : app_condition(app, "ComparisonError");
+}
+
 json_t *revisions_of(const json_t *holder)
 {
     return app_one_or_many(holder, "revision", "revisions");
@@ -108,6 +113,14 @@ json_t *revisions_of(const json_t *holder)
 json_t *sources_of(const json_t *holder)
 {
     return app_one_or_many(holder, "source", "sources");
+}
+
+bool app_operation_is_current(const json_t *app)
+{
+    const json_t *result = doc_get(app_operation_state(app), "syncResult");
+    json_auto_t *synced = revisions_of(result), *compared = revisions_of(doc_get(app, "status.sync"));
+    json_auto_t *synced_from = sources_of(result), *compared_to = sources_of(doc_get(app, "status.sync.comparedTo"));
+    return result && json_equal(synced, compared) && doc_equal_ignoring_empty(synced_from, compared_to);
 }
 
 const json_t *app_last_deployment(const json_t *app)

@@ -42,10 +42,14 @@ json_t *app_resources(const json_t *app);
 const char *app_condition(const json_t *app, const char *type);
 /* The message of the condition that keeps the Application from being compared at all, or NULL. */
 const char *app_spec_error(const json_t *app);
+/* That, or else the message of a comparison that failed, or NULL. */
+const char *app_comparison_error(const json_t *app);
 
 /* New arrays, with one item for each source, from status.sync, a syncResult or an entry of the history. */
 json_t *revisions_of(const json_t *holder);
 json_t *sources_of(const json_t *holder);
+/* Whether the last operation is of the sources and revisions that the status was compared with. */
+bool app_operation_is_current(const json_t *app);
 /* The last entry of status.history, which is the last whole sync that succeeded; or NULL. */
 const json_t *app_last_deployment(const json_t *app);
 

@@ -56,7 +56,7 @@ static const Case cases[] = {
              "'syncPhase': 'PreSync'}]}")},
     {"comparison", "Application argocd/b to be compared",
      .answer = "{'wait': {'kind': 'sibling', 'subject': 'argocd/b'}}"},
-    {"person", "confirm-deletion",
+    {"person", "flotilla confirm",
      "{'operation': {'sync': {}}, 'status': {'resources': [{'requiresPruning': true, 'requiresDeletionConfirmation': "
      "true}], "
      "'operationState': {'phase': 'Running', 'startedAt': '" NOW "', 'operation': {'sync': {'prune': true}}}}}"},
