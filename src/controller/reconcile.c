@@ -151,10 +151,22 @@ static PassResult refresh(Run *run)
     return pass_result(NULL);
 }
 
+/* While a rollout goes on, its end will store the status anyway, and other Applications need the API server now. */
+static void put_off_summary(Pass *pass)
+{
+    Owned *owned = pass->owned;
+    if (owned->app->health != HEALTH_PROGRESSING || queue_pass_priority(owned->item) == PRIORITY_BACKGROUND ||
+        queue_length(pass->services->queue, PRIORITY_NORMAL) == 0)
+        return;
+    if (status_unstage_lone_summary(pass))
+        owned_wake(owned, WANT_TREE, PRIORITY_BACKGROUND);
+}
+
 static PassResult store(Run *run)
 {
     Pass *pass = &run->pass;
     Owned *owned = pass->owned;
+    put_off_summary(pass);
     PASS_TRY(pass_result(status_store(pass)));
     if (run->facts.wanted == WANT_TREE && run->facts.comparable)
         return pass_result(NULL);

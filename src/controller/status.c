@@ -22,6 +22,16 @@ void status_answer_refresh(Pass *pass, json_t *app)
     hard_refresh_request_answered(&pass->owned->hard_refresh);
 }
 
+bool status_unstage_lone_summary(Pass *pass)
+{
+    json_auto_t *patch = doc_merge_diff(pass->stored, pass->app);
+    if (json_object_size(patch) != 1 || json_object_size(doc_get(patch, "status")) != 1 ||
+        !doc_get(patch, "status.summary"))
+        return false;
+    doc_set_copy(pass->app, "status.summary", doc_get(pass->stored, "status.summary"));
+    return true;
+}
+
 static bool agree_on(const json_t *a, const json_t *b, const char *path)
 {
     /* The server drops some empty members of what we send it. */

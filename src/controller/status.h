@@ -11,5 +11,8 @@ MUST_USE Error *status_load(Pass *pass);
  * changed. If the status is too large, it stores a condition that says so, and fails. */
 MUST_USE Error *status_store(Pass *pass);
 
+/* If status.summary is all that is staged, takes it back and returns true. */
+bool status_unstage_lone_summary(Pass *pass);
+
 /* Stages the removal of the refresh annotation, which tells whoever asked that the status is up to date. */
 void status_answer_refresh(Pass *pass, json_t *app);

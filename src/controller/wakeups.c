@@ -14,13 +14,15 @@ enum {
     /* A Pod's news usually comes just before its Deployment's, and one status write then serves both. */
     TREE_DELAY_MS = 500,
     ORPHAN_DELAY_MS = 500,
+    /* For the Applications whose own directory a commit changed, before the others load the repo-server. */
+    HEAD_START_MS = 250,
 };
 
 struct Wakeups {
     const Services *services;
     Ownership *ownership;
     Map orphan_namespaces;
-    Timer *orphan_timer;
+    Timer *orphan_timer, *head_start;
     char *settings_warning;
 };
 
@@ -205,22 +207,34 @@ ClustersEvents wakeups_for_clusters(Wakeups *wakeups)
     return (ClustersEvents){owns, on_live_change, on_cluster_recovered, on_wait_over, wakeups};
 }
 
-static void probe_followers(const Wakeups *wakeups, const RevisionMove *move, const Map *directories)
+static void probe_followers(const Wakeups *wakeups, const RevisionMove *move, const Map *directories, Priority priority)
 {
     EACH_OWNED(it, wakeups)
     if (app_follows(((Owned *)it.value)->app, move->repo, move->target, directories)) {
         owned_interrupt_for_commit(it.value);
-        owned_wake(it.value, WANT_PROBE, PRIORITY_COMMIT);
+        owned_wake(it.value, WANT_PROBE, priority);
     }
+}
+
+static void on_head_start_over(void *user)
+{
+    EACH_OWNED(it, (Wakeups *)user)
+    if (((Owned *)it.value)->schedule.wanted & WANT_PROBE)
+        owned_wake(it.value, WANT_PROBE, PRIORITY_COMMIT);
 }
 
 static void on_move(void *user, const RevisionMove *move)
 {
     const Wakeups *wakeups = user;
-    /* Those that the commit leaves unchanged may be about to get a webhook's refresh. */
-    queue_delay_background(wakeups->services->queue);
-    probe_followers(wakeups, move, move->directories);
-    probe_followers(wakeups, move, NULL);
+    /* Those that the commit leaves unchanged may be about to get a refresh from Argo CD's webhook. */
+    if (!move->was_pushed)
+        queue_delay_background(wakeups->services->queue);
+    bool some_go_first = false; /* on any shard */
+    for (MapIter it = map_iter(apps_all(wakeups->services->apps)); !some_go_first && map_next(&it);)
+        some_go_first = app_follows(it.value, move->repo, move->target, move->directories);
+    probe_followers(wakeups, move, move->directories, PRIORITY_COMMIT);
+    probe_followers(wakeups, move, NULL, PRIORITY_NONE);
+    timer_start_by(wakeups->head_start, some_go_first ? HEAD_START_MS : 0);
 }
 
 RevisionsEvents wakeups_for_revisions(Wakeups *wakeups)
@@ -249,7 +263,8 @@ void wakeups_on_cache_lost(Wakeups *wakeups, const char *instance)
 Wakeups *wakeups_new(const Services *services, Ownership *ownership)
 {
     Wakeups *wakeups = NEW(Wakeups);
-    *wakeups = (Wakeups){services, ownership, .orphan_timer = timer_new(on_orphans, wakeups)};
+    *wakeups = (Wakeups){services, ownership, .orphan_timer = timer_new(on_orphans, wakeups),
+                         .head_start = timer_new(on_head_start_over, wakeups)};
     return wakeups;
 }
 
@@ -259,6 +274,7 @@ void wakeups_drop(Wakeups **handle)
         return;
     map_drop(&(*handle)->orphan_namespaces);
     timer_drop(&(*handle)->orphan_timer);
+    timer_drop(&(*handle)->head_start);
     free((*handle)->settings_warning);
     mem_drop(handle);
 }

@@ -17,6 +17,7 @@ typedef struct {
     json_t *repo, *source;
     uint64_t repo_hash;
     unsigned push_group;
+    bool was_pushed; /* since the last call began */
     char *revision;
     Error *error;
     int64_t resolved_ms, failed_ms; /* when the calls that gave them began */
@@ -57,12 +58,13 @@ static Map changed_directories(const Watch *watch, const char *revision)
     return directories;
 }
 
-static void announce_move(Watch *watch, const Map *changed)
+static void announce_move(Watch *watch, const Map *changed, bool was_pushed)
 {
     Revisions *revisions = watch->revisions;
     AUTO_FREE char *url = repository_display_url(doc_str(watch->source, "repoURL"));
     log_info("%s %s is now at %s", url, *target_of(watch) ? target_of(watch) : "HEAD", watch->revision);
-    revisions->events.on_move(revisions->events.user, &(RevisionMove){watch->repo_hash, target_of(watch), changed});
+    revisions->events.on_move(revisions->events.user,
+                              &(RevisionMove){watch->repo_hash, target_of(watch), changed, was_pushed});
     for (MapIter it = map_iter(&revisions->watches); map_next(&it);) {
         Watch *other = it.value;
         if (other != watch && other->repo_hash == watch->repo_hash && !text_is(other->revision, watch->revision))
@@ -84,6 +86,8 @@ static void resolve_once(Watch *watch)
 {
     ManifestSource *source = watch->revisions->source;
     int64_t began = clock_ms();
+    bool was_pushed = watch->was_pushed;
+    watch->was_pushed = false;
     RenderRequest request = {.repo = watch->repo, .source = watch->source, .fresh_since_ms = watch->needed_ms};
     AUTO_FREE char *revision = NULL;
     Error *err = source->resolve(source, &request, &revision);
@@ -104,7 +108,7 @@ static void resolve_once(Watch *watch)
     point_at(watch, revision);
     watch->resolved_ms = valid_ms;
     if (moved)
-        announce_move(watch, &changed);
+        announce_move(watch, &changed, was_pushed);
 }
 
 static void run_resolve(void *user)
@@ -233,9 +237,13 @@ void revisions_hint(Revisions *revisions, uint64_t repo, uint64_t revision)
 
 void revisions_renew_group(Revisions *revisions, unsigned push_group)
 {
-    for (MapIter it = map_iter(&revisions->watches); map_next(&it);)
-        if (((Watch *)it.value)->push_group == push_group)
-            resolve_since(it.value, clock_ms());
+    for (MapIter it = map_iter(&revisions->watches); map_next(&it);) {
+        Watch *watch = it.value;
+        if (watch->push_group == push_group) {
+            watch->was_pushed = true;
+            resolve_since(watch, clock_ms());
+        }
+    }
 }
 
 static void watch_free(void *value)

@@ -11,6 +11,7 @@ typedef struct {
     uint64_t repo; /* source_repo_hash */
     const char *target;
     const Map *directories; /* those that hold a changed file, at any depth; empty if that is not known */
+    bool was_pushed;        /* our own webhook told of it */
 } RevisionMove;
 
 /* Neither may wait. */
