@@ -27,6 +27,15 @@ COMMANDS = [
     "explain",
     "diff",
     "shards",
+    "sync",
+    "refresh",
+    "wait",
+    "history",
+    "rollback",
+    "terminate",
+    "confirm",
+    "pause",
+    "resume",
 ]
 CLUSTER_COMMANDS = [["up"], ["status"], ["shards"], ["explain", "app"], ["diff", "app"]]
 
@@ -104,6 +113,7 @@ def test_completion(lab, shell):
     assert "--watch" in complete(lab, shell, "flotilla status --wa")
     assert complete(lab, shell, "flotilla diff -o ") == ["text", "json"]
     assert complete(lab, shell, "flotilla explain ") == ["app-0", "app-1"]
+    assert complete(lab, shell, "flotilla sync app-0 ") == ["app-0", "app-1"]
     assert complete(lab, shell, f"flotilla diff -n {lab.dest} ") == []
 
 

@@ -1,41 +1,15 @@
 """The commands that act: sync, refresh, wait, history, terminate and confirm. test_rollback.py has the others."""
 
-import json
 import subprocess
 
 import pytest
+from acting import background, deeds, engine, grant, names, refusal, results
 
 from lab import ARGOCD, FLOTILLA, config_map, deployment, dig, flotilla_binary, job
 
 HOOK, OPTIONS = "argocd.argoproj.io/hook", "argocd.argoproj.io/sync-options"
 APPROVED = "argocd.argoproj.io/deletion-approved"
 CASCADE = "resources-finalizer.argocd.argoproj.io"
-
-
-def results(lab, *arguments, **options):
-    return json.loads(lab.flotilla(*arguments, "-o", "json", **options).stdout)["applications"]
-
-
-def refusal(lab, *arguments, status=1, **options):
-    done = lab.flotilla(*arguments, check=False, **options)
-    assert done.returncode == status, done
-    return done.stderr
-
-
-def background(lab, *arguments):
-    return lab.start(f"command-{len(lab.processes)}", [flotilla_binary(), *arguments])
-
-
-def engine(lab):
-    return f"system:serviceaccount:{lab.ns}:engine"
-
-
-def deeds(lab):
-    return [e["message"] for e in lab.items("events", lab.ns) if e["source"].get("component") == "flotilla"]
-
-
-def names(lab):
-    return {item["metadata"]["name"] for item in lab.items("configmaps")} - {"kube-root-ca.crt"}
 
 
 def annotations(lab, name):
@@ -264,18 +238,7 @@ def test_the_rights_that_the_manual_lists_are_enough(lab):
     lab.up()
     as_ci = {"env": lab.env_for(token=token)}
     assert "grant that with a Role" in refusal(lab, "sync", "a", **as_ci)
-    rules = [
-        {"apiGroups": ["argoproj.io"], "resources": ["applications"], "verbs": ["get", "list", "watch", "patch"]},
-        {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "create", "patch", "delete"]},
-    ]
-    lab.create("roles", {"metadata": {"name": "ci"}, "rules": rules}, lab.ns)
-    subject = {"kind": "ServiceAccount", "name": "ci", "namespace": lab.ns}
-    binding = {
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "ci"},
-        "subjects": [subject],
-    }
-    lab.create("rolebindings", {"metadata": {"name": "ci"}} | binding, lab.ns)
-    lab.wait("the Role", lambda: lab.flotilla("history", "a", check=False, **as_ci).returncode == 0)
+    grant(lab, "ci", applications=["get", "list", "watch", "patch"])
     # The context's namespace does not matter to a full name.
     for command in ("sync", "wait", "pause", "resume"):
         done = lab.flotilla(command, f"{lab.ns}/a", "-n", lab.dest, **as_ci)
