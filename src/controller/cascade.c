@@ -92,13 +92,11 @@ static void expect_confirmation(Stage *stage, const json_t *live)
     const char *label = writer_label(&stage->writer, live);
     int64_t deleted_s = 0;
     time_parse(doc_str(pass->app, "metadata.deletionTimestamp"), &deleted_s);
-    AUTO_FREE char *command = deletion_approval_command(pass->app, deleted_s);
+    AUTO_FREE char *command = deletion_approval_commands(pass->app, deleted_s);
     log_app(LOG_INFO, pass->key, "deleting %s needs confirmation", label);
     pass_expect(pass,
                 (Wait){WAIT_CONFIRMATION,
-                       arena_printf(&pass->arena,
-                                    "the deletion of %s is to be confirmed: run `argocd app confirm-deletion` or `%s`",
-                                    label, command)});
+                       arena_printf(&pass->arena, "the deletion of %s is to be confirmed: run %s", label, command)});
 }
 
 static Error *delete_reviewed(Stage *stage, const Review *review)

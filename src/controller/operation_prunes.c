@@ -9,9 +9,8 @@ enum { LINGER_MS = 2000 };
 
 static const char *how_to_confirm(Operation *op)
 {
-    AUTO_FREE char *command = deletion_approval_command(op->pass->app, operation_started_s(op->state));
-    return arena_printf(&op->pass->arena, "run `argocd app confirm-deletion` or `%s`, or terminate the operation",
-                        command);
+    AUTO_FREE char *command = deletion_approval_commands(op->pass->app, operation_started_s(op->state));
+    return arena_printf(&op->pass->arena, "run %s, or terminate the operation", command);
 }
 
 Wait operation_confirmation_wait(Operation *op, const char *message)

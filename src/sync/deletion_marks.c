@@ -117,11 +117,12 @@ json_t *deletion_marks_save(const DeletionCandidate *candidates, size_t count)
     return json_array_size(stored) > 0 ? MOVE(stored) : NULL;
 }
 
-char *deletion_approval_command(const json_t *app, int64_t approval_s)
+char *deletion_approval_commands(const json_t *app, int64_t approval_s)
 {
-    return text_printf("kubectl annotate applications.argoproj.io %s -n %s --overwrite " DELETION_APPROVED_ANNOTATION
-                       "=%s",
-                       app_name(app), app_namespace(app), time_format(approval_s).text);
+    return text_printf("`flotilla confirm %s/%s` or `kubectl annotate applications.argoproj.io %s -n %s "
+                       "--overwrite " DELETION_APPROVED_ANNOTATION "=%s`",
+                       app_namespace(app), app_name(app), app_name(app), app_namespace(app),
+                       time_format(approval_s).text);
 }
 
 char *deletion_held_message(const json_t *app, const DeletionCandidate *candidates, size_t count)
@@ -143,11 +144,11 @@ char *deletion_held_message(const json_t *app, const DeletionCandidate *candidat
     if (held == 0)
         return NULL;
     if (unnamed > 0)
-        buf_printf(&names, " and %zu more, which `flotilla diff` shows", unnamed);
+        buf_printf(&names, " and %zu more, which `flotilla confirm --dry-run` shows", unnamed);
     strlist_sort_unique(&reasons);
     AUTO_FREE char *why = strlist_join(&reasons, ", and ");
-    AUTO_FREE char *command = deletion_approval_command(app, last_listed_s(candidates, count));
+    AUTO_FREE char *command = deletion_approval_commands(app, last_listed_s(candidates, count));
     return text_printf(
-        "The deletion of %zu object%s is held for a confirmation, as %s. To confirm it, run `%s`. It covers: %s", held,
+        "The deletion of %zu object%s is held for a confirmation, as %s. To confirm it, run %s. It covers: %s", held,
         held == 1 ? "" : "s", why, command, buf_text(&names));
 }

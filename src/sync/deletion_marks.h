@@ -22,7 +22,8 @@ void deletion_marks_list(int64_t approval_s, int64_t now_s, DeletionCandidate *c
 json_t *deletion_marks_save(const DeletionCandidate *candidates, size_t count);
 bool deletion_marks_any(DeletionMarks marks);
 
-/* Names the held objects, the reason and the command that confirms them; NULL if none is held. Released with free(). */
+/* Names the held objects, the reason and the command that confirms them; NULL if none is held. Released with free().
+ * cli/unconfirmed.c reads the time and the names from it. */
 char *deletion_held_message(const json_t *app, const DeletionCandidate *candidates, size_t count);
-/* The kubectl command that sets the approval to that time. Released with free(). */
-char *deletion_approval_command(const json_t *app, int64_t approval_s);
+/* The two commands that set the approval to that time, quoted for a sentence. Released with free(). */
+char *deletion_approval_commands(const json_t *app, int64_t approval_s);
