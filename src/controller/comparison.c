@@ -27,19 +27,11 @@ static CompareContext context_of(Pass *pass)
                             .application_exists = pass_application_exists};
 }
 
-static void release_rendered(void *rendered)
-{
-    rendered_drop(&(Rendered *){rendered});
-}
-
 static Error *compare_obtained(Pass *pass, const ManifestsRequest *request, const Obtained *obtained, Comparison **out)
 {
     CompareContext context = context_of(pass);
     context.wanted_by_other = request->for_operation ? NULL : wanted_by_other;
     const Rendered *rendered = obtained->rendered;
-    /* A comparison points into the text of its renders. */
-    if (rendered)
-        arena_defer(&pass->arena, release_rendered, rendered_ref(obtained->rendered));
     Manifests manifests = {.sources = obtained->sources,
                            .revisions = obtained->revisions,
                            .local_manifests = request->local_manifests,
@@ -79,7 +71,7 @@ PassResult comparison_make(Pass *pass, const ManifestsRequest *request, Comparis
         return pass_result(NULL);
     }
     Obtained obtained;
-    PASS_TRY(manifests_get(pass, request, &obtained));
+    PASS_TRY(manifests_read(pass, request, &obtained));
     if (obtained.rendered && !pass->may_render &&
         generated_values_are_in_doubt(pass, obtained.rendered, request->for_operation))
         return pass_wait(WAIT_SOURCE, NULL);
@@ -90,13 +82,14 @@ Error *comparison_recheck(Pass *pass, const json_t *updated, bool *same)
 {
     const Renders *renders = &pass->owned->renders;
     *same = false;
-    if (!updated || !renders->latest || renders->latest->content != renders->compared)
+    if (!updated || !renders->latest || renders->latest->evicted || renders->latest->content != renders->compared)
         return NULL;
+    AUTO(rendered_release) Rendered *rendered = rendered_read(renders->latest, pass->services->pass_budget);
     LiveKey *keys = ARENA_NEW(&pass->arena, LiveKey, json_array_size(updated));
     DOC_EACH(entry, updated)
         keys[entry_index] = live_key_of(entry);
     CompareContext context = context_of(pass);
-    Manifests manifests = {.renders = renders->latest->results, .content = renders->latest->content};
+    Manifests manifests = {.renders = rendered->results, .content = rendered->content};
     return compare_again(&context, &manifests, keys, json_array_size(updated), same);
 }
 

@@ -79,9 +79,17 @@ static Error *inherit_source(Pass *pass, const Rendered *before, Rendered *rende
     Generated *generated = &rendered->generated[i];
     if (known->source != generated->source)
         return NULL;
-    bool same = str_eq(buf_view(&old->manifests), buf_view(&result->manifests));
+    bool same = before->evicted ? before->content == rendered->content
+                                : str_eq(buf_view(&old->manifests), buf_view(&result->manifests));
     if (!same && *old->files && *result->files && !text_is(old->files, result->files)) {
         generated->doubt = DOUBT_NONE;
+        return NULL;
+    }
+    /* The values went with the text, and are found in the cluster again, as after a restart. */
+    if (!same && before->evicted) {
+        generated->fields = before->inputs == rendered->inputs && json_array_size(known->fields) > 0
+                                ? json_incref(known->fields)
+                                : NULL;
         return NULL;
     }
     if (!same && json_array_size(known->fields) > 0) {
@@ -91,12 +99,13 @@ static Error *inherit_source(Pass *pass, const Rendered *before, Rendered *rende
             json_array_append_new(earlier, json_string(before->results[k]->revision));
         if (generated_covers(known->fields, differing))
             TRY(files_are_the_same(pass, requests, rendered->count, i, earlier, &same));
+        if (same) {
+            buf_resize(&result->manifests, 0);
+            buf_append(&result->manifests, buf_view(&old->manifests));
+        }
     }
-    if (!same)
-        return NULL;
-    buf_resize(&result->manifests, 0);
-    buf_append(&result->manifests, buf_view(&old->manifests));
-    *generated = (Generated){known->source, known->doubt, json_incref(known->fields)};
+    if (same)
+        *generated = (Generated){known->source, known->doubt, json_incref(known->fields)};
     return NULL;
 }
 
@@ -306,7 +315,7 @@ static Error *keep_source(Keeper *k, bool *changed, Doubt *left)
     TRY(MOVE(k->error));
     buf_resize(manifests, 0);
     buf_append(manifests, buf_view(&kept));
-    rendered_hash_content(k->rendered);
+    rendered_measure(k->rendered);
     *changed = true;
     return NULL;
 }

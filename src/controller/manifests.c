@@ -6,6 +6,7 @@
 #include "controller/generated_values.h"
 #include "controller/missing_plugin.h"
 #include "controller/render_requests.h"
+#include "controller/reserve.h"
 #include "model/leftovers.h"
 #include "model/repository.h"
 
@@ -108,6 +109,31 @@ static void carry_cache_over(Pass *pass, const RenderRequest *request, size_t in
         error_discard(source->paths_changed(source, request, previous, &(bool){true}, &revision));
 }
 
+typedef struct {
+    Pass *pass;
+    size_t bytes; /* of the earlier sources */
+} Intake;
+
+static Error *admit_reply(void *user, size_t bytes)
+{
+    const Intake *intake = user;
+    return reserve_for_manifests(intake->pass, cost_of_manifests(intake->bytes + bytes, 0, 0));
+}
+
+/* Large replies are not read while there is no memory for them. The repo-server's cache answers when there is. */
+static Error *receive_source(Pass *pass, RenderRequest request, size_t index, Rendered *rendered)
+{
+    Intake intake = {pass};
+    for (size_t i = 0; i < index; i++)
+        intake.bytes += rendered->results[i]->manifests.len;
+    request.admit = admit_reply;
+    request.admit_user = &intake;
+    TRY(render_request_send(pass, &request, &rendered->results[index]));
+    TRY(missing_plugin_check(pass, &request, index, &rendered->results[index]));
+    /* A renderer in this process does not ask first. */
+    return admit_reply(&intake, rendered->results[index]->manifests.len);
+}
+
 static Error *render_source(Pass *pass, bool for_operation, RenderRequest *request, size_t index, Rendered *rendered)
 {
     Owned *owned = pass->owned;
@@ -115,9 +141,7 @@ static Error *render_source(Pass *pass, bool for_operation, RenderRequest *reque
     request->priority = is_urgent ? 2 : owned->renders.latest ? 1 : 0;
     request->no_cache = !for_operation && hard_refresh_covers(&owned->hard_refresh, index);
     carry_cache_over(pass, request, index);
-    Error *err = render_request_send(pass, request, &rendered->results[index]);
-    if (!err)
-        err = missing_plugin_check(pass, request, index, &rendered->results[index]);
+    Error *err = receive_source(pass, *request, index, rendered);
     if (request->no_cache && !error_is(err, ERR_CANCELLED) && !error_is(err, ERR_UNAVAILABLE))
         hard_refresh_source_answered(&owned->hard_refresh, index, rendered->count);
     return source_failed(err, index, rendered->count);
@@ -136,6 +160,17 @@ static const char *reason_for_asking(const Rendered *before, const Rendered *now
     return "its spec, the settings or the cluster's APIs changed, or the last render may have expired";
 }
 
+static void release_rendered(void *rendered)
+{
+    rendered_release(&(Rendered *){rendered});
+}
+
+static void hold_for_pass(Pass *pass, Rendered *rendered)
+{
+    arena_defer(&pass->arena, release_rendered, rendered_read(rendered, pass->services->pass_budget));
+}
+
+/* out->rendered is NULL, or is evicted and is what the render is expected to give. */
 static Error *render_all(Pass *pass, bool for_operation, uint64_t inputs, Obtained *out)
 {
     Owned *owned = pass->owned;
@@ -144,17 +179,26 @@ static Error *render_all(Pass *pass, bool for_operation, uint64_t inputs, Obtain
     rendered->inputs = inputs;
     rendered->at_ms = clock_ms();
     rendered->freshness_ms = owned->freshness.wanted_ms;
+    /* A reply that is refused for its size must be asked for again, and this one would be rendered again too. */
+    if (hard != HARD_NONE && owned->renders.latest &&
+        !reservation_grow(&owned->reservation, owned->renders.latest->cost))
+        return reserve_refusal();
     for (size_t i = 0; i < rendered->count; i++)
         TRY(render_source(pass, for_operation, &out->requests[i], i, rendered));
-    const Rendered *before = owned->renders.latest;
+    rendered_measure(rendered);
+    if (out->rendered && rendered_restore(out->rendered, rendered))
+        return NULL;
+    AUTO(rendered_release) Rendered *before = rendered_read(owned->renders.latest, pass->services->pass_budget);
     TRY(generated_values_inherit(pass, before, rendered, out->requests, hard == HARD_REQUESTED));
-    rendered_hash_content(rendered);
+    rendered_measure(rendered);
     /* To be told the same again is no news. */
     if (!before || before->inputs != inputs || before->content != rendered->content || hard != HARD_NONE)
         app_report_render(&owned->report, rendered->results, rendered->count, clock_ms() - rendered->at_ms,
                           reason_for_asking(before, rendered, hard != HARD_NONE), pass->services->render_counts);
     out->rendered = rendered;
     keep(owned, for_operation, MOVE(rendered));
+    rendered_release(&before);
+    hold_for_pass(pass, out->rendered);
     return NULL;
 }
 
@@ -172,7 +216,17 @@ static void note_hard_refresh(Pass *pass, size_t source_count)
         owned->renders.latest->inputs = 0;
 }
 
-PassResult manifests_get(Pass *pass, const ManifestsRequest *request, Obtained *out)
+/* A refusal of memory is no fault of the Application's. */
+static PassResult fail_or_wait(Pass *pass, Obtained *out, Error *err)
+{
+    PassResult refused = reserve_outcome(pass);
+    if (refused.outcome == PASS_DONE || error_is(err, ERR_CANCELLED))
+        return pass_result(manifests_fail(pass, out, err));
+    error_drop(&err);
+    return refused;
+}
+
+static PassResult obtain(Pass *pass, const ManifestsRequest *request, bool with_text, Obtained *out)
 {
     Owned *owned = pass->owned;
     Arena *arena = &pass->arena;
@@ -195,14 +249,31 @@ PassResult manifests_get(Pass *pass, const ManifestsRequest *request, Obtained *
         note_hard_refresh(pass, json_array_size(sources));
     uint64_t inputs = render_requests_hash(pass, out->requests, json_array_size(sources));
     out->rendered = recall(owned, request->for_operation, inputs);
-    if (!out->rendered && !pass->may_render)
+    bool must_render = !out->rendered || (with_text && out->rendered->evicted);
+    if (must_render && !pass->may_render)
         return pass_wait(WAIT_SOURCE, NULL);
-    if (!out->rendered)
-        PASS_TRY(pass_result(manifests_fail(pass, out, render_all(pass, request->for_operation, inputs, out))));
+    if (must_render && out->rendered)
+        PASS_TRY(fail_or_wait(pass, out, reserve_for_manifests(pass, out->rendered->cost)));
+    if (must_render && !out->failure)
+        PASS_TRY(fail_or_wait(pass, out, render_all(pass, request->for_operation, inputs, out)));
+    if (with_text && out->rendered) {
+        hold_for_pass(pass, out->rendered);
+        PASS_TRY(fail_or_wait(pass, out, reserve_for_manifests(pass, out->rendered->cost)));
+    }
     owned->renders.interrupted = false;
     if (out->rendered && !request->for_operation)
         freshness_met(&owned->freshness, wanted_ms);
     return pass_result(NULL);
+}
+
+PassResult manifests_get(Pass *pass, const ManifestsRequest *request, Obtained *out)
+{
+    return obtain(pass, request, false, out);
+}
+
+PassResult manifests_read(Pass *pass, const ManifestsRequest *request, Obtained *out)
+{
+    return obtain(pass, request, true, out);
 }
 
 bool manifests_paths_unchanged(Pass *pass, const json_t *sources, const json_t *revisions)

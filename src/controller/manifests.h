@@ -21,9 +21,11 @@ typedef struct {
     Error *failure;     /* ERR_UNAVAILABLE: a repository or the repo-server is out of reach */
 } Obtained;
 
-/* Waits for the refs and, unless pass->may_render, for the source. What is wrong with the Application is out->failure.
- */
+/* Waits for the refs, for memory and, unless pass->may_render, for the source. What is wrong with the Application is
+ * out->failure. The manifests may be evicted, which is enough to tell whether they have changed. */
 MUST_USE PassResult manifests_get(Pass *pass, const ManifestsRequest *request, Obtained *out);
+/* The same with their text, which lasts as long as the pass, and with the memory to compare and sync them. */
+MUST_USE PassResult manifests_read(Pass *pass, const ManifestsRequest *request, Obtained *out);
 /* Makes err the failure, and consumes it. Only a cancellation is returned. */
 MUST_USE Error *manifests_fail(Pass *pass, Obtained *obtained, Error *err);
 

@@ -50,7 +50,8 @@ static Error *publish_diffs(Pass *pass, const Comparison *comparison)
         return NULL;
     }
     size_t bytes = 0;
-    TRY(redis_entries_put_diffs(pass->services->cache, comparison, &bytes));
+    size_t max_size = pass_budget_state(pass->services->pass_budget)->redis_entry;
+    TRY(redis_entries_put_diffs(pass->services->cache, comparison, max_size, &bytes));
     published->diffs_due = false;
     published->diffs_at_ms = clock_ms();
     published->diffs_pause_ms = MIN((int64_t)(bytes / MIB) * PAUSE_PER_MIB_MS, LONGEST_PAUSE_MS);

@@ -1,6 +1,8 @@
-/* The manifests that an Application's owner keeps in memory, so that drift is healed with no call to a repo-server. */
+/* The manifests that an Application's owner keeps in memory, so that drift is healed with no call to a repo-server.
+ * When memory is short their text is evicted, and all that is known about it stays. */
 #pragma once
 
+#include "budget/pass_budget.h"
 #include "render/source.h"
 
 /* Which of a render's generated values may not be those that the cluster has, or is meant to get. */
@@ -18,6 +20,9 @@ typedef struct {
 } Generated;
 
 typedef struct {
+    KeptText kept;    /* first, so that either points to the other */
+    bool evicted;     /* the results have no manifests */
+    size_t cost;      /* of a pass over them */
     uint64_t inputs;  /* hash of all that was asked for */
     uint64_t content; /* hash of the manifests */
     int64_t at_ms;
@@ -29,10 +34,15 @@ typedef struct {
 } Rendered;
 
 Rendered *rendered_new(size_t count);
-Rendered *rendered_ref(Rendered *rendered);
 void rendered_drop(Rendered **handle);
-/* After the manifests have been set or changed. */
-void rendered_hash_content(Rendered *rendered);
+/* Sets content and cost, after the manifests have been set or changed. */
+void rendered_measure(Rendered *rendered);
+/* Counts the text against the budget, as just used, and keeps it from being evicted or freed until the release. An
+ * evicted one stays so. rendered may be NULL. */
+Rendered *rendered_read(Rendered *rendered, PassBudget *budget);
+void rendered_release(Rendered **handle);
+/* Gives an evicted one its text back, if `again` has the same. */
+bool rendered_restore(Rendered *rendered, Rendered *again);
 /* "Secret db: data.password" for each generated field. rendered may be NULL. */
 StrList rendered_generated_fields(const Rendered *rendered);
 /* Whether a Helm source could be rendered again, at little cost and with no trace, to find its generated fields. */

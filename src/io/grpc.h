@@ -74,10 +74,13 @@ void grpc_client_drop(GrpcClient **client);
 MUST_USE Error *grpc_call(GrpcClient *client, const GrpcMethod *method, const json_t *request, int64_t timeout_ms,
                           json_t **reply);
 
-/* The same in steps, for streams. All three wait. timeout_ms covers the whole call. */
+/* The same in steps, for streams. All four wait. timeout_ms covers the whole call. */
 MUST_USE Error *grpc_open(GrpcClient *client, const GrpcMethod *method, int64_t timeout_ms, GrpcCall **out);
 /* Fails with the server's error if it has answered early. */
 MUST_USE Error *grpc_send(GrpcCall *call, const json_t *message);
+/* Optional, before grpc_finish: ends the request, and tells the size of the reply, of which little has been read by
+ * then. It is 0 if there is none. */
+MUST_USE Error *grpc_await_reply(GrpcCall *call, size_t *size);
 MUST_USE Error *grpc_finish(GrpcCall *call, json_t **reply);
 /* Cancels a call from grpc_open, unless it has finished. */
 void grpc_call_drop(GrpcCall **call);

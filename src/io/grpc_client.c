@@ -214,12 +214,18 @@ Error *grpc_send(GrpcCall *call, const json_t *message)
     return NULL;
 }
 
-Error *grpc_finish(GrpcCall *call, json_t **reply)
+Error *grpc_await_reply(GrpcCall *call, size_t *size)
 {
     call->output_ended = true;
     call_resume(call);
+    return blame_silence(call, grpc_call_peek(call, NO_TIMEOUT, size));
+}
+
+Error *grpc_finish(GrpcCall *call, json_t **reply)
+{
+    TRY(grpc_await_reply(call, &(size_t){0}));
     json_auto_t *first = NULL, *second = NULL;
-    TRY(blame_silence(call, grpc_call_read(call, call->method->reply, NO_TIMEOUT, &first)));
+    TRY(grpc_call_read(call, call->method->reply, NO_TIMEOUT, &first));
     TRY(grpc_call_read(call, call->method->reply, GRPC_STALL_MS, &second));
     if (second)
         return error_new(ERR_FAILED, "the server sent more than one reply");

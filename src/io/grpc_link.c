@@ -412,24 +412,29 @@ static Error *call_fill(GrpcCall *call, size_t count, int64_t patience_ms)
     return NULL;
 }
 
+Error *grpc_call_peek(GrpcCall *call, int64_t patience_ms, size_t *size)
+{
+    *size = 0;
+    TRY(call_fill(call, PREFIX_SIZE, patience_ms));
+    if (call->input.len - call->input_read < PREFIX_SIZE)
+        return NULL;
+    const char *prefix = call->input.data + call->input_read;
+    if (prefix[0])
+        return call_refuse(call, GRPC_UNIMPLEMENTED, error_new(ERR_INVALID, "compressed messages are not supported"));
+    uint32_t length;
+    memcpy(&length, prefix + 1, sizeof(length));
+    *size = ntohl(length);
+    return check_size(call, *size);
+}
+
 Error *grpc_call_read(GrpcCall *call, const ProtobufCMessageDescriptor *type, int64_t patience_ms, json_t **out)
 {
     *out = NULL;
-    TRY(call_fill(call, PREFIX_SIZE, patience_ms));
+    size_t size = 0;
+    TRY(grpc_call_peek(call, patience_ms, &size));
     if (call->input.len == call->input_read)
         return NULL;
-    size_t size = 0;
-    if (call->input.len - call->input_read >= PREFIX_SIZE) {
-        const char *prefix = call->input.data + call->input_read;
-        if (prefix[0])
-            return call_refuse(call, GRPC_UNIMPLEMENTED,
-                               error_new(ERR_INVALID, "compressed messages are not supported"));
-        uint32_t length;
-        memcpy(&length, prefix + 1, sizeof(length));
-        size = ntohl(length);
-        TRY(check_size(call, size));
-        TRY(call_fill(call, PREFIX_SIZE + size, GRPC_STALL_MS));
-    }
+    TRY(call_fill(call, PREFIX_SIZE + size, GRPC_STALL_MS));
     if (call->input.len - call->input_read < PREFIX_SIZE + size)
         return call_refuse(call, GRPC_INTERNAL, error_new(ERR_INVALID, "the stream ends in the middle of a message"));
     Str bytes = {call->input.data + call->input_read + PREFIX_SIZE, size};

@@ -77,6 +77,8 @@ void grpc_call_attach(GrpcCall *call, GrpcLink *link, int32_t id);
 void grpc_call_release(GrpcCall *call);
 /* Waits for the call to change. ERR_TIMEOUT at its deadline, or after patience_ms unless that is NO_TIMEOUT. */
 MUST_USE Error *grpc_call_wait(GrpcCall *call, int64_t patience_ms);
+/* Waits for the length of the next message, and leaves it unread; *size is 0 if there is none. */
+MUST_USE Error *grpc_call_peek(GrpcCall *call, int64_t patience_ms, size_t *size);
 /* Waits for the next message; *out is NULL after the last. */
 MUST_USE Error *grpc_call_read(GrpcCall *call, const ProtobufCMessageDescriptor *type, int64_t patience_ms,
                                json_t **out);

@@ -62,6 +62,10 @@ typedef struct {
      * can give its worker to somebody else. It may be called more than once and must not wait. */
     void (*on_wait)(void *user, RenderWait what);
     void *user;
+    /* Optional. A source in another process tells the size of its answer before that is read, and an error ends the
+     * call. It must not wait. */
+    Error *(*admit)(void *admit_user, size_t bytes);
+    void *admit_user;
 } RenderRequest;
 
 /* Every string is non-NULL and owned by the result. */

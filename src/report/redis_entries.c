@@ -1,9 +1,12 @@
 #include "report/redis_entries.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "compare/resource.h"
 #include "io/task.h"
 #include "sync/hook.h"
+
+enum { STATES = 4 };
 
 void redis_entries_put_tree(AppCache *cache, const char *instance, const json_t *tree)
 {
@@ -35,10 +38,10 @@ static void write_resource(const Resource *resource, const Shown *shown, Buf *ou
     const struct {
         const char *name;
         const json_t *value;
-    } states[] = {{"targetState", target},
-                  {"liveState", live},
-                  {"normalizedLiveState", diff.normalized_live},
-                  {"predictedLiveState", diff.predicted_live}};
+    } states[STATES] = {{"targetState", target},
+                        {"liveState", live},
+                        {"normalizedLiveState", diff.normalized_live},
+                        {"predictedLiveState", diff.predicted_live}};
     AUTO(buf_drop) Buf text = {0};
     for (size_t i = 0; i < COUNT(states); i++) {
         if (i == 0 || states[i].value != states[i - 1].value) {
@@ -50,28 +53,46 @@ static void write_resource(const Resource *resource, const Shown *shown, Buf *ou
     out->data[out->len - 1] = '}';
 }
 
-Error *redis_entries_put_diffs(AppCache *cache, const Comparison *comparison, size_t *bytes)
+static Error *add_resource(const Comparison *comparison, const Resource *resource, Buf *out)
+{
+    AUTO(shown_drop) Shown shown = {0};
+    TRY(resource_show(comparison, resource, &shown));
+    buf_add(out, resource == comparison->resources ? "" : ",");
+    write_resource(resource, &shown, out);
+    return NULL;
+}
+
+Error *redis_entries_put_diffs(AppCache *cache, const Comparison *comparison, size_t max_size, size_t *bytes)
 {
     /* Only one large entry is in the making at a time: the cache would drop the others, to be made again. */
     static Gate large = {.limit = 1};
     AUTO(gate_release) Gate *held = NULL;
-    AUTO(buf_drop) Buf out = {0};
-    buf_add_char(&out, '[');
+    AUTO(entry_draft_drop) EntryDraft draft = {0};
+    buf_add_char(&draft.text, '[');
     for (size_t i = 0; app_cache_is_up(cache) && i < comparison->count; i++) {
-        if (!held && out.len > MIB) {
+        const Resource *resource = &comparison->resources[i];
+        size_t coming = STATES * comparison_manifest(comparison, resource->target).len;
+        if (!held && draft.size + draft.text.len + coming > MIB) {
             TRY(gate_enter(&large));
             held = &large;
             TRY(app_cache_drain(cache));
         }
         TRY(task_share_loop());
-        AUTO(shown_drop) Shown shown = {0};
-        TRY(resource_show(comparison, &comparison->resources[i], &shown));
-        buf_add(&out, i > 0 ? "," : "");
-        write_resource(&comparison->resources[i], &shown, &out);
+        TRY(add_resource(comparison, resource, &draft.text));
+        TRY(app_cache_pack(cache, &draft));
+        if (draft.packed.len + draft.text.len > max_size) {
+            log_app(LOG_WARN, comparison->context.key,
+                    "Argo CD's UI cannot show its diffs, which take over %zuMi: split the Application, or raise the "
+                    "controller's memory limit",
+                    max_size / MIB);
+            app_cache_delete_resources(cache, comparison->context.instance);
+            *bytes = draft.size + draft.text.len;
+            return NULL;
+        }
     }
-    buf_add_char(&out, ']');
-    app_cache_put_resources(cache, comparison->context.instance, buf_view(&out));
-    *bytes = out.len;
+    buf_add_char(&draft.text, ']');
+    *bytes = draft.size + draft.text.len;
+    app_cache_put_resources(cache, comparison->context.instance, &draft);
     return NULL;
 }
 

@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/arena.h"
 #include "base/clock.h"
@@ -42,6 +41,7 @@ typedef struct {
     WriteAction action;
     char *name;
     Buf value;
+    bool packed; /* the value is gzip already */
 } Write;
 
 struct AppCache {
@@ -92,7 +92,9 @@ static void mark_lost(AppCache *cache, AppState *state)
         *state = (AppState){.lost = cache->some_lost = true};
 }
 
-static void enqueue(AppCache *cache, EntryType type, const char *name, WriteAction action, Str json)
+/* The value is empty, or ends in a newline. It is taken if it is needed. */
+static void enqueue_value(AppCache *cache, EntryType type, const char *name, WriteAction action, Buf *value,
+                          bool packed)
 {
     AUTO_FREE char *key = key_of(cache, type, name);
     Write *write = map_get(&cache->queued, key);
@@ -106,13 +108,19 @@ static void enqueue(AppCache *cache, EntryType type, const char *name, WriteActi
     write->action = action;
     cache->queued_size -= write->value.len;
     buf_drop(&write->value);
-    if (json.len > 0) {
-        buf_reserve(&write->value, json.len + 1);
-        buf_append(&write->value, json);
-        buf_add_char(&write->value, '\n');
-    }
+    write->value = *value;
+    write->packed = packed;
+    *value = (Buf){0};
     cache->queued_size += write->value.len;
     signal_wake_all(&cache->work);
+}
+
+static void enqueue(AppCache *cache, EntryType type, const char *name, WriteAction action, Str json)
+{
+    AUTO(buf_drop) Buf value = {0};
+    if (json.len > 0)
+        buf_printf(&value, STR_FMT "\n", STR_ARG(json));
+    enqueue_value(cache, type, name, action, &value, false);
 }
 
 static bool has_room(const AppCache *cache)
@@ -120,7 +128,7 @@ static bool has_room(const AppCache *cache)
     return !cache->down && cache->queued_size < MAX_QUEUED;
 }
 
-static void put(AppCache *cache, EntryType type, const char *app, Str json)
+static void put(AppCache *cache, EntryType type, const char *app, EntryDraft *draft)
 {
     if (!cache)
         return;
@@ -131,20 +139,40 @@ static void put(AppCache *cache, EntryType type, const char *app, Str json)
         mark_lost(cache, state);
         return;
     }
-    uint64_t hash = hash_fast(json, cache->seed) | 1;
-    enqueue(cache, type, app, hash == state->hashes[type] ? WRITE_RENEW : WRITE_SET, json);
+    buf_add_char(&draft->text, '\n');
+    uint64_t hash = hash_fast(buf_view(&draft->text), cache->seed + draft->hash) | 1;
+    bool packed = draft->size > 0;
+    if (packed)
+        draft->text = entry_draft_finish(draft);
+    enqueue_value(cache, type, app, hash == state->hashes[type] ? WRITE_RENEW : WRITE_SET, &draft->text, packed);
     state->hashes[type] = hash;
     state->batch = cache->batches_taken + 1;
 }
 
 void app_cache_put_tree(AppCache *cache, const char *app, Str json)
 {
-    put(cache, ENTRY_TREE, app, json);
+    AUTO(entry_draft_drop) EntryDraft draft = {0};
+    buf_append(&draft.text, json);
+    put(cache, ENTRY_TREE, app, &draft);
 }
 
-void app_cache_put_resources(AppCache *cache, const char *app, Str json)
+static Error *pack_draft(void *draft)
 {
-    put(cache, ENTRY_RESOURCES, app, json);
+    entry_draft_pack(draft);
+    return NULL;
+}
+
+Error *app_cache_pack(AppCache *cache, EntryDraft *draft)
+{
+    if (!cache || !cache->options.gzip || draft->text.len < COMPRESS_ON_POOL)
+        return NULL;
+    draft->hash = hash_fast(buf_view(&draft->text), cache->seed + draft->hash);
+    return pool_run(pack_draft, draft);
+}
+
+void app_cache_put_resources(AppCache *cache, const char *app, EntryDraft *draft)
+{
+    put(cache, ENTRY_RESOURCES, app, draft);
 }
 
 /* Never a renewal, as argocd-server writes this key too. */
@@ -226,19 +254,9 @@ Error *app_cache_confirm(AppCache *cache, const char *app, bool *present)
 /* Replaces a Buf with its gzip. */
 static Error *compress_value(void *user)
 {
-    enum { GZIP_FRAMING = 16, WINDOW_BITS = 13, MEMORY_LEVEL = 6 };
-    Buf *value = user, packed = {0};
-    z_stream stream = {.next_in = (Bytef *)value->data, .avail_in = (uInt)value->len};
-    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_FRAMING + WINDOW_BITS, MEMORY_LEVEL, Z_DEFAULT_STRATEGY))
-        abort();
-    stream.avail_out = (uInt)deflateBound(&stream, value->len);
-    stream.next_out = (Bytef *)buf_reserve(&packed, stream.avail_out);
-    if (deflate(&stream, Z_FINISH) != Z_STREAM_END)
-        abort();
-    buf_resize(&packed, stream.total_out);
-    deflateEnd(&stream);
-    buf_drop(value);
-    *value = packed;
+    Buf *value = user;
+    AUTO(entry_draft_drop) EntryDraft draft = {.text = *value};
+    *value = entry_draft_finish(&draft);
     return NULL;
 }
 
@@ -259,7 +277,7 @@ static Error *write_send(AppCache *cache, Redis *redis, const char *key, Write *
     if (write->action == WRITE_DELETE) {
         REDIS_SEND(redis, STR("DEL"), str_of(key));
     } else {
-        if (cache->options.gzip)
+        if (cache->options.gzip && !write->packed)
             TRY(write->value.len < COMPRESS_ON_POOL ? compress_value(&write->value)
                                                     : pool_run(compress_value, &write->value));
         REDIS_SEND(redis, STR("SET"), str_of(key), buf_view(&write->value), STR("PX"), lifetime);

@@ -7,6 +7,7 @@
  * app is the instance name: "name", or "namespace_name". Every function accepts a NULL cache, and then does nothing. */
 #pragma once
 
+#include "rpc/entry_draft.h"
 #include "rpc/redis.h"
 
 /* Redis lacks this Application's entries, after an outage, a restart or a flush: put both again. Must not wait or call
@@ -30,8 +31,12 @@ bool app_cache_is_up(const AppCache *cache);
 
 /* json is one document, and is copied. A changed tree is announced to those who watch it. */
 void app_cache_put_tree(AppCache *cache, const char *app, Str json);
-/* The caller has hidden Secrets' data. */
-void app_cache_put_resources(AppCache *cache, const char *app, Str json);
+
+/* Compresses the text so far, if it is long and Redis is to get gzip. Waits. */
+MUST_USE Error *app_cache_pack(AppCache *cache, EntryDraft *draft);
+/* The draft is one document, and may be emptied. The caller has hidden Secrets' data. */
+void app_cache_put_resources(AppCache *cache, const char *app, EntryDraft *draft);
+
 /* Lasts ten minutes and is not renewed: put it every ten seconds or so. */
 void app_cache_put_cluster(AppCache *cache, const char *server, Str json);
 

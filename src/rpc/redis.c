@@ -12,6 +12,7 @@
 #define PATIENCE_MS (3 * SECOND_MS)
 /* No reply that we ask for is longer than a line or two. */
 #define MAX_UNREAD (1 * MIB)
+#define SENT_IN_PLACE (256 * KIB)
 
 struct Redis {
     struct bufferevent *socket;
@@ -53,6 +54,12 @@ void redis_drop(Redis **redis)
     free(self);
 }
 
+static void release_command(const void *data, size_t size, void *command)
+{
+    (void)data, (void)size;
+    redisFreeCommand(command);
+}
+
 void redis_send(Redis *redis, const Str *words, size_t count)
 {
     AUTO_FREE const char **texts = mem_new(count, sizeof(*texts));
@@ -65,6 +72,10 @@ void redis_send(Redis *redis, const Str *words, size_t count)
     long long size = redisFormatCommandArgv(&command, (int)count, texts, lengths);
     if (size < 0)
         abort();
+    if ((size_t)size >= SENT_IN_PLACE) {
+        evbuffer_add_reference(bufferevent_get_output(redis->socket), command, (size_t)size, release_command, command);
+        return;
+    }
     bufferevent_write(redis->socket, command, (size_t)size);
     redisFreeCommand(command);
 }

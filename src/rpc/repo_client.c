@@ -25,6 +25,19 @@ static void announce_wait(void *user)
         request->on_wait(request->user, doc_get(request->source, "plugin") ? RENDER_WAIT_PLUGIN : RENDER_WAIT_TOOL);
 }
 
+static Error *call_once(const RepoClient *client, const GrpcMethod *method, const RenderRequest *request,
+                        const json_t *message, json_t **reply)
+{
+    AUTO(grpc_call_drop) GrpcCall *call = NULL;
+    size_t size = 0;
+    TRY(grpc_open(client->grpc, method, client->timeout_ms, &call));
+    TRY(grpc_send(call, message));
+    TRY(grpc_await_reply(call, &size));
+    if (request->admit && method == &RPC_GENERATE)
+        TRY(request->admit(request->admit_user, size));
+    return grpc_finish(call, reply);
+}
+
 /* A lost connection is tried again, as it is usually a repo-server being replaced. */
 static Error *call(ManifestSource *self, const GrpcMethod *method, const RenderRequest *request, const json_t *message,
                    json_t **reply)
@@ -34,7 +47,7 @@ static Error *call(ManifestSource *self, const GrpcMethod *method, const RenderR
     timer_start(slow, SLOW_ANSWER_MS);
     for (int attempt = 1;; attempt++) {
         int64_t began = clock_ms();
-        Error *err = grpc_call(client->grpc, method, message, client->timeout_ms, reply);
+        Error *err = call_once(client, method, request, message, reply);
         int64_t spent = clock_ms() - began;
         if (error_is(err, ERR_FAILED) && client->timeout_ms != NO_TIMEOUT &&
             spent >= client->timeout_ms - RPC_DEADLINE_MARGIN_MS)
