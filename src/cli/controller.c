@@ -79,7 +79,7 @@ static Error *run_controller(void *user, const StrList *operands)
     Options *options = user;
     AUTO(kube_config_drop) KubeConfig *kube = NULL;
     TRY(kube_config_load(&options->kube, &kube));
-    TRY(controller_flags_finish(&options->controller));
+    TRY(controller_flags_finish(&options->controller, false));
     AUTO(repo_client_drop) ManifestSource *source = NULL;
     TRY(peer_repo_client_new(&options->peers, &source));
     return run_with(options, kube, source, true);
@@ -93,7 +93,7 @@ static Error *run_up(void *user, const StrList *operands)
         return error_new(ERR_USAGE, "--repo-server is for `flotilla controller`: `flotilla up` renders by itself");
     AUTO(kube_config_drop) KubeConfig *kube = NULL;
     TRY(kube_config_load(&options->kube, &kube));
-    TRY(controller_flags_finish(&options->controller));
+    TRY(controller_flags_finish(&options->controller, true));
 
     TRY(rendering_open_budget(&options->render));
     AUTO(plugin_host_drop) PluginHost *plugins = NULL;

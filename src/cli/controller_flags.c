@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "budget/container.h"
+#include "budget/pass_budget.h"
 #include "health/health.h"
 #include "sync/deletion.h"
 
@@ -21,6 +23,8 @@ const Flag controller_flags[] = {
     {"max-prune", FLAG_TEXT, AT(max_prune), NULL,
      "An automated sync that would delete more objects waits for a person; off holds no mass deletion (default: those "
      "of over half of an Application and over 10 objects are held)"},
+    {"memory-limit", FLAG_SIZE, AT(options.memory_limit), "0",
+     "Memory that the controller keeps within; 0 is the container's limit, or half of that for `up`"},
     {"health-scripts", FLAG_TEXT, AT(health_scripts), NULL,
      "Directory of Lua health checks, laid out as Argo CD's resource_customizations"},
     {"dashboard-address", FLAG_TEXT, AT(dashboard_address), NULL,
@@ -126,7 +130,7 @@ static Error *use_health_scripts(const char *dir)
     return NULL;
 }
 
-Error *controller_flags_finish(ControllerFlags *flags)
+Error *controller_flags_finish(ControllerFlags *flags, bool beside_renders)
 {
     static char host_name[HOST_NAME_MAX + 1];
     ControllerOptions *options = &flags->options;
@@ -140,6 +144,10 @@ Error *controller_flags_finish(ControllerFlags *flags)
         return error_new(ERR_USAGE, "--status-processors must be at least 1");
     if (options->shadow && *flags->webhook_address)
         return error_new(ERR_USAGE, "--webhook-address is not for --shadow, which writes nothing");
+    if (options->memory_limit == 0)
+        options->memory_limit = MAX(container_memory() / (beside_renders ? 2 : 1), SMALLEST_MEMORY_LIMIT);
+    if (options->memory_limit < SMALLEST_MEMORY_LIMIT)
+        return error_new(ERR_USAGE, "--memory-limit must be at least %dMi", SMALLEST_MEMORY_LIMIT >> 20);
     if (flags->metrics_port > UINT16_MAX)
         return error_new(ERR_USAGE, "--metrics-port must be at most %d", UINT16_MAX);
     if (!*options->shard_name) {

@@ -15,4 +15,4 @@ typedef struct {
 extern const Flag controller_flags[];
 
 /* Works out the options that no single flag gives, and checks them together. */
-MUST_USE Error *controller_flags_finish(ControllerFlags *flags);
+MUST_USE Error *controller_flags_finish(ControllerFlags *flags, bool beside_renders);

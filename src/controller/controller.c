@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "budget/processes.h"
 #include "controller/wakeups.h"
 #include "fleet/pushes.h"
 #include "io/task.h"
@@ -73,6 +74,7 @@ static void collect_metrics(void *user, Buf *out)
     const Controller *controller = user;
     ShardReport report = controller_report(controller);
     metrics_write_shard(out, &report, &controller->services.options->metrics);
+    pass_budget_write_metrics(controller->services.pass_budget, out);
 }
 
 static bool has_work_waiting(void *queue)
@@ -118,9 +120,11 @@ Error *controller_new(const ControllerSpec *spec, Controller **out)
                            .source = spec->source,
                            .source_is_remote = spec->source_is_remote,
                            .queue = queue_new(&queue),
+                           .pass_budget = pass_budget_new((size_t)options->memory_limit, processes_own_memory),
                            .argocd_guard = argocd_guard_new(options->resync_ms, wakeups_on_resume, controller->wakeups),
                            .previews = &controller->previews,
                            .render_counts = &controller->render_counts};
+    live_limit_bodies(pass_budget_state(services->pass_budget)->live_bodies);
     metrics_add_collector(collect_metrics, controller);
     ShardSpec shard = {services->client,  spec->kube->namespace, options->shard_name,
                        options->shard_by, options->lease_ms,     ownership_slot_events(controller->ownership)};
@@ -181,6 +185,7 @@ void controller_drop(Controller **handle)
     shard_drop(&services->shard);
     config_drop(&services->config);
     queue_drop(&services->queue);
+    pass_budget_drop(&services->pass_budget);
     argocd_guard_drop(&services->argocd_guard);
     wakeups_drop(&controller->wakeups);
     kube_client_drop(&services->client);

@@ -145,6 +145,13 @@ void owned_note_result(Owned *owned, const Error *failure, bool is_routine)
     owned_wake_in(owned, WANT_COMPARE, backoff_ms(schedule->failures++, FIRST_RETRY_MS, LONGEST_RETRY_MS));
 }
 
+static void on_memory_granted(Reservation *reservation)
+{
+    Owned *owned = (Owned *)((char *)reservation - offsetof(Owned, reservation));
+    kept_wait_drop(&owned->report.wait);
+    queue_wake(owned->item, MIN(queue_pass_priority(owned->item), PRIORITY_NORMAL));
+}
+
 Owned *owned_new(const Services *services, const App *app, struct Ownership *ownership)
 {
     Owned *owned = NEW(Owned);
@@ -153,6 +160,7 @@ Owned *owned_new(const Services *services, const App *app, struct Ownership *own
                      services,
                      ownership,
                      queue_add(services->queue, owned),
+                     .reservation = {services->pass_budget, on_memory_granted},
                      .schedule.timer = timer_new(on_timer, owned)};
     freshness_reset(&owned->freshness, clock_ms());
     apps_keep_text(app, true);
@@ -163,6 +171,7 @@ void owned_drop(Owned **handle)
 {
     Owned *owned = *handle;
     queue_remove(&owned->item);
+    reservation_drop(&owned->reservation);
     timer_drop(&owned->schedule.timer);
     sibling_check_drop(&owned->siblings.check);
     map_drop(&owned->siblings.objects);

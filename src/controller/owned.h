@@ -61,6 +61,7 @@ typedef struct {
     QueueItem *item;
     unsigned pass_slot; /* under which its last pass began */
     bool writing;       /* its pass is changing the cluster */
+    Reservation reservation;
     Schedule schedule;
     Freshness freshness;
     Outage outage;

@@ -113,10 +113,11 @@ static void run_pass(void *owner)
 
 static void end_pass(void *owner, bool cancelled)
 {
-    const Owned *owned = owner;
+    Owned *owned = owner;
     Ownership *ownership = owned->ownership;
     unsigned slot = owned->pass_slot;
     ownership->running[slot]--;
+    reservation_end_pass(&owned->reservation);
     if (!cancelled)
         ownership_settle(ownership, owned->app);
     report_if_drained(ownership, slot);

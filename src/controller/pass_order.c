@@ -17,15 +17,11 @@ PassStep pass_order_next(PassStep last, const PassFacts *facts)
     bool idle = facts->comparable && !facts->has_operation && !facts->deleted;
     switch (last) {
     case PASS_BEGIN:
-        if (idle && facts->wanted == WANT_OBJECTS)
-            return PASS_RECHECK;
         return idle && ((facts->wanted & WANT_PROBE) || only_polls(facts)) ? PASS_PROBE : first_work(facts);
     case PASS_PROBE:
         if (facts->same_manifests && (facts->wanted & WANT_PROBE) && facts->may_yield)
             return PASS_YIELD;
         return facts->same_manifests && only_polls(facts) ? PASS_CONFIRM : first_work(facts);
-    case PASS_RECHECK:
-        return facts->same_objects ? PASS_END : first_work(facts);
     case PASS_CONFIRM:
         return facts->known_synced ? PASS_STORE : first_work(facts);
     case PASS_OPERATE:

@@ -17,7 +17,6 @@ typedef enum {
     PASS_PROBE,   /* get the latest manifests, and see whether they are those that were last compared */
     PASS_YIELD,   /* they are: go to the back of the queue, as others may have real work to do for this commit */
     PASS_CONFIRM, /* they are, and nothing else has changed: show the new time and revision */
-    PASS_RECHECK, /* compare the updated objects alone */
     PASS_TREE,    /* rebuild the resource tree alone */
     PASS_OPERATE, /* take the sync operation as far as it can go now */
     PASS_DELETE,  /* the same for the Application's deletion */
@@ -35,7 +34,6 @@ typedef struct {
     bool may_yield;
     bool has_operation, deleted, gone;
     bool sync_started; /* the refresh has just staged the first operation of this pass */
-    bool same_objects; /* the recheck has found that the status still holds */
 } PassFacts;
 
 PassStep pass_order_next(PassStep last, const PassFacts *facts);

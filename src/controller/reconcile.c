@@ -2,12 +2,13 @@
 
 #include "base/clock.h"
 #include "controller/cascade.h"
-#include "controller/comparison.h"
 #include "controller/manifests.h"
 #include "controller/operation.h"
 #include "controller/operation_owner.h"
 #include "controller/publish.h"
+#include "controller/recheck.h"
 #include "controller/refresh.h"
+#include "controller/reserve.h"
 #include "controller/shadow.h"
 #include "controller/status.h"
 #include "controller/validate.h"
@@ -16,9 +17,6 @@ enum {
     /* Other shards wait for the new revision before they prune, and commits may keep coming. */
     LONGEST_YIELD_MS = 10000,
     SLOW_PROBE_MS = 1000,
-    /* After an update that left the status as it was, Redis and the summary follow after this time, and
-     * later if the entry in Redis is large. */
-    CATCH_UP_MS = 10000,
 };
 
 /* A pass, and how far it has got. */
@@ -26,14 +24,12 @@ typedef struct {
     Pass pass;
     PassFacts facts;
     const json_t *probed; /* the revisions that the probe found */
-    json_t *updated;      /* the keys that came with WANT_OBJECTS */
     int operations;       /* how many steps of one it has taken */
     bool poll;            /* the next refresh is to move reconciledAt */
 } Run;
 
 static void run_drop(Run *run)
 {
-    json_decref(run->updated);
     pass_drop(&run->pass);
 }
 
@@ -63,14 +59,6 @@ static PassResult yield(Run *run)
         owned->schedule.yielding_since_ms = clock_ms();
     owned_wake(owned, (wanted & ~(unsigned)WANT_PROBE) | WANT_POLL,
                wanted == WANT_PROBE ? PRIORITY_BACKGROUND : PRIORITY_NORMAL);
-    return pass_result(NULL);
-}
-
-static PassResult recheck(Run *run)
-{
-    PASS_TRY(pass_result(comparison_recheck(&run->pass, run->updated, &run->facts.same_objects)));
-    if (run->facts.same_objects)
-        pass_again_in(&run->pass, CATCH_UP_MS + 2 * run->pass.owned->published.diffs_pause_ms);
     return pass_result(NULL);
 }
 
@@ -199,11 +187,11 @@ static const PassFacts *facts_of(Run *run)
 static PassResult take_steps(Run *run)
 {
     static PassResult (*const steps[])(Run *) = {
-        [PASS_PROBE] = probe,       [PASS_YIELD] = yield,     [PASS_CONFIRM] = confirm,
-        [PASS_TREE] = rebuild_tree, [PASS_OPERATE] = operate, [PASS_DELETE] = delete_app,
-        [PASS_REFRESH] = refresh,   [PASS_STORE] = store,     [PASS_RECHECK] = recheck,
+        [PASS_PROBE] = probe,     [PASS_YIELD] = yield,       [PASS_CONFIRM] = confirm, [PASS_TREE] = rebuild_tree,
+        [PASS_OPERATE] = operate, [PASS_DELETE] = delete_app, [PASS_REFRESH] = refresh, [PASS_STORE] = store,
     };
     Pass *pass = &run->pass;
+    PASS_TRY(reserve_for_application(pass));
     PASS_TRY(pass_result(status_load(pass)));
     if (!validate_app(pass))
         return pass_result(NULL);
@@ -221,19 +209,17 @@ static PassResult take_steps(Run *run)
 void reconcile(Owned *owned)
 {
     unsigned wanted = owned_take_wanted(owned);
-    if (wanted == 0)
+    json_auto_t *updated = MOVE(owned->schedule.updated);
+    if (wanted == 0 || (wanted == WANT_OBJECTS && recheck_status_holds(owned, updated)))
         return;
     AUTO(run_drop)
-    Run run = {
-        pass_new(owned), {wanted}, .updated = MOVE(owned->schedule.updated), .poll = wanted & (WANT_POLL | WANT_PROBE)};
+    Run run = {pass_new(owned), {wanted}, .poll = wanted & (WANT_POLL | WANT_PROBE)};
     Pass *pass = &run.pass;
     pass->tree_changed = wanted & WANT_TREE;
     int64_t began_ms = clock_ms();
     PassResult result = take_steps(&run);
     AUTO(error_drop) Error *err = result.error;
 
-    if (run.facts.same_objects)
-        return;
     /* The keys are gone, so another try compares everything. */
     wanted |= wanted & WANT_OBJECTS ? WANT_COMPARE : 0;
     /* After a failed store, the summary that went with it is lost too. */

@@ -1,6 +1,7 @@
 /* What a pass may call on. controller.c makes them all, and no pointer changes afterwards. */
 #pragma once
 
+#include "budget/pass_budget.h"
 #include "controller/argocd_guard.h"
 #include "controller/options.h"
 #include "controller/queue.h"
@@ -25,6 +26,7 @@ typedef struct {
     Revisions *revisions;
     Records *records;
     Queue *queue;
+    PassBudget *pass_budget;
     ArgoCdGuard *argocd_guard;
     Events *events;
     Previews *previews;
