@@ -1,11 +1,14 @@
 #include "controller/autosync.h"
 
-#include <inttypes.h>
-
 #include "base/clock.h"
-#include "base/hash.h"
+#include "controller/comparison.h"
+#include "controller/dependency_wait.h"
+#include "controller/hold_check.h"
 #include "controller/manifests.h"
+#include "controller/overtaking.h"
 #include "controller/review.h"
+#include "controller/synced_manifests.h"
+#include "fleet/dependencies.h"
 #include "sync/auto.h"
 
 typedef struct {
@@ -75,43 +78,10 @@ static const json_t *owed_prunes(const Subject *subject)
     return owed;
 }
 
-static const char *hash_text(Pass *pass, uint64_t seed, json_t *values_take)
+static AutoSyncInput input_for(Pass *pass, const json_t *app)
 {
-    AUTO_FREE char *text = doc_dump(arena_json_take(&pass->arena, values_take));
-    return arena_printf(&pass->arena, "%" PRIx64, hash_fast(str_of(text), seed));
-}
-
-static bool synced_all_of(const json_t *state, const Comparison *comparison)
-{
-    SyncRequest request = operation_request(state);
-    json_auto_t *revisions = revisions_of(doc_get(state, "syncResult")),
-                *sources = sources_of(doc_get(state, "syncResult"));
-    /* An automated sync is partial only after a whole one. */
-    return operation_phase(state) == OPERATION_SUCCEEDED && !request.dry_run &&
-           (request.automated || !request.selection) && json_equal(revisions, comparison->revisions) &&
-           doc_equal_ignoring_empty(sources, comparison->sources);
-}
-
-/* Without self-heal, only a change of the manifests may undo an edit by hand. So the record notes which manifests the
- * cluster was last brought to, and after which operation. Returns whether they are the present ones. */
-static bool note_synced_manifests(const Subject *subject, bool in_sync)
-{
-    Pass *pass = subject->pass;
-    SyncPolicy policy = app_sync_policy(pass->app);
-    if (!policy.automated || policy.self_heal) {
-        doc_remove(pass->record, "synced");
-        return false;
-    }
-    const json_t *state = app_operation_state(pass->app);
-    const char *manifests = hash_text(pass, subject->comparison->content,
-                                      json_pack("[O?,O?,O?,b]", doc_get(pass->app, "spec.destination"),
-                                                policy.namespace_metadata, policy.options, policy.prune));
-    const char *operation = hash_text(pass, (uint64_t)operation_started_s(state),
-                                      json_pack("[o,I]", revisions_of(doc_get(state, "syncResult")),
-                                                (json_int_t)doc_int(app_last_deployment(pass->app), "id")));
-    if (in_sync || (!doc_is(pass->record, "synced.after", operation) && synced_all_of(state, subject->comparison)))
-        doc_set_take(pass->record, "synced", json_pack("{s:s,s:s}", "manifests", manifests, "after", operation));
-    return doc_is(pass->record, "synced.manifests", manifests) && doc_is(pass->record, "synced.after", operation);
+    return (AutoSyncInput){app, pass->project, .has_dependencies = pass->owned->app->depends_on != NULL,
+                           .backoff = pass->options->self_heal, .now_ms = clock_wall_ms()};
 }
 
 static void decide_again(AutoSync *decision, const AutoSyncInput *in)
@@ -120,16 +90,20 @@ static void decide_again(AutoSync *decision, const AutoSyncInput *in)
     *decision = auto_sync_decide(in);
 }
 
-static AutoSync decide(const Subject *subject, bool reviewed)
+/* Sets *manual if only a person's sync would do anything. */
+static AutoSync decide(const Subject *subject, bool reviewed, Wait *manual)
 {
     Pass *pass = subject->pass;
-    AutoSyncInput in = {pass->app, pass->project, .owed_prunes = owed_prunes(subject),
-                        .backoff = pass->options->self_heal, .now_ms = clock_wall_ms()};
+    AutoSyncInput in = input_for(pass, pass->app);
+    in.owed_prunes = owed_prunes(subject);
     leave_out(subject, is_delayed, &in);
     /* A prune that only waits still needs this commit's sync, while one that is held has its mark. */
     bool in_sync = sync_status_of(in.sync) == SYNC_SYNCED &&
                    (subject->review.held || review_wait(&subject->review).kind == WAIT_NONE);
-    in.manifests_unchanged = reviewed && note_synced_manifests(subject, in_sync);
+    if (reviewed)
+        synced_manifests_note(pass, subject->comparison, in_sync);
+    bool unchanged = reviewed && synced_manifests_are(pass, subject->comparison);
+    in.manifests_unchanged = unchanged && !app_sync_policy(pass->app).self_heal;
     AutoSync decision = auto_sync_decide(&in);
     if (decision.verdict == AUTO_SYNC_START && !decision.is_self_heal &&
         manifests_paths_unchanged(pass, subject->comparison->sources, subject->comparison->revisions)) {
@@ -141,11 +115,54 @@ static AutoSync decide(const Subject *subject, bool reviewed)
         decide_again(&decision, &in);
     }
     if (decision.verdict == AUTO_SYNC_NOTHING && in.manifests_unchanged && sync_status_of(in.sync) == SYNC_OUT_OF_SYNC)
-        pass_expect(pass, (Wait){WAIT_MANUAL_SYNC, "its manifests were synced already, and self-heal is off"});
+        *manual = (Wait){WAIT_MANUAL_SYNC, "its manifests were synced already, and self-heal is off"};
+    decision.is_repeat |= unchanged;
     return decision;
 }
 
-static void stage_conditions(Pass *pass, const AutoSync *decision, const char *held)
+static bool is_no_drift(const Subject *subject, size_t place)
+{
+    return !subject->comparison->resources[place].target || is_beyond_healing(subject, place);
+}
+
+/* While new manifests wait for the dependencies, drift is healed to those that were last synced. */
+static PassResult decide_on_earlier(Pass *pass, AutoSync *decision)
+{
+    Arena *arena = &pass->arena;
+    const json_t *state = app_operation_state(pass->app), *result = doc_get(state, "syncResult");
+    *decision = (AutoSync){AUTO_SYNC_NOTHING};
+    if (!app_sync_policy(pass->app).self_heal || !doc_get(pass->record, "synced") || !result)
+        return pass_result(NULL);
+    const json_t *synced = operation_request(state).dry_run ? app_last_deployment(pass->app) : result;
+    ManifestsRequest request = {.for_operation = true,
+                                .sources = arena_json_take(arena, sources_of(synced)),
+                                .revisions = arena_json_take(arena, revisions_of(synced)),
+                                .prunes_nothing = true};
+    if (json_array_size(request.sources) == 0)
+        return pass_result(NULL);
+    Comparison *earlier = NULL;
+    PASS_TRY(comparison_make(pass, &request, &earlier));
+    /* The update of an object may matter now, although the status stays as it is. */
+    pass->owned->renders.compared = 0;
+    if (earlier->failed || !synced_manifests_are(pass, earlier))
+        return pass_result(NULL);
+    json_t *app = arena_json_take(arena, json_copy(pass->app));
+    doc_set_take(app, "spec", json_deep_copy(doc_get(pass->app, "spec")));
+    doc_set_copy(app, "spec.source", doc_get(synced, "source"));
+    doc_set_copy(app, "spec.sources", doc_get(synced, "sources"));
+    doc_remove(app, "spec.syncPolicy.automated.prune");
+    Verdict verdict = verdict_reach(earlier, false);
+    AutoSyncInput in = input_for(pass, app);
+    leave_out(&(Subject){pass, earlier, &verdict}, is_no_drift, &in);
+    AUTO(auto_sync_drop) AutoSync heal = auto_sync_decide(&in);
+    if (heal.is_self_heal) {
+        *decision = heal;
+        heal = (AutoSync){0};
+    }
+    return pass_result(NULL);
+}
+
+static void stage_conditions(Pass *pass, const AutoSync *decision, const char *held, const char *fault)
 {
     json_auto_t *conditions = json_array();
     const json_t *before = doc_get(pass->app, "status.conditions");
@@ -158,33 +175,81 @@ static void stage_conditions(Pass *pass, const AutoSync *decision, const char *h
         condition_add(conditions, "SyncError", "%s", held);
     if (decision->verdict == AUTO_SYNC_ERROR)
         condition_add(conditions, "SyncError", "%s", decision->reason);
+    if (fault)
+        condition_add(conditions, "SyncError", "%s", fault);
     /* A sync window leaves the error of the last sync on show. */
-    if (held || decision->verdict != AUTO_SYNC_BLOCKED || doc_get(pass->stored_record, "deletions"))
+    bool keeps_error = decision->verdict == AUTO_SYNC_BLOCKED && !doc_get(pass->stored_record, "deletions") &&
+                       !text_starts(app_condition(pass->app, "SyncError"), DEPENDENCY_FAULT);
+    if (held || fault || !keeps_error)
         app_set_conditions(pass->app, "SyncError", conditions, clock_wall_s());
 }
 
-Error *autosync_stage(Pass *pass, const Comparison *comparison, const Verdict *verdict)
+static void stage_operation(Pass *pass, AutoSync *decision)
 {
-    Subject subject = {pass, comparison, verdict};
-    /* An operation or a cascade makes its own reviews, perhaps at another revision. */
-    bool reviewed = !comparison->failed && !app_operation(pass->app) && !app_is_deleted(pass->app);
-    if (reviewed)
-        TRY(review_for_refresh(pass, comparison, &subject.review));
-    pass_expect(pass, review_wait(&subject.review));
-    AUTO(auto_sync_drop) AutoSync decision = decide(&subject, reviewed);
-    /* What is held stays on show while a later commit is synced. */
-    if (reviewed || !doc_get(pass->record, "deletions") || app_is_deleted(pass->app))
-        stage_conditions(pass, &decision, subject.review.held);
-    if (decision.wait_ms > 0)
-        pass_again_in(pass, decision.wait_ms);
+    if (decision->wait_ms > 0)
+        pass_again_in(pass, decision->wait_ms);
     /* Clients wait to see an operation's end, so that is stored before the next one replaces it. */
-    if (decision.verdict == AUTO_SYNC_START && pass->ended_operation) {
+    if (decision->verdict == AUTO_SYNC_START && pass->ended_operation) {
         pass_again_in(pass, 0);
-    } else if (decision.verdict == AUTO_SYNC_START) {
-        doc_set_take(pass->app, "operation", MOVE(decision.operation));
+    } else if (decision->verdict == AUTO_SYNC_START) {
+        doc_set_take(pass->app, "operation", MOVE(decision->operation));
         doc_remove(pass->app, "status.operationState");
-        pass_event(pass, "OperationStarted", false, "%s", decision.reason);
+        pass_event(pass, "OperationStarted", false, "%s", decision->reason);
         pass->outlook = (Wait){0};
     }
-    return NULL;
+}
+
+/* What stands between a wish to sync and the sync. */
+typedef struct {
+    Wait wait;
+    const char *fault; /* of its dependencies */
+} Obstacle;
+
+static PassResult find_obstacle(Pass *pass, const Comparison *comparison, bool wants_sync, bool is_repeat,
+                                Obstacle *out)
+{
+    *out = (Obstacle){0};
+    if (app_sync_policy(pass->app).automated && !app_is_deleted(pass->app))
+        PASS_TRY(hold_check(pass, comparison, wants_sync, &out->wait));
+    bool held = out->wait.kind != WAIT_NONE;
+    /* So that a poll, too, says that it is held. */
+    if (held)
+        known_synced_end(&pass->owned->known_synced);
+    DependencyAnswer answer = dependency_wait_for_sync(pass, comparison, wants_sync && !is_repeat && !held);
+    *out = (Obstacle){held ? out->wait : answer.wait, answer.fault};
+    return pass_result(NULL);
+}
+
+PassResult autosync_stage(Pass *pass, const Comparison *comparison, const Verdict *verdict)
+{
+    Subject subject = {pass, comparison, verdict};
+    bool operating = app_operation(pass->app) != NULL, deleted = app_is_deleted(pass->app);
+    /* An operation or a cascade makes its own reviews, perhaps at another revision. */
+    bool reviewed = !comparison->failed && !operating && !deleted;
+    if (reviewed)
+        PASS_TRY(pass_result(review_for_refresh(pass, comparison, &subject.review)));
+    Wait manual = {0};
+    AUTO(auto_sync_drop) AutoSync decision = decide(&subject, reviewed, &manual);
+    OvertakeChance overtaking = OVERTAKE_NEVER;
+    if (operating && !deleted && app_sync_policy(pass->app).automated && decision.verdict != AUTO_SYNC_BLOCKED)
+        PASS_TRY(overtaking_consider(pass, comparison, &overtaking));
+    Obstacle obstacle;
+    PASS_TRY(find_obstacle(pass, comparison, decision.verdict == AUTO_SYNC_START || overtaking != OVERTAKE_NEVER,
+                           decision.is_repeat, &obstacle));
+    /* What is held stays on show while a later commit is synced. */
+    if (reviewed || !doc_get(pass->record, "deletions") || deleted)
+        stage_conditions(pass, &decision, subject.review.held, obstacle.fault);
+    pass_expect(pass, obstacle.wait);
+    pass_expect(pass, review_wait(&subject.review));
+    pass_expect(pass, manual);
+    if (obstacle.wait.kind == WAIT_DEPENDENCY && reviewed) {
+        auto_sync_drop(&decision);
+        PASS_TRY(decide_on_earlier(pass, &decision));
+    } else if (obstacle.wait.kind != WAIT_NONE) {
+        return pass_result(NULL);
+    }
+    if (overtaking != OVERTAKE_NEVER)
+        overtaking_stage(pass, comparison, overtaking);
+    stage_operation(pass, &decision);
+    return pass_result(NULL);
 }

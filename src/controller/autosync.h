@@ -1,8 +1,9 @@
-/* Stages the operation, or the SyncError, that the automated sync policy calls for. */
+/* Stages the operation, or the SyncError, that the automated sync policy calls for, unless a hold or a dependency is
+ * in the way. */
 #pragma once
 
 #include "compare/verdict.h"
 #include "controller/pass.h"
 
-/* Waits, for the deletion policy and if manifest-generate-paths must be consulted. */
-MUST_USE Error *autosync_stage(Pass *pass, const Comparison *comparison, const Verdict *verdict);
+/* Waits, for the deletion policy, for holds, and for the manifests of other revisions. */
+MUST_USE PassResult autosync_stage(Pass *pass, const Comparison *comparison, const Verdict *verdict);

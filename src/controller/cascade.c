@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "controller/comparison.h"
 #include "controller/delete_hooks.h"
+#include "controller/dependency_wait.h"
 #include "controller/review.h"
 #include "io/task.h"
 #include "sync/deletion_marks.h"
@@ -207,6 +208,10 @@ static PassResult run_stage(Stage *stage, size_t index)
         return pass_result(error_new(ERR_INVALID, "%s", pass->invalid));
     stage->done = pass->cluster_unknown;
     if (stage->done)
+        return pass_result(NULL);
+    Wait dependent = dependency_wait_for_deletion(pass);
+    pass_expect(pass, dependent);
+    if (dependent.kind != WAIT_NONE)
         return pass_result(NULL);
     PASS_TRY(pass_await_cluster(pass));
     PASS_TRY(pass_result(pass_writer(pass, &stage->writer)));

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "controller/comparison.h"
+#include "controller/hold_check.h"
 #include "controller/operation_advance.h"
 #include "controller/operation_owner.h"
 #include "model/window.h"
@@ -11,7 +12,7 @@
 #define PREPARING "preparing to sync"
 #define INTERRUPTED "interrupted, and trying again"
 
-enum { AFTER_CONFLICT_MS = 200, AFTER_OUTAGE_MS = 3000 };
+enum { AFTER_CONFLICT_MS = 200, AFTER_OUTAGE_MS = 3000, WHILE_PAUSED_MS = 60000 };
 
 static PRINTF_LIKE(3, 4) Error *end_attempt(Operation *op, OperationPhase phase, const char *format, ...)
 {
@@ -218,11 +219,11 @@ static json_t *current_state(Pass *pass)
 }
 
 /* How long the next step has yet to wait, for a retry or after a wave. */
-static int64_t resume(Operation *op)
+static int64_t resume(Operation *op, int64_t now_ms)
 {
     Pacing *pacing = &op->pass->owned->pacing;
     bool between_attempts = operation_awaits_retry(op->state);
-    int64_t wait_ms = operation_resume(op->state, op->pass->options->sync_timeout_ms, clock_wall_ms());
+    int64_t wait_ms = operation_resume(op->state, op->pass->options->sync_timeout_ms, now_ms);
     if (operation_phase(op->state) == OPERATION_TERMINATING)
         return 0;
     if (between_attempts && wait_ms == 0) {
@@ -258,7 +259,12 @@ static Error *absorb_error(Operation *op, Error *err)
 PassResult operation_step(Pass *pass)
 {
     Operation op = {.pass = pass, .state = current_state(pass)};
-    int64_t timeout_ms = pass->options->sync_timeout_ms, wait_ms = resume(&op);
+    int64_t timeout_ms = pass->options->sync_timeout_ms, now_ms = clock_wall_ms();
+    Wait held = {0};
+    if (operation_request(op.state).automated && operation_retry_is_due(op.state, timeout_ms, now_ms))
+        PASS_TRY(pass_result(hold_check_retry(pass, &held)));
+    pass_expect(pass, held);
+    int64_t wait_ms = held.kind == WAIT_NONE ? resume(&op, now_ms) : WHILE_PAUSED_MS;
     int64_t left_ms = operation_time_left_ms(op.state, timeout_ms, clock_wall_ms());
     OperationEnd end = END_NATURAL;
     if (operation_phase(op.state) == OPERATION_TERMINATING)

@@ -5,6 +5,7 @@
 #include "controller/operation_prunes.h"
 #include "controller/operation_wave.h"
 #include "io/task.h"
+#include "sync/overtake.h"
 #include "sync/result.h"
 
 static bool is_invalid(const SyncPlan *plan, const SyncTask *task)
@@ -250,6 +251,12 @@ Error *operation_terminate(Operation *op)
     SyncPlan *plan = op->plan;
     sync_adopt_hooks(plan);
     TRY(release_hooks(op, sync_select(plan, plan->tasks, task_is_finished_hook)));
+    if (overtake_is_marked(op->state)) {
+        /* A hook that is left over could not be run again by the sync that follows. */
+        TRY(delete_hooks(op, sync_select(plan, plan->tasks, task_is_spent_hook)));
+        operation_set(op->state, OPERATION_FAILED, doc_str(op->state, "message"));
+        return NULL;
+    }
     bool clean = true;
     for (size_t i = 0; i < plan->tasks.count; i++) {
         SyncTask *task = plan->tasks.items[i];

@@ -27,14 +27,14 @@ static void take_in(StoredHold *stored, const json_t *lease)
         *stored = (StoredHold){hold_of_lease(lease), text_dup(doc_str(lease, "metadata.resourceVersion"))};
 }
 
-static char *name_for(const json_t *app)
+char *hold_lease_name(const json_t *app)
 {
     return text_printf(HOLD_PREFIX "%s", doc_str(app, "metadata.uid"));
 }
 
 Error *holds_read(KubeClient *client, const char *ns, const json_t *app, StoredHold *out)
 {
-    AUTO_FREE char *name = name_for(app);
+    AUTO_FREE char *name = hold_lease_name(app);
     AUTO(buf_drop) Buf path = {0};
     kube_path(&path, LEASE_API, "leases", ns, name);
     json_auto_t *lease = NULL;
@@ -62,7 +62,7 @@ Error *holds_list(KubeClient *client, const char *ns, json_t **out)
 Error *holds_replace(KubeClient *client, const char *ns, const json_t *app, StoredHold *stored, const json_t *hold,
                      KubeGuard *guard, void *user)
 {
-    AUTO_FREE char *name = name_for(app);
+    AUTO_FREE char *name = hold_lease_name(app);
     json_auto_t *lease = hold ? app_lease_new(name, app, HOLD_ROLE, HOLD_ANNOTATION, hold) : NULL, *written = NULL;
     Error *err = app_lease_write(client, &(AppLeaseWrite){ns, name, stored->version, lease, guard, user}, &written);
     if (error_is(err, ERR_NOT_FOUND) && stored->version)

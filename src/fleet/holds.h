@@ -17,6 +17,8 @@ typedef struct {
 } StoredHold;
 void stored_hold_drop(StoredHold *stored);
 
+/* Released with free(). */
+char *hold_lease_name(const json_t *app);
 /* The hold in such a Lease; never NULL. */
 json_t *hold_of_lease(const json_t *lease);
 

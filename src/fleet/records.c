@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "fleet/app_lease.h"
 #include "fleet/apps.h"
+#include "fleet/holds.h"
 #include "kube/informer.h"
 #include "shard/lease.h"
 
@@ -20,7 +21,9 @@ typedef struct {
 struct Records {
     KubeClient *client;
     KubeInformer *informer;
-    Map by_name;
+    Map by_name; /* holds too, which have no text here */
+    void (*on_hold)(void *user, const char *key);
+    void *user;
 };
 
 static void stored_free(void *value)
@@ -49,9 +52,16 @@ static void remember(Records *records, const char *name, const json_t *lease)
 /* The echo of a write may briefly undo a later one. A write that is based on it then conflicts, and is tried again. */
 static void on_event(void *user, const KubeEvent *event)
 {
+    Records *records = user;
+    bool is_hold = text_starts(event->name, HOLD_PREFIX);
+    if (!is_hold && !text_starts(event->name, NAME_PREFIX))
+        return;
     json_auto_t *lease = event->deleted ? NULL : doc_load(event->text);
-    if (text_starts(event->name, NAME_PREFIX))
-        remember(user, event->name, lease);
+    const Stored *before = map_get(&records->by_name, event->name);
+    const char *key = lease ? doc_annotation(lease, APP_LEASE_APPLICATION) : before ? before->key : NULL;
+    if (is_hold && key)
+        records->on_hold(records->user, key);
+    remember(records, event->name, lease);
 }
 
 /* The shard reports it, with the Role that is missing. */
@@ -62,10 +72,10 @@ static void on_error(void *user, const Error *err)
         log_debug("watching the records of Applications: %s", err->message);
 }
 
-Records *records_new(KubeClient *client)
+Records *records_new(KubeClient *client, void (*on_hold)(void *user, const char *key), void *user)
 {
     Records *records = NEW(Records);
-    records->client = client;
+    *records = (Records){client, .on_hold = on_hold, .user = user};
     return records;
 }
 
@@ -133,6 +143,17 @@ Error *records_put(Records *records, const json_t *app, const json_t *record, Ku
     return send(records, name, lease, guard, user);
 }
 
+bool records_has_hold(const Records *records, const json_t *app)
+{
+    AUTO_FREE char *name = hold_lease_name(app);
+    return map_has(&records->by_name, name);
+}
+
+static const char *uid_in(const char *name)
+{
+    return name + strlen(text_starts(name, HOLD_PREFIX) ? HOLD_PREFIX : NAME_PREFIX);
+}
+
 /* A shard's watch may lag, or cover fewer namespaces than the owner's. Waits. */
 static bool application_is_gone(Records *records, const char *name)
 {
@@ -143,14 +164,14 @@ static bool application_is_gone(Records *records, const char *name)
     app_path(stored->key, &path);
     json_auto_t *app = NULL;
     AUTO(error_drop) Error *err = kube_get(records->client, buf_text(&path), &app);
-    return err ? err->kind == ERR_NOT_FOUND : !doc_is(app, "metadata.uid", name + strlen(NAME_PREFIX));
+    return err ? err->kind == ERR_NOT_FOUND : !doc_is(app, "metadata.uid", uid_in(name));
 }
 
 void records_tidy(Records *records, bool (*is_stale)(void *user, const char *key, uint64_t uid), void *user)
 {
     AUTO(strlist_drop) StrList stale = {0};
     for (MapIter it = map_iter(&records->by_name); map_next(&it);)
-        if (is_stale(user, ((Stored *)it.value)->key, hash_fast(str_of(it.key + strlen(NAME_PREFIX)), 0)))
+        if (is_stale(user, ((Stored *)it.value)->key, hash_fast(str_of(uid_in(it.key)), 0)))
             strlist_add(&stale, it.key);
     for (size_t i = 0; i < stale.len; i++)
         if (application_is_gone(records, stale.items[i]))

@@ -52,3 +52,14 @@ char *hold_sources_hash(const json_t *app)
     AUTO_FREE char *text = doc_dump(sources);
     return text_printf("%" PRIx64, hash_fast(str_of(text), 0));
 }
+
+RollbackVerdict rollback_judge(HeldManifests then, HeldManifests now)
+{
+    if (text_is(then.content, now.content))
+        return ROLLBACK_STANDS;
+    if (*then.sources && !text_is(then.sources, now.sources))
+        return ROLLBACK_ENDS;
+    /* The same commit may render differently, with a new Helm or a random value. That is no change in Git. */
+    return json_array_size(then.revisions) == 0 || json_equal(then.revisions, now.revisions) ? ROLLBACK_STANDS
+                                                                                             : ROLLBACK_IN_DOUBT;
+}

@@ -24,3 +24,18 @@ HoldKind hold_kind(const json_t *hold);
 char *hold_describe(const json_t *hold);
 /* Of the sources in the spec, which may hold secrets and so are not stored. Released with free(). */
 char *hold_sources_hash(const json_t *app);
+
+/* An Application's manifests, as a rollback's hold remembers them. Borrowed. */
+typedef struct {
+    const char *sources;     /* hold_sources_hash */
+    const json_t *revisions; /* NULL if not known */
+    const char *content;     /* their hash; empty if not known */
+} HeldManifests;
+
+typedef enum {
+    ROLLBACK_STANDS,
+    ROLLBACK_ENDS,
+    ROLLBACK_IN_DOUBT, /* it ends unless the earlier revisions render the same */
+} RollbackVerdict;
+/* `then` are the manifests that the person went back from. */
+RollbackVerdict rollback_judge(HeldManifests then, HeldManifests now);

@@ -4,6 +4,7 @@
 #include "base/doc.h"
 #include "model/app_view.h"
 #include "model/window.h"
+#include "sync/overtake.h"
 
 enum { DEFAULT_RETRY_LIMIT = 5, MOST_SELECTED = 1000 };
 
@@ -25,18 +26,36 @@ static char *revisions_text(const json_t *app, const json_t *holder, const char 
     return strlist_join(&revisions, separator);
 }
 
+/* holder is a syncResult or an entry of the history. */
+static bool is_current(const AutoSyncInput *in, const json_t *holder, bool any_revision)
+{
+    bool many = app_has_multiple_sources(in->app);
+    const char *revision = many ? "revisions" : "revision", *source = many ? "sources" : "source";
+    return (any_revision || doc_equal_ignoring_empty(doc_get(holder, revision), doc_get(in->sync, revision))) &&
+           doc_equal_ignoring_empty(doc_get(holder, source), doc_get(doc_get(in->app, "spec"), source));
+}
+
+/* A dry run writes nothing, so its failure stops nothing. */
+static bool went_well(const json_t *state)
+{
+    return operation_phase(state) == OPERATION_SUCCEEDED || operation_request(state).dry_run;
+}
+
 static bool was_attempted(const AutoSyncInput *in)
 {
     const json_t *state = app_operation_state(in->app), *result = doc_get(state, "syncResult");
-    if (!result)
-        return operation_phase_is_final(operation_phase(state));
-    if (in->manifests_unchanged && operation_phase(state) == OPERATION_SUCCEEDED)
-        return true;
-    bool many = app_has_multiple_sources(in->app);
-    const char *revision = many ? "revisions" : "revision", *source = many ? "sources" : "source";
-    if (!in->revision_unchanged && !doc_equal_ignoring_empty(doc_get(result, revision), doc_get(in->sync, revision)))
+    SyncRequest last = operation_request(state);
+    if (overtake_is_marked(state))
         return false;
-    return doc_equal_ignoring_empty(doc_get(result, source), doc_get(doc_get(in->app, "spec"), source));
+    if (!result && !last.dry_run)
+        return operation_phase_is_final(operation_phase(state));
+    if (in->manifests_unchanged && went_well(state))
+        return true;
+    if (!last.dry_run && !is_current(in, result, in->revision_unchanged))
+        return false;
+    /* A dry run, or a person's sync of some objects, must not use up a commit's turn. */
+    bool was_whole = !last.dry_run && (last.automated || !last.selection);
+    return was_whole || is_current(in, app_last_deployment(in->app), false);
 }
 
 static int64_t self_heal_wait_ms(const AutoSyncInput *in, int64_t earlier_heals)
@@ -74,6 +93,10 @@ static json_t *new_operation(const AutoSyncInput *in)
         doc_set_copy(sync, "syncOptions", policy.options);
     doc_set_take(operation, "retry",
                  policy.retry ? json_deep_copy(policy.retry) : json_pack("{s:i}", "limit", DEFAULT_RETRY_LIMIT));
+    /* A retry would move on to a commit that the dependencies have not reached. That commit overtakes it instead. */
+    if (in->has_dependencies)
+        doc_remove(operation, "retry.refresh");
+    overtake_pass_on(app_operation_state(in->app), operation);
     return operation;
 }
 
@@ -121,10 +144,13 @@ static const char *reason_to_rest(const AutoSyncInput *in)
         return "An operation is under way";
     if (app_is_deleted(in->app))
         return "The Application is being deleted";
-    if (sync_status_of(in->sync) == SYNC_SYNCED)
-        return "Everything is in sync";
     if (sync_status_of(in->sync) == SYNC_UNKNOWN)
         return "The sync status is unknown";
+    /* The hooks of the sync that was overtaken have yet to run, even if no object differs. */
+    if (overtake_is_marked(app_operation_state(in->app)))
+        return NULL;
+    if (sync_status_of(in->sync) == SYNC_SYNCED)
+        return "Everything is in sync";
     if (!policy.prune && only_pruning_is_left(in->resources))
         return "Only pruning is left to do, and automated pruning is off";
     return NULL;
@@ -167,7 +193,7 @@ static bool skipped_an_owed_prune(const AutoSyncInput *in, const json_t *state)
 static AutoSync decide_again(const AutoSyncInput *in)
 {
     const json_t *state = app_operation_state(in->app);
-    if (operation_phase(state) != OPERATION_SUCCEEDED) {
+    if (!went_well(state)) {
         if (skipped_an_owed_prune(in, state))
             return start(in, 0);
         AUTO_FREE char *revisions = revisions_text(in->app, doc_get(state, "syncResult"), " ");
@@ -204,7 +230,11 @@ AutoSync auto_sync_decide(const AutoSyncInput *in)
     }
     if (reason)
         return verdict(AUTO_SYNC_NOTHING, "%s", reason);
-    return was_attempted(in) ? decide_again(in) : start(in, 0);
+    if (!was_attempted(in))
+        return start(in, 0);
+    AutoSync decision = decide_again(in);
+    decision.is_repeat = true;
+    return decision;
 }
 
 void auto_sync_drop(AutoSync *decision)

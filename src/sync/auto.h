@@ -25,6 +25,7 @@ typedef struct {
     bool revision_unchanged;   /* manifest-generate-paths found nothing relevant in the new revision */
     bool manifests_unchanged;  /* since the cluster last had them, whatever the revision is now */
     const json_t *owed_prunes; /* those of `resources` that an earlier sync had to leave, and that may go now */
+    bool has_dependencies;
     SelfHealBackoff backoff;
     int64_t now_ms; /* Unix time */
 } AutoSyncInput;
@@ -43,6 +44,7 @@ typedef struct {
     int64_t wait_ms;
     json_t *operation; /* for AUTO_SYNC_START */
     bool is_self_heal; /* for that and AUTO_SYNC_WAIT */
+    bool is_repeat;    /* a whole sync of this revision has run already */
 } AutoSync;
 
 AutoSync auto_sync_decide(const AutoSyncInput *in);

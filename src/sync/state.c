@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/doc.h"
+#include "model/app_view.h"
 
 enum { DEFAULT_HISTORY_LIMIT = 10, DEFAULT_RETRY_FACTOR = 2, MAX_MESSAGE_SIZE = 32768 };
 #define DEFAULT_RETRY_MS (5 * SECOND_MS)
@@ -59,6 +60,13 @@ void operation_begin_attempt(json_t *state, const json_t *app)
     }
 }
 
+bool operation_is_of(const json_t *state, const json_t *sources, const json_t *revisions)
+{
+    json_auto_t *own_revisions = revisions_of(doc_get(state, "syncResult")),
+                *own_sources = sources_of(doc_get(state, "syncResult"));
+    return json_equal(own_revisions, revisions) && doc_equal_ignoring_empty(own_sources, sources);
+}
+
 static Error *backoff_duration(const json_t *backoff, const char *field, int64_t *ms)
 {
     const char *text = doc_str(backoff, field);
@@ -100,20 +108,36 @@ int64_t operation_time_left_ms(const json_t *state, int64_t timeout_ms, int64_t 
     return timeout_ms > 0 ? MAX(operation_started_s(state) * SECOND_MS + timeout_ms - now_ms, 1) : 0;
 }
 
+static bool has_timed_out(const json_t *state, int64_t timeout_ms, int64_t now_ms)
+{
+    return timeout_ms > 0 && now_ms >= operation_started_s(state) * SECOND_MS + timeout_ms;
+}
+
+static int64_t retry_wait_ms(const json_t *state, int64_t now_ms)
+{
+    /* A backoff that does not parse never gets here by our hand; the attempt that follows reports it. */
+    int64_t delay_ms = 0;
+    error_discard(retry_delay(state, &delay_ms));
+    return time_at(state, "finishedAt") * SECOND_MS + delay_ms - now_ms;
+}
+
+bool operation_retry_is_due(const json_t *state, int64_t timeout_ms, int64_t now_ms)
+{
+    return operation_awaits_retry(state) && !has_timed_out(state, timeout_ms, now_ms) &&
+           retry_wait_ms(state, now_ms) <= 0;
+}
+
 int64_t operation_resume(json_t *state, int64_t timeout_ms, int64_t now_ms)
 {
     if (operation_phase(state) == OPERATION_TERMINATING)
         return 0;
-    if (timeout_ms > 0 && now_ms >= operation_started_s(state) * SECOND_MS + timeout_ms) {
+    if (has_timed_out(state, timeout_ms, now_ms)) {
         operation_set(state, OPERATION_TERMINATING, "operation is terminating due to timeout");
         return 0;
     }
     if (!doc_get(state, "finishedAt"))
         return 0;
-    /* A backoff that does not parse never gets here by our hand; the attempt that follows reports it. */
-    int64_t delay_ms = 0;
-    error_discard(retry_delay(state, &delay_ms));
-    int64_t wait_ms = time_at(state, "finishedAt") * SECOND_MS + delay_ms - now_ms;
+    int64_t wait_ms = retry_wait_ms(state, now_ms);
     if (wait_ms > 0)
         return wait_ms;
     begin_retry(state);

@@ -51,6 +51,8 @@ DEFINE_TEST(task_is_awaited, task_is_running(plan, task) && (task->is_hook || is
 static DEFINE_TEST(is_terminating, task->code == RESULT_PRUNED && doc_get(task->live, "metadata.deletionTimestamp"))
 static DEFINE_TEST(goes_on_success, !task_is_running(plan, task) && has_policy(task, HOOK_DELETE_ON_SUCCESS))
 static DEFINE_TEST(goes_on_failure, !task_is_running(plan, task) && has_policy(task, HOOK_DELETE_ON_FAILURE))
+DEFINE_TEST(task_is_spent_hook, task_is_finished_hook(plan, task) &&
+            (goes_on_failure(plan, task) || (task->progress == OPERATION_SUCCEEDED && goes_on_success(plan, task))))
 static DEFINE_TEST(holds_up_wave, task_replaces_old_hook(plan, task) || (task_is_pending(plan, task) &&
                    (!task->target || doc_get(task->live, "metadata.deletionTimestamp"))))
 static DEFINE_TEST(is_due, task_is_pending(plan, task) && !is_fail_hook(plan, task) && !task_is_deferred(plan, task) &&

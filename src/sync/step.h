@@ -49,6 +49,8 @@ SyncStep sync_fail(const SyncPlan *plan, const char *headline);
 
 TaskTest task_is_pending, task_is_running, task_is_awaited, task_has_failed, task_is_prune, task_is_finished_hook,
     task_awaits_confirmation, task_is_over_limit;
+/* A finished hook whose policy has it deleted, when its operation is overtaken. */
+TaskTest task_is_spent_hook;
 /* A pending hook whose object from an earlier run must go first. */
 TaskTest task_replaces_old_hook;
 /* A pending prune that the deletion policy delays. The other tasks go ahead of it. */

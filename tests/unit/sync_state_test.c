@@ -26,6 +26,12 @@ static AutoSync decide(const char *changes, const char *resources_text)
         .app = app, .sync = sync, .resources = resources, .backoff = SELF_HEAL_BACKOFF_DEFAULT, .now_ms = NOW_MS});
 }
 
+/* A person's operation at the latest revision, after a whole sync of `deployed`. */
+#define BY_HAND(phase, sync, deployed)                                                                   \
+    "'status': {'history': [{'revision': '" deployed "', 'source': {'path': 'a'}}], 'operationState': {" \
+    "'phase': '" phase "', 'finishedAt': '1970-01-01T00:16:39Z', 'operation': {'sync': {" sync "}},"     \
+    "'syncResult': {'revision': 'new', 'source': {'path': 'a'}}}}"
+
 static void auto_sync_follows_its_table(void **state)
 {
     (void)state;
@@ -47,6 +53,14 @@ static void auto_sync_follows_its_table(void **state)
         {"{'status': {'operationState': {'phase': 'Failed', 'syncResult': {'revision': 'old'}}}}", DRIFTED,
          AUTO_SYNC_START},
         {"{" HEALING ", " LAST("") "}", DRIFTED, AUTO_SYNC_START},
+        {"{" BY_HAND("Succeeded", "'dryRun': true", "old") "}", DRIFTED, AUTO_SYNC_START},
+        {"{" BY_HAND("Succeeded", "'dryRun': true", "new") "}", DRIFTED, AUTO_SYNC_NOTHING},
+        {"{" BY_HAND("Failed", "'dryRun': true", "old") "}", DRIFTED, AUTO_SYNC_START},
+        {"{" HEALING ", " BY_HAND("Failed", "'dryRun': true", "new") "}", DRIFTED, AUTO_SYNC_START},
+        {"{" BY_HAND("Succeeded", "'resources': [{}]", "old") "}", DRIFTED, AUTO_SYNC_START},
+        {"{" BY_HAND("Succeeded", "'resources': [{}]", "new") "}", DRIFTED, AUTO_SYNC_NOTHING},
+        {"{" BY_HAND("Succeeded", "", "old") "}", DRIFTED, AUTO_SYNC_NOTHING},
+        {"{" LAST(", 'operation': {'info': [{'name': 'Overtaken by'}]}") "}", EXTRA, AUTO_SYNC_START},
         {"{" HEALING ", " HEALS(1) "}", DRIFTED, AUTO_SYNC_WAIT, 1000},
         {"{" HEALING ", " HEALS(3) "}", DRIFTED, AUTO_SYNC_WAIT, 17000},
         {"{" HEALING ", " HEALS(9000000000000000000) "}", DRIFTED, AUTO_SYNC_WAIT, 299000},
