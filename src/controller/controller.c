@@ -96,12 +96,13 @@ static void make_stores(Controller *controller, const KubeConfig *kube, KubeOpti
     const ControllerOptions *options = services->options;
     Wakeups *wakeups = controller->wakeups;
     services->config = config_new(services->client, wakeups_for_config(wakeups));
+    services->app_watches = app_watches_new();
     services->apps = apps_new(&(AppsSpec){services->client, services->config, services->shard, options->shard_by,
                                           &options->app_namespaces, wakeups_for_apps(wakeups)});
     services->clusters = clusters_new(
         &(ClustersSpec){services->client, kube, identity, services->config, wakeups_for_clusters(wakeups)});
     services->revisions = revisions_new(services->source, wakeups_for_revisions(wakeups));
-    services->records = records_new(services->client);
+    services->records = records_new(services->client, wakeups_on_hold, wakeups);
     services->events =
         events_new(&(EventsSpec){services->client, &options->event_reasons, has_work_waiting, services->queue});
 }
@@ -181,6 +182,7 @@ void controller_drop(Controller **handle)
     clusters_drop(&services->clusters);
     ownership_drop(&controller->ownership);
     apps_drop(&services->apps);
+    app_watches_drop(&services->app_watches);
     records_drop(&services->records);
     shard_drop(&services->shard);
     config_drop(&services->config);

@@ -176,6 +176,8 @@ void owned_drop(Owned **handle)
     sibling_check_drop(&owned->siblings.check);
     map_drop(&owned->siblings.objects);
     json_decref(owned->siblings.base);
+    app_watch_drop(&owned->dependencies.watch);
+    json_decref(owned->dependencies.revisions);
     error_drop(&owned->damage.damage);
     renders_drop(&owned->renders);
     compare_cache_drop(&owned->compared);

@@ -38,6 +38,14 @@ typedef struct {
     json_t *base; /* the revisions at which nothing was left to delete */
 } SiblingWait;
 
+/* dependency_wait.c */
+typedef struct {
+    AppWatch *watch;
+    uint64_t manifests; /* a hash of the latest */
+    json_t *revisions;  /* at which those were first seen */
+    int64_t deleted_ms; /* when its deletion was */
+} DependencyWait;
+
 /* damaged_files.c */
 typedef struct {
     uint64_t sound, damaged; /* hashes of what was last examined with each result */
@@ -71,6 +79,7 @@ typedef struct {
     CompareCache compared;
     Pacing pacing;
     SiblingWait siblings;
+    DependencyWait dependencies;
     DamageMemo damage;
     Published published;
 } Owned;

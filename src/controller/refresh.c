@@ -180,24 +180,24 @@ static bool will_stay_synced(const Pass *pass, const Comparison *comparison)
     return stays;
 }
 
-static Error *stage_comparison(Pass *pass, Comparison *comparison, bool moves_time, int64_t began_s)
+static PassResult stage_comparison(Pass *pass, Comparison *comparison, bool moves_time, int64_t began_s)
 {
     json_t *app = pass->app;
     Verdict verdict = verdict_reach(comparison, pass->options->persist_resource_health);
     /* A health check that was cancelled looks like one that failed. */
-    TRY(task_share_loop());
+    PASS_TRY(pass_result(task_share_loop()));
     keep_last_revision(app, comparison, &verdict);
-    TRY(publish_comparison(pass, comparison, verdict.resources));
+    PASS_TRY(pass_result(publish_comparison(pass, comparison, verdict.resources)));
     if (moves_time || !app_compared_destination(app) || revision_moved(app, &verdict) || trails_operation(app))
         stage_time(pass, began_s);
     stage_verdict(pass, comparison, &verdict);
     pass->owned->renders.compared = comparison->failed ? 0 : comparison->content;
     if (!comparison->failed)
         cascade_stage_finalizers(pass, comparison->hooks);
-    TRY(autosync_stage(pass, comparison, &verdict));
+    PASS_TRY(autosync_stage(pass, comparison, &verdict));
     app_normalize_spec(app);
     pass->found_synced = will_stay_synced(pass, comparison);
-    return answer_request(pass);
+    return pass_result(answer_request(pass));
 }
 
 PassResult refresh_app(Pass *pass, bool poll)
@@ -221,7 +221,7 @@ PassResult refresh_app(Pass *pass, bool poll)
         pass_again_in(pass, UNSURE_RETRY_MS);
     if (keeps_last_status(pass, comparison, demanded))
         return pass_result(NULL);
-    return pass_result(stage_comparison(pass, comparison, poll || demanded, began_s));
+    return stage_comparison(pass, comparison, poll || demanded, began_s);
 }
 
 void refresh_confirm(Pass *pass, const json_t *revisions)

@@ -5,6 +5,7 @@
 #include "controller/argocd_guard.h"
 #include "controller/options.h"
 #include "controller/queue.h"
+#include "fleet/app_watches.h"
 #include "fleet/apps.h"
 #include "fleet/clusters.h"
 #include "fleet/records.h"
@@ -22,6 +23,7 @@ typedef struct {
     Shard *shard;          /* NULL in shadow mode */
     Config *config;
     Apps *apps;
+    AppWatches *app_watches;
     Clusters *clusters;
     Revisions *revisions;
     Records *records;

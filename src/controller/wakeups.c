@@ -78,6 +78,13 @@ static void on_app_removed(void *user, const App *app, bool deleted)
     if (deleted && ownership_of(wakeups->ownership, app))
         app_cache_delete(wakeups->services->cache, app->instance);
     ownership_let_go(wakeups->ownership, app);
+    if (deleted)
+        app_watches_note(wakeups->services->app_watches, app, true);
+}
+
+static void on_app_summary(void *user, const App *app)
+{
+    app_watches_note(((Wakeups *)user)->services->app_watches, app, false);
 }
 
 static void on_object_shared(void *user, const App *app)
@@ -101,8 +108,8 @@ static void on_argocd_write(void *user, const App *app)
 
 AppsEvents wakeups_for_apps(Wakeups *wakeups)
 {
-    return (AppsEvents){on_app_watched,   on_app_crossed,  on_app_removed, on_object_shared,
-                        on_revision_seen, on_argocd_write, wakeups};
+    return (AppsEvents){on_app_watched,   on_app_crossed,  on_app_removed,  on_object_shared,
+                        on_revision_seen, on_argocd_write, .user = wakeups, .on_summary = on_app_summary};
 }
 
 static Owned *find_instance(const Wakeups *wakeups, const char *instance)
@@ -249,6 +256,14 @@ void wakeups_on_resume(void *user)
         freshness_reset(&((Owned *)it.value)->freshness, clock_ms());
         owned_wake(it.value, WANT_COMPARE, PRIORITY_NORMAL);
     }
+}
+
+void wakeups_on_hold(void *user, const char *key)
+{
+    const Wakeups *wakeups = user;
+    Owned *owned = ownership_of(wakeups->ownership, apps_find(wakeups->services->apps, key));
+    if (owned)
+        owned_wake(owned, WANT_COMPARE, PRIORITY_URGENT);
 }
 
 void wakeups_on_cache_lost(Wakeups *wakeups, const char *instance)

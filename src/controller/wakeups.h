@@ -15,4 +15,6 @@ ClustersEvents wakeups_for_clusters(Wakeups *wakeups);
 RevisionsEvents wakeups_for_revisions(Wakeups *wakeups);
 /* Argo CD's controller has stopped writing. user is the Wakeups. */
 void wakeups_on_resume(void *user);
+/* The hold of the Application with that key has changed. user is the Wakeups. */
+void wakeups_on_hold(void *user, const char *key);
 void wakeups_on_cache_lost(Wakeups *wakeups, const char *instance);
