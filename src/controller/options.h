@@ -11,6 +11,7 @@ typedef struct {
 
     StrList app_namespaces; /* globs or /regex/, besides the controller's own */
     int64_t workers;
+    int64_t memory_limit;                                /* bytes */
     int64_t resync_ms, resync_jitter_ms, hard_resync_ms; /* 0: never */
     int64_t repo_error_grace_ms;
     bool server_side_diff, persist_resource_health;

@@ -134,8 +134,8 @@ static void a_change_during_a_comparison_spoils_it(void **state)
 static void a_pass_takes_its_steps_in_order(void **state)
 {
     (void)state;
-    static const char *const names[] = {"",     "probe",   "yield",  "confirm", "recheck",
-                                        "tree", "operate", "delete", "refresh", "store"};
+    static const char *const names[] = {"",        "probe",  "yield",   "confirm", "tree",
+                                        "operate", "delete", "refresh", "store"};
     static const struct {
         const char *steps;
         PassFacts facts;
@@ -144,8 +144,7 @@ static void a_pass_takes_its_steps_in_order(void **state)
         {"refresh store", {WANT_COMPARE, true}},
         {"refresh store", {WANT_COMPARE | WANT_POLL, true, true, true}},
         {"refresh operate refresh store", {WANT_COMPARE, true}, .starts_sync = true},
-        {"recheck", {WANT_OBJECTS, true, .same_objects = true}},
-        {"recheck refresh store", {WANT_OBJECTS, true}},
+        {"refresh store", {WANT_OBJECTS, true}},
         {"refresh store", {WANT_OBJECTS | WANT_TREE, true}},
         {"operate refresh store", {WANT_OBJECTS, true, .has_operation = true}},
         {"tree store", {WANT_TREE, true}},
