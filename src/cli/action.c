@@ -85,7 +85,8 @@ static void on_event(void *user, const KubeEvent *event)
 static void on_watch_error(void *user, const Error *err)
 {
     Action *action = user;
-    if (error_is(err, ERR_DENIED) && !action->watch_error) {
+    /* An API server that has just restarted refuses everybody for a moment. */
+    if (error_is(err, ERR_DENIED) && !action->in_outage && !action->watch_error) {
         action->watch_error = kube_flags_explain(action->client, error_copy(err));
         for (size_t i = 0; i < action->targets.len; i++)
             signal_wake_all(&action->targets.items[i].arrived);

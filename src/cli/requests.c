@@ -140,7 +140,7 @@ static Error *lost_sight(void)
     return error_new(ERR_FAILED, "the operation was removed or replaced before its end was seen");
 }
 
-/* shown has the last line of each object. */
+/* shown has the last outcome of each object, and the messages that were printed. */
 static void print_results(Target *target, const json_t *state, json_t *shown)
 {
     DOC_EACH(result, doc_get(state, "syncResult.resources")) {
@@ -171,10 +171,15 @@ static json_t *describe(const json_t *state)
 Error *operation_follow(Target *target)
 {
     json_auto_t *first = json_incref(app_operation_state(target->app)), *shown = json_object();
-    for (AUTO_FREE char *last_message = NULL;;) {
+    for (int64_t retries = 0;;) {
         const json_t *state = app_operation_state(target->app);
         if (!operation_is_same(state, first))
             return lost_sight();
+        bool is_new_attempt = doc_int(state, "retryCount") > retries && !operation_awaits_retry(state);
+        if (is_new_attempt) {
+            retries = doc_int(state, "retryCount");
+            json_object_clear(shown);
+        }
         print_results(target, state, shown);
         doc_set_take(target->result, "operation", describe(state));
         if (operation_phase_is_final(operation_phase(state)))
@@ -182,11 +187,9 @@ Error *operation_follow(Target *target)
         if (!app_operation(target->app))
             return lost_sight();
         const char *message = doc_str(state, "message");
-        if (*message && !text_is(message, last_message))
+        if (*message && !json_object_get(shown, message))
             target_progress(target, "%s", message);
-        text_set(&last_message, message);
-        if (operation_awaits_retry(state))
-            json_object_clear(shown);
+        json_object_set_new(shown, message, json_true());
         TRY(target_next(target, "the operation to end"));
     }
 }

@@ -280,3 +280,22 @@ def test_mixed_with_the_argocd_command(lab, controller):
     assert rows[0] == ["SOURCE", repo.url]
     assert [(row[0], *row[-2:]) for row in rows[2:]] == [(str(i), "main", f"({commit[:7]})") for i, commit in expected]
     assert [(e["id"], *e["revisions"]) for e in results(lab, "history", "a")[0]["history"]] == expected
+
+
+def test_a_wait_outlasts_an_outage_but_not_a_missing_right(lab):
+    """With no controller, the test plays that part."""
+    lab.app("a", lab.repo(), "a", automated=False)
+    lab.sync("a")
+    token = lab.service_account("blind")
+    grant(lab, "blind", applications=["get", "list"])
+    waiting = ["wait", "a", "--for", "operation", "--refresh=false"]
+    assert "cannot watch" in refusal(lab, *waiting, env=lab.env_for(token=token))
+
+    server = lab.second_apiserver()
+    command = lab.start("waiting", [flotilla_binary(), *waiting], lab.env_for(server))
+    command.wait_for_log("syncing")
+    server.kill()
+    command.wait_for_log("still watching")
+    lab.patch("applications", "a", {"operation": None})
+    server.start()
+    assert command.wait() == 0

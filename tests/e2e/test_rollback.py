@@ -2,9 +2,11 @@
 
 import json
 
+import pytest
 from acting import deeds, engine, grant, names, refusal, results
 
-from lab import config_map, job
+from lab import config_map, free_port, job, manifest, tool
+from lab.installation import IN_CLUSTER
 
 
 def value(lab, name="a"):
@@ -120,3 +122,32 @@ def test_several_sources(lab):
     assert results(lab, "sync", "a")[0]["operation"]["revisions"] == new
     assert "hold" not in results(lab, "rollback", "a")[0]
     assert (value(lab, "a"), value(lab, "b")) == ("2", "1")
+
+
+@pytest.mark.shared
+def test_a_pause_outlasts_an_applicationset(lab):
+    repo = lab.repo()
+    repo.commit({"a/a.yaml": config_map("a", v=1)})
+    spec = {
+        "project": "default",
+        "source": {"repoURL": repo.url, "path": "{{name}}"},
+        "destination": {"server": IN_CLUSTER, "namespace": lab.dest},
+        "syncPolicy": {"automated": {"selfHeal": True}},
+    }
+    expansion = {
+        "generators": [{"list": {"elements": [{"name": "a"}]}}],
+        "template": {"metadata": {"name": "{{name}}"}, "spec": spec},
+    }
+    sets = f"/apis/argoproj.io/v1alpha1/namespaces/{lab.ns}/applicationsets"
+    lab.api.create(sets, json.loads(manifest("argoproj.io/v1alpha1", "ApplicationSet", "set", spec=expansion)))
+    ports = [f"--{name}-addr=127.0.0.1:{free_port()}" for name in ("metrics", "probe", "webhook")]
+    flags = [f"--argocd-repo-server=127.0.0.1:{lab.repo_port}", *ports]
+    lab.start("applicationset", [tool("argocd"), *flags], {"ARGOCD_BINARY_NAME": "argocd-applicationset-controller"})
+    lab.up()
+    lab.wait_settled("a")
+
+    lab.flotilla("pause", "a")
+    lab.patch("applications", "a", {"spec": {"syncPolicy": None}})
+    lab.wait("the spec put back", lambda: lab.get("applications", "a")["spec"].get("syncPolicy"))
+    repo.commit({"a/a.yaml": config_map("a", v=2)})
+    assert_at_rest(lab, "1")
