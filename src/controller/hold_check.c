@@ -59,18 +59,17 @@ static PassResult render_both(Pass *pass, const json_t *then, const json_t *now,
     if (!pass->may_render)
         return pass_wait(WAIT_SOURCE, NULL);
     Obtained later, earlier;
-    PASS_TRY(manifests_get(pass, &(ManifestsRequest){.for_operation = true, .revisions = now}, &later));
+    PASS_TRY(manifests_read(pass, &(ManifestsRequest){.for_operation = true, .revisions = now}, &later));
     if (later.failure)
         return pass_result(error_copy(later.failure));
-    AUTO(rendered_drop) Rendered *kept = rendered_ref(later.rendered);
-    PASS_TRY(manifests_get(pass, &(ManifestsRequest){.for_operation = true, .revisions = then}, &earlier));
+    PASS_TRY(manifests_read(pass, &(ManifestsRequest){.for_operation = true, .revisions = then}, &earlier));
     if (error_is(earlier.failure, ERR_UNAVAILABLE) || error_is(earlier.failure, ERR_TIMEOUT))
         return pass_result(error_copy(earlier.failure));
     /* The earlier commit never rendered, or a forced push has removed it. */
     *differ = earlier.failure != NULL;
-    for (size_t i = 0; !*differ && i < kept->count; i++)
-        PASS_TRY(pass_result(
-            source_differs(pass, &later.requests[i], earlier.rendered->results[i], kept->results[i], differ)));
+    for (size_t i = 0; !*differ && i < later.rendered->count; i++)
+        PASS_TRY(pass_result(source_differs(pass, &later.requests[i], earlier.rendered->results[i],
+                                            later.rendered->results[i], differ)));
     return pass_result(NULL);
 }
 
@@ -109,11 +108,19 @@ static PassResult find_hold(Pass *pass, const Comparison *comparison, StoredHold
                                                                 : pass_result(NULL);
 }
 
+/* A rollback's hold is set just before its operation, and the two come by different watches. */
+static bool watch_may_lack_it(const Pass *pass)
+{
+    const json_t *last = app_operation_state(pass->app);
+    return (last && !operation_request(last).automated) || records_watch_fails(pass->services->records);
+}
+
 PassResult hold_check(Pass *pass, const Comparison *comparison, bool about_to_sync, Wait *out)
 {
     *out = (Wait){0};
     AUTO(stored_hold_drop) StoredHold stored = {0};
-    if (about_to_sync || doc_get(pass->record, "held") || records_has_hold(pass->services->records, pass->app)) {
+    if ((about_to_sync && watch_may_lack_it(pass)) || doc_get(pass->record, "held") ||
+        records_has_hold(pass->services->records, pass->app)) {
         PassResult result = find_hold(pass, comparison, &stored);
         if (result.outcome == PASS_WAIT)
             return result;

@@ -5,8 +5,8 @@
 #include "controller/pass.h"
 
 /* Sets *out to what keeps the Application from syncing by itself, or to WAIT_NONE. It lifts the hold of a rollback
- * whose manifests have changed. With about_to_sync it does not rely on the watch. A hold that cannot be read counts as
- * there. Waits. */
+ * whose manifests have changed. With about_to_sync it asks the API server where the watch may be behind. A hold that
+ * cannot be read counts as there. Waits. */
 MUST_USE PassResult hold_check(Pass *pass, const Comparison *comparison, bool about_to_sync, Wait *out);
 /* The same for the retry of an automated sync, which only a pause holds back. Waits. */
 MUST_USE Error *hold_check_retry(Pass *pass, Wait *out);

@@ -1,8 +1,8 @@
 /* Where a hold (model/hold.h) is kept: in the Lease flotilla-hold-UID, in the controller's namespace `ns`. People write
  * it with their own credentials, and need get, list, create, patch and delete on Leases there.
  *
- * To roll back, set the hold first and the operation second. The controller asks the API server for the hold before
- * each automated sync, so whoever sees the rollback also finds its hold. Every function that takes a client waits. */
+ * To roll back, set the hold first and the operation second. After a person's operation the controller asks the API
+ * server for the hold, so whoever sees the rollback also finds it. Every function that takes a client waits. */
 #pragma once
 
 #include "kube/client.h"

@@ -22,6 +22,7 @@ struct Records {
     KubeClient *client;
     KubeInformer *informer;
     Map by_name; /* holds too, which have no text here */
+    bool watch_fails;
     void (*on_hold)(void *user, const char *key);
     void *user;
 };
@@ -67,7 +68,7 @@ static void on_event(void *user, const KubeEvent *event)
 /* The shard reports it, with the Role that is missing. */
 static void on_error(void *user, const Error *err)
 {
-    (void)user;
+    ((Records *)user)->watch_fails = err != NULL;
     if (err)
         log_debug("watching the records of Applications: %s", err->message);
 }
@@ -141,6 +142,11 @@ Error *records_put(Records *records, const json_t *app, const json_t *record, Ku
     json_auto_t *lease =
         json_object_size(record) > 0 ? app_lease_new(name, app, "application", RECORD_ANNOTATION, record) : NULL;
     return send(records, name, lease, guard, user);
+}
+
+bool records_watch_fails(const Records *records)
+{
+    return records->watch_fails;
 }
 
 bool records_has_hold(const Records *records, const json_t *app)

@@ -23,6 +23,7 @@ MUST_USE Error *records_put(Records *records, const json_t *app, const json_t *r
 
 /* As far as the watch has told us. */
 bool records_has_hold(const Records *records, const json_t *app);
+bool records_watch_fails(const Records *records);
 
 /* Deletes each record and hold whose Application the server no longer has. Only those are looked up for which is_stale
  * says so, given the Application's key and the hash of its uid. Waits. */

@@ -152,6 +152,7 @@ def test_a_hold_that_cannot_be_read_is_not_lifted(lab):
     repo = lab.repo()
     repo.commit({"app/a.yaml": config_map("a", v=1)})
     lab.app("a", repo, "app")
+    hold(lab, "a")
     broken = [True]
 
     def hook(method, path, body):
@@ -169,5 +170,7 @@ def test_a_hold_that_cannot_be_read_is_not_lifted(lab):
         shard.wait_for_log("etcd is unwell")
         assert value(lab, "a") is None
         broken.clear()
+        assert_rests(lab, "a")
+        lab.delete("leases", lease_of(lab, "a"))
         lab.wait_settled("a")
         shard.stop()
