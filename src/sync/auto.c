@@ -49,7 +49,7 @@ static bool was_attempted(const AutoSyncInput *in)
         return false;
     if (!result && !last.dry_run)
         return operation_phase_is_final(operation_phase(state));
-    if (in->manifests_unchanged && went_well(state))
+    if (in->manifests_unchanged && (went_well(state) || (last.selection && !last.automated)))
         return true;
     if (!last.dry_run && !is_current(in, result, in->revision_unchanged))
         return false;

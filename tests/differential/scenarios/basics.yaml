@@ -247,9 +247,10 @@ terminate-between-retries:
 retry-takes-the-new-commit:
   intended:
     operation: Argo CD's copy of the request still names the revision that the retry has left behind.
-  app: {syncPolicy: {automated: {}, retry: {limit: 1, refresh: true, backoff: {duration: 20s, factor: 1}}}}
   steps:
     - commit: {ConfigMap/a: {data: {"not a key": x}}}
+    - sync: {revision: $COMMIT0}
+      retry: {limit: 1, refresh: true, backoff: {duration: 20s, factor: 1}}
       until: Retrying attempt
     - commit: {ConfigMap/a: }
       until: successfully synced
