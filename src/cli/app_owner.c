@@ -21,6 +21,7 @@ Error *app_owner_open(KubeClient *client, const char *operand, AppOwner *out)
     TRY(app_list_read_roster(client, &out->roster, &out->roster_error));
     if (out->roster_error)
         return NULL;
+    error_discard(holds_read(client, kube_client_namespace(client), out->app, &out->stored));
     const Table *table = &out->roster.table;
     AUTO_FREE char *key = app_shard_key(out->app, table->mode.text);
     size_t owner = table->owners.of[slot_of(key)], target = table->targets.of[slot_of(key)];
@@ -120,6 +121,7 @@ void app_owner_drop(AppOwner *lookup)
 {
     free(lookup->key);
     json_decref(lookup->app);
+    stored_hold_drop(&lookup->stored);
     table_drop(&lookup->roster.table);
     error_drop(&lookup->roster_error);
 }

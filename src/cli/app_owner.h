@@ -1,7 +1,7 @@
 /* Finding one Application and the shard that owns it, and asking that shard about it (shard/contact.h). */
 #pragma once
 
-#include "kube/client.h"
+#include "fleet/holds.h"
 #include "shard/roster.h"
 
 /* Valid when zeroed. */
@@ -9,6 +9,7 @@ typedef struct {
     KubeClient *client; /* borrowed */
     char *key;          /* "namespace/name" */
     json_t *app;
+    StoredHold stored; /* empty too if it could not be read */
     Roster roster;
     Error *roster_error;      /* the Leases could not be read, so none of the following is known */
     const TableShard *owner;  /* NULL if it has none */

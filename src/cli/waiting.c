@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "model/app_view.h"
+#include "model/hold.h"
 #include "model/wait.h"
 #include "model/window.h"
 #include "sync/auto.h"
@@ -239,6 +240,10 @@ static Waiting for_sync(const WaitingFacts *f)
     const json_t *status = doc_get(f->app, "status"), *heal = doc_get(f->answer, "selfHeal");
     if (app_sync_status(f->app) != SYNC_OUT_OF_SYNC)
         return NOT_THIS;
+    if (f->hold && app_sync_policy(f->app).automated) {
+        AUTO_FREE char *hold = hold_describe(f->hold);
+        return for_reason(f, (Wait){hold_kind(f->hold) == HOLD_ROLLBACK ? WAIT_ROLLED_BACK : WAIT_PAUSED, hold});
+    }
     AutoSyncInput input = {f->app,
                            f->project,
                            doc_get(status, "sync"),

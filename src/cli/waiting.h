@@ -11,7 +11,8 @@ typedef struct {
     const char *owner;  /* NULL if it has none */
     const char *target; /* the shard that it is moving to, or NULL */
     bool owner_is_silent, others_live;
-    int64_t now_ms; /* Unix time */
+    int64_t now_ms;     /* Unix time */
+    const json_t *hold; /* NULL if it has none */
 } WaitingFacts;
 
 typedef struct {

@@ -36,9 +36,10 @@ def names(lab: Lab) -> set[str]:
 
 def grant(lab: Lab, account: str, applications: list[str]) -> None:
     """Give a service account those verbs on Applications, and what the manual lists for Leases."""
+    leases = ["get", "list", "create", "patch", "delete"]
     rules = [
         {"apiGroups": ["argoproj.io"], "resources": ["applications"], "verbs": applications},
-        {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "create", "patch", "delete"]},
+        {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": leases},
     ]
     metadata, role = {"name": account}, {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": account}
     subject = {"kind": "ServiceAccount", "name": account, "namespace": lab.ns}

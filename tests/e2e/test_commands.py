@@ -103,8 +103,10 @@ def test_sync(lab):
 
 
 def test_only_its_own_operation_counts(lab):
-    """With no controller, the test plays that part."""
-    lab.app("a", lab.repo(), "a", automated=False)
+    """Until a controller is started, the test plays that part."""
+    repo = lab.repo()
+    repo.commit({"a/a.yaml": config_map("a")})
+    lab.app("a", repo, "a", automated=False)
     theirs = {"sync": {}, "initiatedBy": {"username": engine(lab)}}
     success = {"phase": "Succeeded", "startedAt": "2030-01-01T00:00:00Z", "operation": theirs}
     end = {"operation": None, "status": {"operationState": success}}
@@ -121,7 +123,8 @@ def test_only_its_own_operation_counts(lab):
     assert "a controller to start" in refusal(lab, "sync", "a", "--timeout", "200ms")
     # A sync that nobody has started yet is terminated too, and never runs.
     lab.flotilla("terminate", "a", "--wait=false")
-    assert lab.get("applications", "a")["status"]["operationState"]["phase"] == "Terminating"
+    lab.up()
+    assert "Operation terminated" in refusal(lab, "wait", "a", "--for", "operation") and names(lab) == set()
 
 
 def test_refresh_and_wait(lab):

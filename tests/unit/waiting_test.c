@@ -22,13 +22,14 @@
 typedef struct {
     const char *kind, *fragment;
     const char *app, *answer, *windows; /* the first two are changes to a settled Application and an idle shard */
-    const char *target;
+    const char *target, *hold;
     bool ownerless, silent, alone;
 } Case;
 
 static const Case cases[] = {
     {"nothing", "web waits for nothing"},
     {"person", "skip-reconcile", "{'metadata': {'annotations': {'argocd.argoproj.io/skip-reconcile': 'true'}}}"},
+    {"person", "`flotilla resume`: it was paused by ann", DRIFTED("", ""), .hold = "{'kind': 'pause', 'by': 'ann'}"},
     {"handover", "from shard a to shard b.", .target = "b"},
     {"handover", "a handover to shard b.", .target = "b", .ownerless = true},
     {"handover", "shard a has stopped renewing", .silent = true},
@@ -92,9 +93,10 @@ static void each_cause_gets_its_sentence(void **state)
     for (const Case *c = cases; c < cases + COUNT(cases); c++) {
         json_auto_t *app = changed(SETTLED, c->app), *answer = changed("{'owned': true}", c->answer);
         json_auto_t *project = json_pack("{s:{s:o}}", "spec", "syncWindows", test_json(c->windows ? c->windows : "[]"));
-        Waiting got = waiting_find(&(WaitingFacts){app, project, answer, .owner = c->ownerless ? NULL : "a",
-                                                   .target = c->target, .owner_is_silent = c->silent,
-                                                   .others_live = !c->alone, .now_ms = now_s * SECOND_MS});
+        json_auto_t *hold = c->hold ? test_json(c->hold) : NULL;
+        Waiting got = waiting_find(&(WaitingFacts){
+            app, project, answer, .owner = c->ownerless ? NULL : "a", .target = c->target, .owner_is_silent = c->silent,
+            .others_live = !c->alone, .now_ms = now_s * SECOND_MS, .hold = hold});
         if (!text_is(got.kind, c->kind) || !strstr(got.sentence, c->fragment))
             fail_msg("wanted %s with \"%s\", got %s: %s", c->kind, c->fragment, got.kind, got.sentence);
         free(got.sentence);
