@@ -49,6 +49,7 @@ static Error *investigate(const Report *report, json_t **out)
         .app = lookup.app,
         .project = project,
         .answer = answer,
+        .hold = lookup.stored.hold,
         .shards_unknown = lookup.roster_error != NULL,
         .owner = lookup.owner ? lookup.owner->name.text : NULL,
         .target = lookup.target ? lookup.target->name.text : NULL,
