@@ -10,6 +10,8 @@ EMBED(asset_style, "style.css");
 EMBED(asset_icon, "icon.svg");
 EMBED(asset_main, "main.js");
 EMBED(asset_dom, "dom.js");
+EMBED(asset_attention, "attention.js");
+EMBED(asset_detail, "detail.js");
 EMBED(asset_fleet, "fleet.js");
 EMBED(asset_pools, "pools.js");
 
@@ -25,6 +27,8 @@ static const Asset assets[] = {
     {"/icon.svg", "image/svg+xml", asset_icon},
     {"/main.js", SCRIPT, asset_main},
     {"/dom.js", SCRIPT, asset_dom},
+    {"/attention.js", SCRIPT, asset_attention},
+    {"/detail.js", SCRIPT, asset_detail},
     {"/fleet.js", SCRIPT, asset_fleet},
     {"/pools.js", SCRIPT, asset_pools},
 };

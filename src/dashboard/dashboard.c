@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/version.h"
 #include "dashboard/assets.h"
+#include "dashboard/attention.h"
 #include "dashboard/handovers.h"
 #include "dashboard/pools.h"
 #include "io/loop.h"
@@ -21,6 +22,7 @@ struct Dashboard {
     Timer *handover_timer;
     Pools pools;
     Task *pool_sampler;
+    Briefs briefs;
 };
 
 static void sample_handovers(void *user)
@@ -39,6 +41,7 @@ static void sample_pools(void *user)
     do {
         json_auto_t *queues = source->plugin_queues(source);
         pools_record(&dashboard->pools, queues, clock_wall_s());
+        briefs_tidy(&dashboard->briefs);
         misses = queues ? 0 : misses + 1;
     } while (!error_discard(task_sleep(MIN((int64_t)POOL_SAMPLE_MS * (misses + 1), UNKNOWN_POOL_SAMPLE_MS))));
 }
@@ -59,10 +62,14 @@ static json_t *slot_owners(const Shard *shard, const json_t *shards)
 
 static void serve_state(void *user, const char *query, WebReply *reply)
 {
-    const Dashboard *dashboard = user;
+    Dashboard *dashboard = user;
     AUTO_FREE char *known_version = web_parameter(query, "fleetVersion");
+    AUTO_FREE char *selected = web_parameter(query, "application");
+    attention_want(&dashboard->briefs, selected);
+    briefs_await(&dashboard->briefs);
     ShardReport report = controller_report(dashboard->controller);
     json_auto_t *state = overview_new(&report, known_version);
+    attention_describe(&dashboard->briefs, &report, selected, state);
     const Shard *shard = controller_services(dashboard->controller)->shard;
     json_auto_t *table = shard ? shard_snapshot(shard) : NULL;
     doc_set_copy(state, "shards", doc_get(table, "shards"));
@@ -86,9 +93,10 @@ Error *dashboard_start(Controller *controller, const char *address, Dashboard **
     }
     AUTO(dashboard_drop) Dashboard *dashboard = NEW(Dashboard);
     dashboard->controller = controller;
+    dashboard->briefs = (Briefs){controller_services(controller)->client, controller_services(controller)->apps};
     TRY(web_listen(host, port, &dashboard->web));
     assets_route(dashboard->web);
-    web_route(dashboard->web, "/state.json", serve_state, dashboard);
+    web_route_task(dashboard->web, "/state.json", serve_state, dashboard);
     dashboard->handover_timer = timer_new(sample_handovers, dashboard);
     if (controller_services(controller)->shard)
         timer_start(dashboard->handover_timer, 0);
@@ -105,6 +113,7 @@ void dashboard_drop(Dashboard **handle)
         return;
     web_drop(&dashboard->web);
     task_drop(&dashboard->pool_sampler);
+    briefs_drop(&dashboard->briefs);
     timer_drop(&dashboard->handover_timer);
     handovers_drop(&dashboard->handovers);
     pools_drop(&dashboard->pools);

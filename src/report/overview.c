@@ -1,5 +1,6 @@
 #include "report/overview.h"
 
+#include "base/clock.h"
 #include "base/hash.h"
 
 enum { SLOWEST_SHOWN = 8, DIFFERENCES_SHOWN = 200 };
@@ -10,17 +11,26 @@ static char state_letter(const App *app)
     return (char)('A' + 8 * sync + (int)app->health);
 }
 
+static char severity_letter(TroubleKind kind)
+{
+    return (char)(kind == TROUBLE_NONE ? '-' : trouble_is_failure(kind) ? 'F' : 'W');
+}
+
 static void add_fleet(const Apps *apps, const char *known_version, json_t *overview)
 {
     AUTO(buf_drop) Buf states = {0};
+    AUTO(buf_drop) Buf severities = {0};
+    int64_t now_s = clock_wall_s();
     uint64_t hash = 0;
     for (MapIter it = map_iter(apps_all(apps)); map_next(&it);) {
         const App *app = it.value;
         buf_add_char(&states, state_letter(app));
+        buf_add_char(&severities, severity_letter(trouble_at(app->trouble, now_s)));
         hash = hash_fast(str_of(app->project), hash_fast(str_of(app->key), hash + app->slot));
     }
     AUTO_FREE char *version = text_printf("%llx", (unsigned long long)hash);
     doc_set_str(overview, "states", buf_text(&states));
+    doc_set_str(overview, "severities", buf_text(&severities));
     doc_set_str(overview, "fleetVersion", version);
     if (text_is(version, known_version))
         return;
@@ -89,7 +99,10 @@ json_t *overview_new(const ShardReport *shard, const char *known_version)
                                  "misses", (json_int_t)shard->renders.run, "slowest", slowest_renders(shard->owned));
     doc_set_str(overview, "shard", shard->name);
     doc_set_str(overview, "namespace", shard->ns);
-    doc_set_nonempty(overview, "problem", shard->problem);
+    /* What follows the colon may quote the API server. */
+    Str problem, rest;
+    str_cut(str_of(shard->problem), ':', &problem, &rest);
+    doc_set_take(overview, "problem", problem.len > 0 ? doc_string(problem) : NULL);
     add_fleet(shard->apps, known_version, overview);
     add_differences(shard->owned, overview);
     return overview;

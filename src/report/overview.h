@@ -7,9 +7,10 @@
 /* {"shard", "namespace", "shadow": bool, "problem", "queued", "waiting": {a wait_category: how many},
  *  "cache": {"hits", "misses"}, "slowest": [{"application", and see render_note_describe}],
  *  "differenceCount", "differences": [{"application", "text"}],
- *  "states": a letter for each Application, "fleetVersion", "applications": [[key, project, slot]]}.
- * A letter is 'A' + 8 * (0 Synced, 1 OutOfSync, 2 Unknown, 3 syncing) + its HealthStatus. "applications" is in the
- * order of "states", and is left out if fleetVersion equals known_version. */
+ *  "states" and "severities": a letter for each Application, "fleetVersion", "applications": [[key, project, slot]]}.
+ * A state is 'A' + 8 * (0 Synced, 1 OutOfSync, 2 Unknown, 3 syncing) + its HealthStatus. A severity is F for a failure,
+ * W for any other trouble, or -. "applications" is in the order of the letters, and is left out if fleetVersion equals
+ * known_version. */
 json_t *overview_new(const ShardReport *shard, const char *known_version);
 /* Counts the Applications of each slot into a zeroed array. */
 void overview_count_slots(const Apps *apps, size_t counts[SLOT_COUNT]);

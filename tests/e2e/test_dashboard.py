@@ -6,14 +6,15 @@ import urllib.error
 
 import pytest
 
-from lab import config_map, free_port, listening, manifest
+from lab import config_map, free_port, job, listening, manifest
 from lab.browser import Browser
 from lab.cmp import Journal
-from lab.fleet import Fleet, wait_until_shared
+from lab.fleet import Fleet, owners, wait_until_shared
 from lab.process import http_get
 
 MARKUP = "<img src=x onerror=document.title='owned'>"
 PASSWORD = "correct-horse-battery"
+LINKS = "[...document.querySelectorAll('a.trouble')].map(e => e.hash)"
 
 
 @pytest.fixture
@@ -44,6 +45,7 @@ def test_a_shard_dies_and_a_plugin_queue_drains(lab, browser):
     fleet.wait_settled()
 
     b.kill()
+    browser.wait_for_text("#attention .trouble", "Shard is down b Nothing is done for its")
     browser.wait_for_text("#events tr", "died Shard b")
     browser.wait_for_text("#events tr", "from b to a")
     browser.wait_for_text("[data-shard=a]", "10 Applications")
@@ -76,6 +78,71 @@ def test_a_shard_dies_and_a_plugin_queue_drains(lab, browser):
     a.stop()
     browser.wait_for_text("#connection", "connection lost")
     assert all(url.startswith(f"http://127.0.0.1:{port}/") for url in browser.requests)
+
+
+def on_first_screen(browser, selector):
+    """The texts of those elements that show whole without scrolling."""
+    return browser.evaluate(
+        f"[...document.querySelectorAll({json.dumps(selector)})]"
+        ".filter(e => e.offsetParent && e.getBoundingClientRect().bottom + scrollY <= innerHeight)"
+        ".map(e => e.innerText.split(/\\s+/).join(' '))"
+    )
+
+
+def test_the_first_screen_has_each_cause_worst_first_and_no_message(lab, browser):
+    """The shard that serves the page owns only some of them."""
+    port, fleet = free_port(), Fleet(lab, 4)
+    repo = lab.repo("troubled")
+    service = manifest("v1", "Service", "web", spec={"type": PASSWORD, "ports": [{"port": 80}]})
+    files = {"retrying/a.yaml": service, "retrying/b.yaml": config_map("beside"), "manual/a.yaml": config_map("manual")}
+    files["hooked/a.yaml"] = config_map("hooked")
+    files["hooked/job.yaml"] = job("migrate", {"argocd.argoproj.io/hook": "PreSync"}, fate="fail")
+    files["chart/Chart.yaml"] = "{apiVersion: v2, name: chart, version: 1.0.0}"
+    files["chart/templates/a.yaml"] = f'{{{{ fail "{PASSWORD}" }}}}'
+    revision = repo.commit(files)
+    patient = {"automated": {}, "retry": {"limit": 3, "backoff": {"duration": "1h", "maxDuration": "1h"}}}
+    a, b = fleet.start("a", "--dashboard-address", f"127.0.0.1:{port}"), fleet.start("b")
+    open_dashboard(browser, a, port)
+    wait_until_shared(lab, a, b)
+    fleet.wait_settled()
+    browser.wait_for_text("#attention", "Nothing needs attention")
+    lab.app("retrying", repo, "retrying", syncPolicy=patient)
+    lab.app("hooked", repo, "hooked", syncPolicy={"automated": {}, "retry": {"limit": 0}})
+    lab.app("manual", repo, "manual", automated=False)
+    lab.app("chart", repo, "chart")
+    lab.app("lost", repo, "nowhere")
+    lab.app("homeless", repo, "manual", project="absent")
+    expected = [
+        "Sync failed hooked Hook Job migrate failed.",
+        "Sync is failing retrying Service web was rejected as invalid. Retry 1 is still to come.",
+        "Invalid homeless Its Project does not exist.",
+        "Cannot compare chart Helm failed.",
+        "Cannot compare lost Its path does not exist in the repository.",
+        "Out of sync manual ConfigMap manual differs from Git, and automated sync is off.",
+    ]
+    for row in expected:
+        browser.wait_for_text("#attention .trouble", row)
+    rows = [re.sub(r"(?<=\.) [\d.]+ (s|min)$", "", row.strip()) for row in on_first_screen(browser, ".trouble")]
+    assert rows[:3] + sorted(rows[3:5]) + rows[5:] == expected
+    assert "Failing 5 Need a look 1" in browser.texts("#figures")[0]
+    assert not on_first_screen(browser, "#plugins")
+    troubled = {link.rpartition("/")[2] for link in browser.evaluate(LINKS)}
+    assert all(troubled & set(names) for names in owners(lab).values())
+
+    browser.evaluate("document.querySelectorAll('a.trouble')[1].click()")
+    browser.wait_for_text("#detail .explanation", "Service web was rejected as invalid")
+    assert on_first_screen(browser, "#detail .objects tr")[1].startswith(f"Service {lab.dest}/web was rejected")
+    assert on_first_screen(browser, "#detail .operations tr")[1].startswith(f"Running retry 1 {revision[:7]} automated")
+    assert f"flotilla explain retrying -n {lab.ns}" in on_first_screen(browser, "#detail code")
+
+    # The statuses quote the API server and Helm, and the page passes none of it on.
+    assert PASSWORD in lab.status("retrying", "operationState.message")
+    assert PASSWORD in lab.conditions("chart")["ComparisonError"]
+    for name in troubled:
+        state = http_get(port, f"/state.json?application={lab.ns}/{name}")
+        assert "objects" in json.loads(state)["selected"]
+        assert PASSWORD not in state and "://" not in state
+    assert "selected" not in json.loads(http_get(port, "/state.json?application=../../x%00"))
 
 
 def test_a_shadow_shows_differences_as_text_and_no_secret(lab, browser):

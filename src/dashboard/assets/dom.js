@@ -18,10 +18,22 @@ export function table(titles, rows) {
   return element("table", "", line("th", titles), ...rows.map((row) => line("td", row)));
 }
 
-// Leaves equal content alone, so that a selection survives an update.
+export function linkTo(application, ...children) {
+  const node = element("a", "", ...children);
+  node.href = `#${application}`;
+  return node;
+}
+
+// Changes only what differs, so that a selection, the focus and a scroll position survive an update.
 export function show(parent, ...children) {
-  const same = children.length === parent.childNodes.length && children.every((c, i) => c.isEqualNode(parent.childNodes[i]));
-  if (!same) parent.replaceChildren(...children);
+  while (parent.childNodes.length > children.length) parent.lastChild.remove();
+  children.forEach((child, i) => {
+    const old = parent.childNodes[i];
+    if (!old) parent.append(child);
+    else if (old.isEqualNode(child)) return;
+    else if (old.cloneNode().isEqualNode(child.cloneNode())) show(old, ...child.childNodes);
+    else old.replaceWith(child);
+  });
 }
 
 export const number = (value) => value.toLocaleString("en");
@@ -34,5 +46,8 @@ export function bytes(value) {
 export function duration(seconds) {
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
   if (seconds < 120) return `${+seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
-  return `${Math.round(seconds / 60)} min`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
 }
+
+export const ago = (time, now) => (time ? duration(Math.max(1, now - time)) : "");

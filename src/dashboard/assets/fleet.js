@@ -1,27 +1,27 @@
 // The map: a canvas for each shard with a cell for each Application, as ten thousand elements would be slow.
-import { badge, byId, count, element, note, show, table } from "./dom.js";
+import { badge, byId, count, element, linkTo, note, show, table } from "./dom.js";
 
 const SYNC = ["Synced", "OutOfSync", "Unknown", "Syncing"];
 const HEALTH = ["", "Healthy", "Suspended", "Progressing", "Missing", "Degraded", "Unknown"];
 const TONES = {
-  settled: "Synced and healthy",
+  degraded: "Failing",
+  drifted: "Needs a look",
   progressing: "Syncing or progressing",
-  drifted: "Out of sync",
-  degraded: "Degraded",
+  settled: "Synced and healthy",
   unknown: "Unknown or suspended",
 };
-const NO_SHARD = "No shard";
-const MAP_HEIGHT = 170;
+export const NO_SHARD = "No shard";
+const MAP_HEIGHT = 110;
 const MATCHES_SHOWN = 12;
 
 const cards = new Map();
 let applications = [];
 let latest = null;
 
-function toneOf(sync, health) {
-  if (health === "Degraded") return "degraded";
+function toneOf({ sync, health, severity }) {
+  if (severity === "F") return "degraded";
+  if (severity === "W") return "drifted";
   if (sync === "Syncing" || health === "Progressing") return "progressing";
-  if (sync === "OutOfSync") return "drifted";
   return sync === "Synced" && health === "Healthy" ? "settled" : "unknown";
 }
 
@@ -35,7 +35,8 @@ export function absorb(state) {
     const code = state.states.charCodeAt(app.index) - 65;
     app.sync = SYNC[code >> 3];
     app.health = HEALTH[code & 7];
-    app.tone = toneOf(app.sync, app.health);
+    app.severity = state.severities[app.index];
+    app.tone = toneOf(app);
     app.shard = state.shadow ? state.shard : (state.shards[state.owners[app.slot]]?.name ?? NO_SHARD);
   }
   latest = state;
@@ -63,8 +64,8 @@ function cardOf(name) {
     card.canvas.onmousemove = (event) => point(card, event);
     card.canvas.onmouseleave = () => (byId("tooltip").hidden = true);
     card.canvas.onclick = (event) => {
-      byId("filter").value = point(card, event)?.name ?? "";
-      draw();
+      const app = point(card, event);
+      if (app) location.hash = app.name;
     };
     cards.set(name, card);
   }
@@ -74,7 +75,7 @@ function cardOf(name) {
 function paint(card, most, matches) {
   const { canvas, apps } = card;
   const width = canvas.clientWidth;
-  card.pitch = Math.max(4, Math.min(28, Math.floor(Math.sqrt((width * MAP_HEIGHT) / most))));
+  card.pitch = Math.max(4, Math.min(22, Math.floor(Math.sqrt((width * MAP_HEIGHT) / most))));
   card.columns = Math.max(1, Math.floor(width / card.pitch));
   const height = Math.max(1, Math.ceil(apps.length / card.columns)) * card.pitch;
   canvas.width = width * devicePixelRatio;
@@ -110,7 +111,7 @@ function arrange(shards) {
 }
 
 function showMatches(found) {
-  const rows = found.slice(0, MATCHES_SHOWN).map((a) => [a.name, a.project, a.shard, a.sync, a.health]);
+  const rows = found.slice(0, MATCHES_SHOWN).map((a) => [linkTo(a.name, a.name), a.project, a.shard, a.sync, a.health]);
   const list = rows.length ? [table(["Application", "Project", "Shard", "Sync", "Health"], rows)] : [];
   show(byId("matches"), note(`${count(found.length, "Application")} found`), ...list);
 }

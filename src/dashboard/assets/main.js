@@ -1,5 +1,7 @@
 // Polls the shard, and fills in the page.
-import { badge, byId, count, duration, element, note, nowrap, number, show, table } from "./dom.js";
+import * as attention from "./attention.js";
+import * as detail from "./detail.js";
+import { badge, byId, count, duration, element, linkTo, note, nowrap, number, show, table } from "./dom.js";
 import * as fleet from "./fleet.js";
 import * as pools from "./pools.js";
 
@@ -12,37 +14,49 @@ const EVENTS = {
   handover: ["progressing", (event) => `${count(event.applications, "Application")} from ${event.from} to ${event.shard}`],
 };
 
+let fleetVersion = "";
+let latestTurn = 0;
+
 function showFigures(state, applications) {
-  const having = (test) => number(applications.filter(test).length);
+  const having = (name, tone) => {
+    const many = applications.filter((app) => app.tone === tone).length;
+    return [name, number(many), "", many ? tone : ""];
+  };
   const { hits, misses } = state.cache;
   const waits = Object.entries(state.waiting);
   const figures = [
     ["Applications", number(applications.length)],
-    ["Out of sync", having((app) => app.sync === "OutOfSync")],
-    ["Degraded", having((app) => app.health === "Degraded")],
+    having("Failing", "degraded"),
+    having("Need a look", "drifted"),
+    having("In progress", "progressing"),
     state.shadow ? ["Differences", number(state.differenceCount)] : ["Shards", number(state.shards.length)],
     ["Queued here", number(state.queued)],
     ["Waiting here", number(waits.reduce((sum, [, many]) => sum + many, 0)), waits.map(([what, many]) => `${what}: ${number(many)}`).join(", ")],
     ["Cache hit rate", hits + misses ? `${Math.floor((100 * hits) / (hits + misses))}%` : "–", `${number(hits)} of ${count(hits + misses, "render")}`],
   ];
-  const figure = ([name, value, hint = ""]) => {
-    const node = element("div", "", element("dt", "", name), element("dd", "", value));
+  const figure = ([name, value, hint = "", tone = ""]) => {
+    const node = element("div", tone, element("dt", "", name), element("dd", "", value));
     node.title = hint;
     return node;
   };
   show(byId("figures"), ...figures.map(figure));
 }
 
-function showList(id, titles, rows, nothing) {
-  show(byId(id), rows.length ? table(titles, rows) : note(nothing));
+function showList(section, id, titles, rows) {
+  byId(section).hidden = !rows.length;
+  show(byId(id), table(titles, rows));
 }
 
 function showState(state) {
+  state.short = (name) => name.replace(`${state.namespace}/`, "");
   document.title = `Flotilla: ${state.shard}`;
   byId("identity").textContent = `${state.version} · namespace ${state.namespace} · seen from ${state.shadow ? "shadow" : "shard"} ${state.shard}`;
   byId("problem").hidden = !state.problem;
   byId("problem").textContent = `This shard is doing no work: ${state.problem}`;
-  showFigures(state, fleet.absorb(state));
+  const applications = fleet.absorb(state);
+  showFigures(state, applications);
+  attention.draw(state, applications);
+  detail.draw(state, applications);
   fleet.draw();
   pools.draw(state);
 
@@ -50,15 +64,15 @@ function showState(state) {
     const [tone, describe] = EVENTS[event.kind];
     return [nowrap(new Date(event.at * 1000).toLocaleTimeString("en-GB")), badge(tone, event.kind), describe(event)];
   });
-  showList("events", ["Time", "Event", ""], events, state.shadow ? "A shadow takes no part in sharding." : "None since this shard started.");
+  showList("handovers", "events", ["Time", "Event", ""], events);
 
-  const short = (name) => name.replace(`${state.namespace}/`, "");
-  const renders = state.slowest.map((render) => [short(render.application), nowrap(duration(render.seconds)), render.type, render.reason]);
-  showList("slowest", ["Application", "Took", "Type", "Why"], renders, "Nothing has been rendered yet.");
+  const link = (name) => linkTo(name, state.short(name));
+  const renders = state.slowest.map((render) => [link(render.application), nowrap(duration(render.seconds)), render.type, render.reason]);
+  showList("renders", "slowest", ["Application", "Took", "Type", "Why"], renders);
 
   byId("shadow").hidden = !state.shadow;
-  const differences = state.differences.map((difference) => [short(difference.application), difference.text]);
-  showList("differences", ["Application", "Verdicts"], differences, "None so far.");
+  const differences = state.differences.map((difference) => [link(difference.application), difference.text]);
+  show(byId("differences"), differences.length ? table(["Application", "Differences"], differences) : note("None so far."));
 }
 
 function showConnection(live) {
@@ -67,21 +81,33 @@ function showConnection(live) {
   document.body.classList.toggle("stale", !live);
 }
 
-async function fetchState(fleetVersion) {
+async function fetchState() {
   try {
-    const reply = await fetch(`state.json?fleetVersion=${fleetVersion}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+    const query = new URLSearchParams({ fleetVersion, application: detail.chosen() });
+    const reply = await fetch(`state.json?${query}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
     return reply.ok ? await reply.json() : null;
   } catch {
     return null;
   }
 }
 
-async function poll(fleetVersion) {
-  if (document.hidden && fleetVersion) return setTimeout(poll, POLL_MS, fleetVersion);
-  const state = await fetchState(fleetVersion);
-  setTimeout(poll, POLL_MS, state?.fleetVersion ?? fleetVersion);
+// A click starts a poll at once, and the one before it is then left to lapse.
+async function poll(turn) {
+  if (turn !== latestTurn) return;
+  if (document.hidden && fleetVersion) return setTimeout(poll, POLL_MS, turn);
+  const state = await fetchState();
+  if (turn !== latestTurn) return;
+  setTimeout(poll, POLL_MS, turn);
+  fleetVersion = state?.fleetVersion ?? fleetVersion;
   showConnection(Boolean(state));
   if (state) showState(state);
 }
 
-poll("");
+addEventListener("hashchange", async () => {
+  await poll(++latestTurn);
+  if (detail.chosen()) byId("detail").focus();
+});
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && detail.chosen()) location.hash = "";
+});
+poll(latestTurn);

@@ -60,6 +60,6 @@ function describe(pool, plugin, now) {
 
 export function draw(state) {
   const plugins = (state.pools ?? []).flatMap((pool) => pool.plugins.map((plugin) => describe(pool, plugin, state.now)));
-  const nothing = state.pools ? "No plugins are configured." : "The repo-server does not report its queues: it is Argo CD's, or out of reach.";
-  show(byId("pools"), ...(plugins.length ? plugins : [note(nothing)]));
+  byId("plugins").hidden = !plugins.length;
+  show(byId("pools"), ...plugins);
 }
