@@ -1,11 +1,13 @@
 /* flotilla explain: what an Application waits for, and why it was last rendered. */
 #include <stdlib.h>
 
+#include "base/yaml.h"
 #include "cli/app_owner.h"
 #include "cli/kube_flags.h"
 #include "cli/terminal.h"
 #include "cli/waiting.h"
 #include "model/app.h"
+#include "report/cause.h"
 #include "shard/contact.h"
 
 enum { ASK_TIMEOUT_MS = 5000 };
@@ -66,14 +68,59 @@ static Error *investigate(const Report *report, json_t **out)
     doc_set_str(result, "shard", lookup.owner ? lookup.owner->name.text : NULL);
     doc_set_copy(result, "lastRender", doc_get(answer, "render"));
     doc_set_copy(result, "generatedFields", doc_get(answer, "generated"));
+    doc_set_copy(result, "drift", doc_get(answer, "drift"));
+    doc_set_take(result, "failedSync", cause_of_failed_sync(lookup.app));
     doc_set_str(result, "incomplete", unasked && !lookup.owner_is_silent ? unasked->message : NULL);
     *out = result;
     return NULL;
 }
 
+/* What the first sentence has said is not repeated. */
+static void write_failed_sync(Buf *out, const json_t *failure, const char *said)
+{
+    const json_t *objects = doc_get(failure, "objects");
+    const char *message = doc_str(failure, "message");
+    bool is_news = json_array_size(objects) == 0 && !strstr(said, message);
+    if (!failure || (json_array_size(objects) == 0 && !is_news))
+        return;
+    terminal_line(out, INK_RED, "Its last sync failed at %s:%s%s", doc_str(failure, "at"), is_news ? " " : "",
+                  is_news ? message : "");
+    DOC_EACH(object, objects) {
+        const char *hook = doc_str(object, "hook"), *ns = doc_str(object, "namespace");
+        terminal_line(out, INK_PLAIN, "  %s%s%s %s%s%s: %s", hook, *hook ? " hook " : "", doc_str(object, "kind"), ns,
+                      *ns ? "/" : "", doc_str(object, "name"), doc_str(object, "message"));
+    }
+    if (doc_int(failure, "objectCount") > (int64_t)json_array_size(objects))
+        terminal_line(out, INK_PLAIN, "  and %zu more",
+                      (size_t)doc_int(failure, "objectCount") - json_array_size(objects));
+}
+
+static void write_drift(Buf *out, const json_t *drifts)
+{
+    json_auto_t *rules = json_array();
+    DOC_EACH(drift, drifts) {
+        terminal_line(out, doc_bool(drift, "current") ? INK_YELLOW : INK_PLAIN, "%s", doc_str(drift, "explanation"));
+        if (doc_get(drift, "ignoreDifferences"))
+            json_array_append(rules, doc_get(drift, "ignoreDifferences"));
+    }
+    if (json_array_size(rules) == 0)
+        return;
+    terminal_line(out, INK_YELLOW,
+                  "Something keeps changing this back. Stop it, or leave these fields to it by adding this to the "
+                  "Application:");
+    json_auto_t *patch = json_pack("{s:{s:O,s:{s:[s]}}}", "spec", "ignoreDifferences", rules, "syncPolicy",
+                                   "syncOptions", "RespectIgnoreDifferences=true");
+    AUTO(buf_drop) Buf text = {0};
+    yamldoc_write(&text, patch);
+    for (Str rest = buf_view(&text), line; str_next(&rest, '\n', &line);)
+        terminal_line(out, INK_PLAIN, "  " STR_FMT, STR_ARG(line));
+}
+
 static void write_text(Buf *out, const json_t *result)
 {
     terminal_line(out, INK_BOLD, "%s", doc_str(result, "explanation"));
+    write_failed_sync(out, doc_get(result, "failedSync"), doc_str(result, "explanation"));
+    write_drift(out, doc_get(result, "drift"));
     const json_t *render = doc_get(result, "lastRender");
     const char *shard = doc_str(result, "shard"), *at = doc_str(render, "at"), *reason = doc_str(render, "reason");
     int64_t took_ms = (int64_t)(json_number_value(doc_get(render, "seconds")) * SECOND_MS + 0.5);
@@ -91,7 +138,7 @@ static void write_text(Buf *out, const json_t *result)
     DOC_EACH(field, doc_get(result, "generatedFields"))
         terminal_line(out, INK_PLAIN, "  %s", doc_str(field, ""));
     if (doc_get(result, "incomplete"))
-        terminal_line(out, INK_YELLOW, "Queues and renders are left out: %s.", doc_str(result, "incomplete"));
+        terminal_line(out, INK_YELLOW, "Queues, renders and drift are left out: %s.", doc_str(result, "incomplete"));
 }
 
 static Error *write_report(void *user, Buf *out)

@@ -86,7 +86,7 @@ static void serve_explain(void *user, const char *query, WebReply *reply)
     AUTO(strlist_drop) StrList generated = rendered_generated_fields(owned ? owned->renders.latest : NULL);
     json_t *answer = explain_new(&(ExplainFacts){controller_problem(inspector->controller),
                                                  owned ? &owned->report : NULL, owned ? queue_place(owned->item) : 0,
-                                                 &generated, project, services->options->self_heal});
+                                                 &generated, project, services->options->self_heal, clock_wall_s()});
     if (owned && queue_is_rendering(owned->item)) {
         json_auto_t *queues = services->source->plugin_queues(services->source);
         explain_add_plugin_run(answer, queues, instance);

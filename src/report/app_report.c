@@ -8,7 +8,10 @@ void app_report_drop(AppReport *report)
 {
     kept_wait_drop(&report->wait);
     free(report->render.reason);
+    json_decref(report->drift.objects);
     free(report->difference.verdicts);
+    free(report->difference.renders);
+    free(report->difference.render_details);
 }
 
 void app_report_render(AppReport *report, RenderResult *const *results, size_t count, int64_t took_ms,

@@ -19,13 +19,23 @@ typedef struct {
 typedef struct {
     char *verdicts; /* NULL if it does not */
     bool confirmed; /* it has lasted */
+    /* The objects that Argo CD's repo-server renders otherwise, or NULL; and the same with fields, for the log. */
+    char *renders, *render_details;
+    uint64_t renders_compared; /* hash of the render that these are about */
 } ShadowDifference;
+
+/* controller/drift_watch.c keeps these. */
+typedef struct {
+    json_t *objects;    /* NULL, or an array of drifts (report/drift.h); one without "at" was only looked at */
+    uint64_t operation; /* tells the last operation that was taken into account from any other */
+} DriftNotes;
 
 typedef struct {
     const App *app;
     KeptWait wait;
     RenderNote render;
     ShadowDifference difference;
+    DriftNotes drift;
     int64_t orphans;
 } AppReport;
 void app_report_drop(AppReport *report);

@@ -1,5 +1,16 @@
 #include "report/explain.h"
 
+#include "report/drift.h"
+
+static json_t *describe_drift(const json_t *objects, int64_t now_s)
+{
+    json_auto_t *drifts = json_array();
+    DOC_EACH(drift, objects)
+        if (!drift_is_stale(drift, now_s))
+            json_array_append_new(drifts, drift_describe(drift));
+    return json_array_size(drifts) > 0 ? MOVE(drifts) : NULL;
+}
+
 json_t *explain_new(const ExplainFacts *facts)
 {
     const SelfHealBackoff *backoff = &facts->self_heal;
@@ -14,6 +25,7 @@ json_t *explain_new(const ExplainFacts *facts)
     doc_set_take(answer, "queued", facts->place_in_queue > 0 ? json_integer((json_int_t)facts->place_in_queue) : NULL);
     doc_set_take(answer, "render", render_note_describe(&facts->report->render));
     doc_set_take(answer, "generated", facts->generated->len > 0 ? doc_from_strlist(facts->generated) : NULL);
+    doc_set_take(answer, "drift", describe_drift(facts->report->drift.objects, facts->now_s));
     return answer;
 }
 

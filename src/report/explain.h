@@ -2,7 +2,8 @@
  *
  * {"problem", "owned": bool, "wait": see model/wait.h, "queued": its place, "render": see render_note_describe,
  *  "generated": [the fields that differ between two renders], "plugin": a run of plugin_host_snapshot with its plugin's
- *  "name", "syncWindows": those of its Project, inherited ones too, "selfHeal": the backoff}, each where it applies. */
+ *  "name", "syncWindows": those of its Project, inherited ones too, "selfHeal": the backoff,
+ *  "drift": [see drift_describe]}, each where it applies. */
 #pragma once
 
 #include "report/app_report.h"
@@ -15,6 +16,7 @@ typedef struct {
     const StrList *generated;
     const json_t *project;
     SelfHealBackoff self_heal;
+    int64_t now_s;
 } ExplainFacts;
 
 json_t *explain_new(const ExplainFacts *facts);
