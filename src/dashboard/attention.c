@@ -1,6 +1,7 @@
 #include "dashboard/attention.h"
 
 #include "base/clock.h"
+#include "fleet/dependencies.h"
 
 enum { ROWS_SHOWN = 30, ROWS_OF_A_KIND = 10 };
 
@@ -50,13 +51,36 @@ void attention_want(Briefs *briefs, const char *selected)
         briefs_want(briefs, ranking.rows[i]);
 }
 
+static const char *no_missing_commit(void *user, const AppSource *source)
+{
+    (void)user;
+    (void)source;
+    return NULL;
+}
+
+/* A hold and a dependency are not in the status, but every shard knows them. */
+static char *whole_cause(const Briefs *briefs, const App *app)
+{
+    AUTO(buf_drop) Buf cause = {0};
+    buf_add(&cause, doc_str(briefs_find(briefs, app), "cause"));
+    if (briefs_is_held(briefs, app)) {
+        buf_printf(&cause, "%sA person has paused it or rolled it back.", cause.len > 0 ? " " : "");
+    } else if (app->trouble.kind == TROUBLE_OUT_OF_SYNC && app->depends_on && cause.len > 0) {
+        AUTO(readiness_drop) Readiness readiness = dependencies_judge(apps_all(briefs->apps), app, no_missing_commit, NULL);
+        if (readiness.obstacle)
+            buf_printf(&cause, " It depends on %s.", readiness.chain);
+    }
+    return buf_take(&cause);
+}
+
 static json_t *describe_row(const Briefs *briefs, const App *app)
 {
     TroubleKind kind = trouble_at(app->trouble, clock_wall_s());
     json_t *row = json_pack("{s:s,s:s,s:b}", "application", app->key, "title", trouble_title(kind), "failure",
                             trouble_is_failure(kind));
     doc_set_take(row, "since", app->trouble.since_s != 0 ? json_integer(app->trouble.since_s) : NULL);
-    doc_set_copy(row, "cause", doc_get(briefs_find(briefs, app), "cause"));
+    AUTO_FREE char *cause = whole_cause(briefs, app);
+    doc_set_nonempty(row, "cause", cause);
     return row;
 }
 
@@ -64,6 +88,8 @@ static json_t *describe_selected(const Briefs *briefs, const ShardReport *shard,
 {
     json_t *selected = describe_row(briefs, app);
     json_object_update_missing(selected, (json_t *)briefs_find(briefs, app));
+    if (briefs_is_held(briefs, app))
+        doc_set_str(selected, "verb", "resume");
     const AppReport *report = map_get(shard->owned, app->instance);
     /* The subject of a wait may be a URL or an error. */
     if (report && report->wait.wait.kind != WAIT_NONE)

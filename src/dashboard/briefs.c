@@ -9,6 +9,7 @@ enum { MOST_KEPT = 100, KEEP_MS = 10000, REFETCH_MS = 900, AWAIT_MS = 700 };
 
 typedef struct {
     json_t *brief;
+    json_t *identity; /* as much of the Application as it takes to find its hold */
     TroubleKind trouble;   /* that the brief is about */
     uint64_t uid, version; /* of the summary when it was fetched */
     int64_t wanted_ms, fetched_ms;
@@ -19,6 +20,7 @@ static void entry_free(void *user)
 {
     Entry *entry = user;
     json_decref(entry->brief);
+    json_decref(entry->identity);
     free(entry);
 }
 
@@ -42,7 +44,9 @@ static void fetch(Briefs *briefs, const char *key)
     if (!entry)
         return;
     json_decref(entry->brief);
-    *entry = (Entry){brief_new(doc), app_trouble(doc).kind, uid, version, entry->wanted_ms, clock_ms()};
+    json_decref(entry->identity);
+    json_t *identity = json_pack("{s:{s:s}}", "metadata", "uid", doc_str(doc, "metadata.uid"));
+    *entry = (Entry){brief_new(doc), identity, app_trouble(doc).kind, uid, version, entry->wanted_ms, clock_ms()};
 }
 
 static char *take_due(Briefs *briefs)
@@ -103,6 +107,12 @@ const json_t *briefs_find(const Briefs *briefs, const App *app)
 {
     const Entry *entry = map_get(&briefs->entries, app->key);
     return entry && entry->uid == app->uid && entry->trouble == app->trouble.kind ? entry->brief : NULL;
+}
+
+bool briefs_is_held(const Briefs *briefs, const App *app)
+{
+    const Entry *entry = map_get(&briefs->entries, app->key);
+    return entry && entry->uid == app->uid && records_has_hold(briefs->records, entry->identity);
 }
 
 void briefs_tidy(Briefs *briefs)

@@ -3,12 +3,14 @@
 #pragma once
 
 #include "fleet/apps.h"
+#include "fleet/records.h"
 #include "io/task.h"
 
-/* Valid when zeroed, once the first two are set. Must not move. */
+/* Valid when zeroed, once the first three are set. Must not move. */
 typedef struct {
     KubeClient *client;
     const Apps *apps;
+    const Records *records;
     Map entries; /* by key */
     Task *fetcher;
     Signal idle;
@@ -20,6 +22,8 @@ void briefs_want(Briefs *briefs, const App *app);
 void briefs_await(Briefs *briefs);
 /* Borrowed until the next wait. NULL if there is none yet, or only one that is about another trouble. */
 const json_t *briefs_find(const Briefs *briefs, const App *app);
+/* Whether an Application that has a brief is paused or rolled back. */
+bool briefs_is_held(const Briefs *briefs, const App *app);
 /* Forgets those that nobody has wanted lately. */
 void briefs_tidy(Briefs *briefs);
 void briefs_drop(Briefs *briefs);

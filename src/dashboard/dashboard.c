@@ -93,12 +93,13 @@ Error *dashboard_start(Controller *controller, const char *address, Dashboard **
     }
     AUTO(dashboard_drop) Dashboard *dashboard = NEW(Dashboard);
     dashboard->controller = controller;
-    dashboard->briefs = (Briefs){controller_services(controller)->client, controller_services(controller)->apps};
+    const Services *services = controller_services(controller);
+    dashboard->briefs = (Briefs){services->client, services->apps, services->records};
     TRY(web_listen(host, port, &dashboard->web));
     assets_route(dashboard->web);
     web_route_task(dashboard->web, "/state.json", serve_state, dashboard);
     dashboard->handover_timer = timer_new(sample_handovers, dashboard);
-    if (controller_services(controller)->shard)
+    if (services->shard)
         timer_start(dashboard->handover_timer, 0);
     dashboard->pool_sampler = task_start(sample_pools, dashboard);
     log_info("the dashboard is at http://%s%s/", *host ? "" : "localhost", address);

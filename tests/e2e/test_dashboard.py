@@ -142,6 +142,13 @@ def test_the_first_screen_has_each_cause_worst_first_and_no_message(lab, browser
         state = http_get(port, f"/state.json?application={lab.ns}/{name}")
         assert "objects" in json.loads(state)["selected"]
         assert PASSWORD not in state and "://" not in state
+
+    repo.commit({"late/a.yaml": config_map("late")})
+    lab.app("late", repo, "late", metadata={"annotations": {"flotilla/depends-on": "manual"}})
+    browser.wait_for_text(".trouble", "late ConfigMap late differs from Git. It depends on manual, which is OutOfSync.")
+    lab.flotilla("pause", "late", "--reason", PASSWORD)
+    browser.wait_for_text(".trouble", "late ConfigMap late differs from Git. A person has paused it or rolled it back.")
+    assert PASSWORD not in http_get(port, f"/state.json?application={lab.ns}/late")
     assert "selected" not in json.loads(http_get(port, "/state.json?application=../../x%00"))
 
 

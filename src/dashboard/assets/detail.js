@@ -12,6 +12,7 @@ const WAITS = {
   cluster: "the first list of its cluster",
   render: "its manifests to be rendered",
   handover: "another shard to hand it over",
+  memory: "other Applications to free memory",
   retry: "another try",
   window: "a sync window",
   wave: "the objects of a wave",
@@ -19,6 +20,13 @@ const WAITS = {
   comparison: "another Application to be compared",
   person: "a person",
   dependency: "an Application that must go first",
+};
+
+const PURPOSES = {
+  explain: "Messages and fields are not shown here. To see them:",
+  diff: "To see what a sync would change:",
+  confirm: "To list what would be deleted, and confirm it:",
+  resume: "To let it sync by itself again:",
 };
 
 const status = (text) => (text ? badge(STATUS_TONES[text] ?? "unknown", text) : "");
@@ -35,9 +43,11 @@ function explanation(selected, app) {
 }
 
 function commands(state, selected) {
-  const verbs = ["explain", selected.verb].filter(Boolean);
-  const lines = verbs.map((verb) => element("code", "", `flotilla ${verb} ${state.short(selected.application)} -n ${state.namespace}`));
-  return element("div", "commands", element("span", "dim", "Messages and fields are not shown here. To see them:"), ...lines);
+  const lines = ["explain", selected.verb].filter(Boolean).flatMap((verb) => [
+    element("span", "dim", PURPOSES[verb]),
+    element("code", "", `flotilla ${verb} ${state.short(selected.application)} -n ${state.namespace}`),
+  ]);
+  return element("div", "commands", ...lines);
 }
 
 function objects(selected) {
