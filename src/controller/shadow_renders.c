@@ -8,11 +8,6 @@
 
 enum { OBJECTS_NAMED = 10, RETRY_MS = 10000 };
 
-static void release_rendered(void *rendered)
-{
-    rendered_drop(&(Rendered *){rendered});
-}
-
 static Error *compare_sources(Pass *pass, const Obtained *obtained, json_t *differences)
 {
     ManifestSource *stock = pass->services->stock_source;
@@ -53,16 +48,12 @@ PassResult shadow_renders_compare(Pass *pass, const ManifestsRequest *request)
 {
     ShadowDifference *difference = &pass->owned->report.difference;
     Obtained obtained;
-    PASS_TRY(manifests_get(pass, request, &obtained));
+    PASS_TRY(manifests_read(pass, request, &obtained));
     uint64_t mark = obtained.rendered ? (obtained.rendered->inputs + obtained.rendered->content) | 1 : 0;
     if (mark != 0 && mark == difference->renders_compared)
         return pass_result(NULL);
     json_auto_t *differences = json_array();
-    AUTO(error_drop) Error *err = NULL;
-    if (obtained.rendered) {
-        arena_defer(&pass->arena, release_rendered, rendered_ref(obtained.rendered));
-        err = compare_sources(pass, &obtained, differences);
-    }
+    AUTO(error_drop) Error *err = obtained.rendered ? compare_sources(pass, &obtained, differences) : NULL;
     if (error_is(err, ERR_CANCELLED))
         return pass_result(MOVE(err));
     free(difference->renders);
