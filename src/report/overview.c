@@ -5,32 +5,26 @@
 
 enum { SLOWEST_SHOWN = 8, DIFFERENCES_SHOWN = 200 };
 
-static char state_letter(const App *app)
+static char state_letter(const App *app, int64_t now_s)
 {
+    TroubleKind trouble = trouble_at(app->trouble, now_s);
+    int severity = trouble == TROUBLE_NONE ? 0 : trouble_is_failure(trouble) ? 2 : 1;
     int sync = app->operating ? 3 : app->sync == SYNC_SYNCED ? 0 : app->sync == SYNC_OUT_OF_SYNC ? 1 : 2;
-    return (char)('A' + 8 * sync + (int)app->health);
-}
-
-static char severity_letter(TroubleKind kind)
-{
-    return (char)(kind == TROUBLE_NONE ? '-' : trouble_is_failure(kind) ? 'F' : 'W');
+    return (char)('(' + 28 * severity + 7 * sync + (int)app->health);
 }
 
 static void add_fleet(const Apps *apps, const char *known_version, json_t *overview)
 {
     AUTO(buf_drop) Buf states = {0};
-    AUTO(buf_drop) Buf severities = {0};
     int64_t now_s = clock_wall_s();
     uint64_t hash = 0;
     for (MapIter it = map_iter(apps_all(apps)); map_next(&it);) {
         const App *app = it.value;
-        buf_add_char(&states, state_letter(app));
-        buf_add_char(&severities, severity_letter(trouble_at(app->trouble, now_s)));
+        buf_add_char(&states, state_letter(app, now_s));
         hash = hash_fast(str_of(app->project), hash_fast(str_of(app->key), hash + app->slot));
     }
     AUTO_FREE char *version = text_printf("%llx", (unsigned long long)hash);
     doc_set_str(overview, "states", buf_text(&states));
-    doc_set_str(overview, "severities", buf_text(&severities));
     doc_set_str(overview, "fleetVersion", version);
     if (text_is(version, known_version))
         return;

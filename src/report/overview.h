@@ -7,9 +7,9 @@
 /* {"shard", "namespace", "shadow": bool, "problem", "queued", "waiting": {a wait_category: how many},
  *  "cache": {"hits", "misses"}, "slowest": [{"application", and see render_note_describe}],
  *  "differenceCount", "differences": [{"application", "text"}],
- *  "states" and "severities": a letter for each Application, "fleetVersion", "applications": [[key, project, slot]]}.
- * A state is 'A' + 8 * (0 Synced, 1 OutOfSync, 2 Unknown, 3 syncing) + its HealthStatus. A severity is F for a failure,
- * W for any other trouble, or -. "applications" is in the order of the letters, and is left out if fleetVersion equals
+ *  "states": a letter for each Application, "fleetVersion", "applications": [[key, project, slot]]}.
+ * A letter is '(' + 28 * (0 no trouble, 2 a failure, 1 any other) + 7 * (0 Synced, 1 OutOfSync, 2 Unknown, 3 syncing)
+ * + its HealthStatus. "applications" is in the order of "states", and is left out if fleetVersion equals
  * known_version. */
 json_t *overview_new(const ShardReport *shard, const char *known_version);
 /* Counts the Applications of each slot into a zeroed array. */

@@ -3,6 +3,7 @@ import { badge, byId, count, element, linkTo, note, show, table } from "./dom.js
 
 const SYNC = ["Synced", "OutOfSync", "Unknown", "Syncing"];
 const HEALTH = ["", "Healthy", "Suspended", "Progressing", "Missing", "Degraded", "Unknown"];
+const SEVERITIES = ["", "warning", "failure"];
 const TONES = {
   degraded: "Failing",
   drifted: "Needs a look",
@@ -19,8 +20,8 @@ let applications = [];
 let latest = null;
 
 function toneOf({ sync, health, severity }) {
-  if (severity === "F") return "degraded";
-  if (severity === "W") return "drifted";
+  if (severity === "failure") return "degraded";
+  if (severity === "warning") return "drifted";
   if (sync === "Syncing" || health === "Progressing") return "progressing";
   return sync === "Synced" && health === "Healthy" ? "settled" : "unknown";
 }
@@ -32,10 +33,10 @@ export function absorb(state) {
     applications.sort((a, b) => (a.name < b.name ? -1 : 1));
   }
   for (const app of applications) {
-    const code = state.states.charCodeAt(app.index) - 65;
-    app.sync = SYNC[code >> 3];
-    app.health = HEALTH[code & 7];
-    app.severity = state.severities[app.index];
+    const code = state.states.charCodeAt(app.index) - 40;
+    app.sync = SYNC[Math.floor(code / 7) % 4];
+    app.health = HEALTH[code % 7];
+    app.severity = SEVERITIES[Math.floor(code / 28)];
     app.tone = toneOf(app);
     app.shard = state.shadow ? state.shard : (state.shards[state.owners[app.slot]]?.name ?? NO_SHARD);
   }
