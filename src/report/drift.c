@@ -41,7 +41,7 @@ bool drift_is_stale(const json_t *drift, int64_t now_s)
     return !doc_bool(drift, "current") && (!time_parse(doc_str(drift, "at"), &at_s) || now_s - at_s > KEEP_S);
 }
 
-/* Kubernetes does not record who removed a field. One that only we own was rewritten on its way to the server. */
+/* Kubernetes does not record who removed a field. One that only we own was not changed by a stranger. */
 static void add_deed(Buf *out, const json_t *field, size_t count)
 {
     AUTO(strlist_drop) StrList names = doc_to_strlist(doc_get(field, "managers"));
@@ -52,7 +52,7 @@ static void add_deed(Buf *out, const json_t *field, size_t count)
     else if (names.len > 0)
         buf_printf(out, " %s changed by %s", was, managers);
     else
-        buf_printf(out, " %s changed by no other field manager, so perhaps by an admission webhook", was);
+        buf_printf(out, " %s changed by no other field manager, so perhaps by an admission webhook or another Application", was);
 }
 
 /* Fields that met the same fate share a clause. */
