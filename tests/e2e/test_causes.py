@@ -1,6 +1,7 @@
 """`flotilla explain`, the log and Events name what is wrong and who did it."""
 
 import base64
+import itertools
 import json
 
 import pytest
@@ -50,20 +51,27 @@ def test_a_fight_is_named_and_the_printed_rule_ends_it(lab, options):
         "login": ("rotator", "secrets", {"stringData": {"tls.key": NEW}}),
     }
 
+    heals = itertools.count(1)
+
     def drifts():
         return {drift["name"]: drift for drift in explain(lab, "app").get("drift", [])}
 
-    def fight(name, heals):
+    def wait_for_heal():
+        count = next(heals)
+        counted = "operationState.operation.sync.autoHealAttemptsCount"
+        lab.wait(f"heal {count}", lambda: lab.status("app", counted) == count and lab.settled("app"))
+
+    def fight(name):
         manager, resource, patch = edits[name]
         edit(lab, manager, resource, name, patch)
-        lab.wait(f"heal {heals} of {name}", lambda: drifts().get(name, {}).get("heals") == heals)
+        wait_for_heal()
 
     for name in edits:
-        fight(name, 1)
+        fight(name)
     assert "ignoreDifferences" not in lab.flotilla("explain", "app").stdout
-    for heals in (2, 3):
+    for _ in range(2):
         for name in edits:
-            fight(name, heals)
+            fight(name)
     assert {field["field"]: field["managers"] for field in drifts()["web"]["fields"]} == {
         'metadata.annotations."example.com/owner"': [],
         "spec.replicas": ["scaler"],
@@ -90,7 +98,7 @@ def test_a_fight_is_named_and_the_printed_rule_ends_it(lab, options):
         edit(lab, manager, resource, name, change)
     # Neither the heal of another object nor a commit to this one takes the fields back.
     edit(lab, "person", "configmaps", "flags", {"data": {"colour": "blue"}})
-    lab.wait("another heal", lambda: drifts().get("flags", {}).get("heals") == 1)
+    wait_for_heal()
     revision = repo.commit({"app/web.yaml": deployment("web", {"example.com/owner": "shop", "new": "1"})})
     lab.refresh("app")
     lab.wait_settled("app", revision)
@@ -119,19 +127,20 @@ def test_drift_that_is_not_healed_is_told_from_a_commit_even_after_a_restart(lab
         f"ConfigMap {lab.dest}/edited has drifted: data.colour was changed by kubectl-edit. "
         "It has not been healed yet.",
     ]
-    lab.wait("both", lambda: sentences() == expected)
+    lab.wait("both", lambda: len(drift_events(lab)) == 2)
     revision = repo.commit({"app/committed.yaml": config_map("committed", colour="green", size=1)})
     for _ in range(2):
         lab.refresh("app")
         lab.wait("the refresh", lambda: "annotations" not in lab.get("applications", "app")["metadata"])
     assert lab.status("app", "sync.revision") == revision and sentences() == expected
-    lab.wait("an Event for each", lambda: sorted(event["message"] for event in drift_events(lab)) == expected)
+    assert sorted(event["message"] for event in drift_events(lab)) == expected
 
     shard.stop()
-    lab.up()
-    lab.wait("the edit", lambda: sentences() == expected[1:])
+    lab.up().wait_for_log(expected[1])
+    assert sentences() == expected[1:]
     lab.sync("app")
-    lab.wait("a heal", lambda: "It was healed once" in sentences()[0])
+    lab.wait_settled("app", revision)
+    assert "It was healed once" in sentences()[0]
 
 
 @pytest.mark.shared

@@ -9,7 +9,7 @@ import pytest
 from lab import config_map, free_port, job, listening, manifest
 from lab.browser import Browser
 from lab.cmp import Journal
-from lab.fleet import Fleet, owners, wait_until_shared
+from lab.fleet import Fleet, wait_until_shared
 from lab.process import http_get
 
 MARKUP = "<img src=x onerror=document.title='owned'>"
@@ -90,8 +90,7 @@ def on_first_screen(browser, selector):
 
 
 def test_the_first_screen_has_each_cause_worst_first_and_no_message(lab, browser):
-    """The shard that serves the page owns only some of them."""
-    port, fleet = free_port(), Fleet(lab, 4)
+    port, other_port, fleet = free_port(), free_port(), Fleet(lab, 2)
     repo = lab.repo("troubled")
     service = manifest("v1", "Service", "web", spec={"type": PASSWORD, "ports": [{"port": 80}]})
     files = {"retrying/a.yaml": service, "retrying/b.yaml": config_map("beside"), "manual/a.yaml": config_map("manual")}
@@ -101,7 +100,8 @@ def test_the_first_screen_has_each_cause_worst_first_and_no_message(lab, browser
     files["chart/templates/a.yaml"] = f'{{{{ fail "{PASSWORD}" }}}}'
     revision = repo.commit(files)
     patient = {"automated": {}, "retry": {"limit": 3, "backoff": {"duration": "1h", "maxDuration": "1h"}}}
-    a, b = fleet.start("a", "--dashboard-address", f"127.0.0.1:{port}"), fleet.start("b")
+    a = fleet.start("a", "--dashboard-address", f"127.0.0.1:{port}")
+    b = fleet.start("b", "--dashboard-address", f"127.0.0.1:{other_port}")
     open_dashboard(browser, a, port)
     wait_until_shared(lab, a, b)
     fleet.wait_settled()
@@ -127,7 +127,13 @@ def test_the_first_screen_has_each_cause_worst_first_and_no_message(lab, browser
     assert "Failing 5 Need a look 1" in browser.texts("#figures")[0]
     assert not on_first_screen(browser, "#plugins")
     troubled = {link.rpartition("/")[2] for link in browser.evaluate(LINKS)}
-    assert all(troubled & set(names) for names in owners(lab).values())
+
+    def causes(port):
+        return [
+            (row["application"], row.get("cause")) for row in json.loads(http_get(port, "/state.json"))["attention"]
+        ]
+
+    lab.wait("the same causes on the shard that owns each and on the other", lambda: causes(port) == causes(other_port))
 
     browser.evaluate("document.querySelectorAll('a.trouble')[1].click()")
     browser.wait_for_text("#detail .explanation", "Service web was rejected as invalid")
