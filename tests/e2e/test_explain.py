@@ -129,7 +129,7 @@ def test_a_handover(lab):
     name = wait_until_shared(lab, a, b)["b"][0]
     assert wait_explained(lab, name, "nothing")["shard"] == "b"
     b.kill()
-    wait_explained(lab, name, "handover", "shard b has stopped renewing its Lease")
+    wait_explained(lab, name, "handover", "shard b is down")
     lab.wait("shard a to have it", lambda: explain(lab, name).get("shard") == "a")
     wait_explained(lab, name, "nothing")
 
