@@ -20,6 +20,7 @@ typedef struct {
     RenderOptions render;
     PluginFlags plugins;
     const char *plugin_dir;
+    bool compare_renders;
 } Options;
 
 static void serve_readiness(void *user, const char *query, WebReply *reply)
@@ -57,8 +58,11 @@ static Error *serve(const Options *options, Controller *controller)
 static Error *run_with(Options *options, const KubeConfig *kube, ManifestSource *source, bool remote)
 {
     ControllerOptions *settings = &options->controller.options;
+    AUTO(repo_client_drop) ManifestSource *stock_source = NULL;
+    if (options->compare_renders)
+        TRY(peer_repo_client_new(&options->peers, &stock_source));
     Controller *controller = NULL;
-    TRY(controller_new(&(ControllerSpec){settings, kube, source, remote}, &controller));
+    TRY(controller_new(&(ControllerSpec){settings, kube, source, remote, stock_source}, &controller));
     AppCache *cache = NULL;
     Error *err =
         settings->shadow ? NULL : peer_app_cache_new(&options->peers, controller_on_cache_lost, controller, &cache);
@@ -89,7 +93,9 @@ static Error *run_up(void *user, const StrList *operands)
 {
     (void)operands;
     Options *options = user;
-    if (!text_is(options->peers.repo_server, DEFAULT_REPO_SERVER))
+    if (options->compare_renders && !options->controller.options.shadow)
+        return error_new(ERR_USAGE, "--compare-renders needs --shadow");
+    if (!options->compare_renders && !text_is(options->peers.repo_server, DEFAULT_REPO_SERVER))
         return error_new(ERR_USAGE, "--repo-server is for `flotilla controller`: `flotilla up` renders by itself");
     AUTO(kube_config_drop) KubeConfig *kube = NULL;
     TRY(kube_config_load(&options->kube, &kube));
@@ -112,6 +118,12 @@ static const Flag plugin_dir_flags[] = {
     {0},
 };
 
+static const Flag shadow_flags[] = {
+    {"compare-renders", FLAG_BOOL, offsetof(Options, compare_renders), "false",
+     "With --shadow: also report manifests that differ from those of the --repo-server"},
+    {0},
+};
+
 const Command up_command = {
     .name = "up",
     .summary = "Run controller, repo-server and plugins in one process",
@@ -119,6 +131,7 @@ const Command up_command = {
                 "flotilla up --plugin-dir ./plugins --parallelismlimit 1 --memory-budget 2Gi\n"
                 "flotilla up --shard-name b --metrics-port 8083   # a second shard\n",
     .groups = (const FlagGroup[]){{"Controller", controller_flags, offsetof(Options, controller)},
+                                  {"Controller", shadow_flags},
                                   {"Rendering", render_flags, offsetof(Options, render)},
                                   {"Plugins", plugin_dir_flags},
                                   {"Plugins", plugin_flags, offsetof(Options, plugins)},

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "budget/processes.h"
+#include "controller/unexpanded_sets.h"
 #include "controller/wakeups.h"
 #include "fleet/pushes.h"
 #include "io/task.h"
@@ -20,7 +21,7 @@ struct Controller {
     Pushes *pushes;
     Previews previews;
     RenderCounts render_counts;
-    Task *chores;
+    Task *chores, *set_lookout;
     bool started;
 };
 
@@ -67,6 +68,12 @@ static void do_chores(void *user)
         config_release_projects(services->config, project_may_go, controller);
         records_tidy(services->records, record_is_stale, controller);
     }
+}
+
+static void look_out_for_sets(void *user)
+{
+    const Controller *controller = user;
+    unexpanded_sets_look_out(&controller->services, controller->ownership);
 }
 
 static void collect_metrics(void *user, Buf *out)
@@ -120,6 +127,7 @@ Error *controller_new(const ControllerSpec *spec, Controller **out)
                            .client = kube_client_new(spec->kube, &identity),
                            .source = spec->source,
                            .source_is_remote = spec->source_is_remote,
+                           .stock_source = spec->stock_source,
                            .queue = queue_new(&queue),
                            .pass_budget = pass_budget_new((size_t)options->memory_limit, processes_own_memory),
                            .argocd_guard = argocd_guard_new(options->resync_ms, wakeups_on_resume, controller->wakeups),
@@ -157,6 +165,7 @@ Error *controller_start(Controller *controller)
     if (services->shard)
         shard_join(services->shard);
     controller->chores = task_start(do_chores, controller);
+    controller->set_lookout = services->shard ? task_start(look_out_for_sets, controller) : NULL;
     return NULL;
 }
 
@@ -174,6 +183,7 @@ void controller_drop(Controller **handle)
     Services *services = &controller->services;
     metrics_remove_collector(collect_metrics, controller);
     task_drop(&controller->chores);
+    task_drop(&controller->set_lookout);
     if (services->apps)
         apps_stop(services->apps);
     pushes_drop(&controller->pushes);

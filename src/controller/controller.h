@@ -11,7 +11,8 @@ typedef struct {
     const ControllerOptions *options;
     const KubeConfig *kube; /* of the cluster that holds the Applications; its namespace is Argo CD's */
     ManifestSource *source;
-    bool source_is_remote; /* a repo-server, whose timeouts mean that a render is still queued */
+    bool source_is_remote;        /* a repo-server, whose timeouts mean that a render is still queued */
+    ManifestSource *stock_source; /* what a shadow compares its own renders with, or NULL */
 } ControllerSpec;
 
 /* Makes no request. */

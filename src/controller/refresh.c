@@ -5,6 +5,7 @@
 #include "controller/autosync.h"
 #include "controller/cascade.h"
 #include "controller/comparison.h"
+#include "controller/drift_watch.h"
 #include "controller/missing_plugin.h"
 #include "controller/publish.h"
 #include "controller/review.h"
@@ -186,6 +187,7 @@ static PassResult stage_comparison(Pass *pass, Comparison *comparison, bool move
     Verdict verdict = verdict_reach(comparison, pass->options->persist_resource_health);
     /* A health check that was cancelled looks like one that failed. */
     PASS_TRY(pass_result(task_share_loop()));
+    PASS_TRY(pass_result(drift_watch_look(pass, comparison)));
     keep_last_revision(app, comparison, &verdict);
     PASS_TRY(pass_result(publish_comparison(pass, comparison, verdict.resources)));
     if (moves_time || !app_compared_destination(app) || revision_moved(app, &verdict) || trails_operation(app))

@@ -18,9 +18,10 @@ typedef struct {
     const ControllerOptions *options;
     KubeClient *client; /* to the cluster that holds the Applications */
     ManifestSource *source;
-    bool source_is_remote; /* a repo-server, whose timeouts mean that a render is still queued */
-    AppCache *cache;       /* NULL without Redis */
-    Shard *shard;          /* NULL in shadow mode */
+    bool source_is_remote;        /* a repo-server, whose timeouts mean that a render is still queued */
+    ManifestSource *stock_source; /* what a shadow compares its own renders with, or NULL */
+    AppCache *cache;              /* NULL without Redis */
+    Shard *shard;                 /* NULL in shadow mode */
     Config *config;
     Apps *apps;
     AppWatches *app_watches;
