@@ -33,6 +33,7 @@ struct Web {
     LoopDelay *loop_delay;
     struct evconnlistener *listener;
     Timer *resume;
+    size_t max_body_bytes;
     VEC(struct bufferevent *) connections; /* oldest first; kept only by a server that takes a POST */
     LIST_ENTRY(Web) link;
 };
@@ -179,7 +180,9 @@ static struct bufferevent *on_connection(struct event_base *base, void *user)
     web->connections.len = kept;
     if (kept >= MAX_POSTING_CONNECTIONS)
         shutdown(bufferevent_getfd(web->connections.items[kept - MAX_POSTING_CONNECTIONS]), SHUT_RDWR);
-    struct bufferevent *connection = bufferevent_socket_new(base, -1, 0);
+    /* Its events live as long as our reference, so its descriptor must too, and it may go on reading till then. */
+    struct bufferevent *connection = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+    bufferevent_setwatermark(connection, EV_READ, 0, web->max_body_bytes + MAX_HEADER_BYTES);
     bufferevent_incref(connection);
     vec_push(&web->connections, connection);
     return connection;
@@ -189,6 +192,7 @@ void web_route_post(Web *web, const char *path, size_t max_body_bytes, WebPostHa
 {
     evhttp_set_allowed_methods(web->server, EVHTTP_REQ_POST);
     evhttp_set_max_body_size(web->server, (ev_ssize_t)max_body_bytes);
+    web->max_body_bytes = max_body_bytes;
     evhttp_set_bevcb(web->server, on_connection, web);
     vec_push(&web->routes, (Route){path, .user = user, .waits = true, .post_handler = handler});
 }

@@ -60,7 +60,7 @@ def deliveries(web_url):
 def post(port, body, headers, method="POST"):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
     try:
-        connection.request(method, "/api/webhook", body, headers)
+        connection.request(method, "/api/webhook", body, headers | {"Connection": "close"})
         return connection.getresponse().status
     finally:
         connection.close()
@@ -128,6 +128,7 @@ def test_what_is_not_signed_is_refused(lab):
 def test_size_rate_and_connections_are_limited(lab):
     shard, port = receiver(lab, "--webhook-allow-unsigned")
     assert post(port, github("https://git.test/a")[0], {}) == 200
+    assert post(port, b"{}".ljust(4 * 2**20), {}) == 200
     assert post(port, b"not JSON", {}) == 400
     assert post(port, None, {"Content-Length": str(4 * 2**20 + 1)}) == 413
     assert post(port, None, {}, "GET") >= 400
