@@ -51,9 +51,12 @@ static void conclude(Apply *a, ApplyEffect effect, const char *verb)
 
 static Error *write_body(Apply *a, const char *method, const char *content_type, const json_t *body, const char *verb)
 {
-    AUTO_FREE char *query =
-        text_printf("fieldManager=" FIELD_MANAGER "%s%s", text_is(content_type, KUBE_APPLY_PATCH) ? "&force=true" : "",
-                    a->mode->ignore_unknown_fields ? "&fieldValidation=Ignore" : "");
+    /* A server-side apply refuses unknown fields anyway. To validate one, the server parses it a second time, as YAML
+     * and only to find repeated keys, of which we send none. */
+    const char *query = text_is(content_type, KUBE_APPLY_PATCH) ? "fieldManager=" FIELD_MANAGER
+                                                                  "&force=true&fieldValidation=Ignore"
+                        : a->mode->ignore_unknown_fields ? "fieldManager=" FIELD_MANAGER "&fieldValidation=Ignore"
+                                                         : "fieldManager=" FIELD_MANAGER;
     AUTO(kube_reply_drop) KubeReply reply = {0};
     KubeRequest request = {.method = method, .content_type = content_type, .json = body};
     TRY(writer_send(a->writer, a->resource, a->target, request, query, &reply));

@@ -22,6 +22,7 @@ static Error *ask_server(KubeClient *client, const json_t *target, const json_t 
     kube_query(&path, "dryRun", "All");
     kube_query(&path, "fieldManager", FIELD_MANAGER);
     kube_query(&path, "force", type == PATCH_APPLY ? "true" : NULL);
+    kube_query(&path, "fieldValidation", type == PATCH_APPLY ? "Ignore" : NULL);
     Error *err =
         kube_send(client, &(KubeRequest){"PATCH", buf_text(&path), patch_content_type(type), .body = body}, reply);
     if (err)

@@ -4,7 +4,7 @@
 #include "report/redis_entries.h"
 #include "report/tree.h"
 
-enum { PAUSE_PER_MIB_MS = 2000, LONGEST_PAUSE_MS = 10000, PAUSE_FACTOR_IN_SYNC = 6 };
+enum { PAUSE_PER_MIB_MS = 2000, LONGEST_PAUSE_MS = 10000, PAUSE_FACTOR_IN_SYNC = 6, MOST_POSTPONEMENTS = 2 };
 
 static void stage_summary(Pass *pass, const json_t *tree)
 {
@@ -39,13 +39,22 @@ Error *publish_tree(Pass *pass, const json_t *resources)
 }
 
 /* The entry holds each object four times over, so a large one is not made anew for every change. */
-static Error *publish_diffs(Pass *pass, const Comparison *comparison)
+Error *publish_diffs(Pass *pass, const Comparison *comparison, bool sync_starts)
 {
     Published *published = &pass->owned->published;
+    if (comparison->unreachable || !published->diffs_due)
+        return NULL;
+    /* Nor does an automated sync wait for it, at its start or at its end. */
+    bool sync_ends = pass->ended_operation && operation_request(pass->ended_operation).automated;
+    bool postponed = (sync_starts || sync_ends) && published->postponements < MOST_POSTPONEMENTS;
+    if (postponed) {
+        published->postponements++;
+        published->diffs_at_ms = clock_ms();
+    }
     /* A sync changes one object after another, and they are published together after it. */
     int64_t pause_ms = published->diffs_pause_ms * (app_operation(pass->app) ? PAUSE_FACTOR_IN_SYNC : 1);
     int64_t early_ms = published->diffs_at_ms + pause_ms - clock_ms();
-    if (early_ms > 0 && app_refresh_request(pass->app) == REFRESH_NONE) {
+    if (early_ms > 0 && (app_refresh_request(pass->app) == REFRESH_NONE || (postponed && sync_starts))) {
         pass_again_in(pass, early_ms);
         return NULL;
     }
@@ -53,6 +62,7 @@ static Error *publish_diffs(Pass *pass, const Comparison *comparison)
     size_t max_size = pass_budget_state(pass->services->pass_budget)->redis_entry;
     TRY(redis_entries_put_diffs(pass->services->cache, comparison, max_size, &bytes));
     published->diffs_due = false;
+    published->postponements = 0;
     published->diffs_at_ms = clock_ms();
     published->diffs_pause_ms = MIN((int64_t)(bytes / MIB) * PAUSE_PER_MIB_MS, LONGEST_PAUSE_MS);
     return NULL;
@@ -73,7 +83,7 @@ Error *publish_comparison(Pass *pass, const Comparison *comparison, const json_t
         published->fingerprint = fingerprint;
         pass->tree_changed = false;
     }
-    return published->diffs_due ? publish_diffs(pass, comparison) : NULL;
+    return NULL;
 }
 
 void publish_nothing(Pass *pass)
@@ -85,6 +95,7 @@ void publish_nothing(Pass *pass)
 void publish_forget(Owned *owned)
 {
     owned->published.fingerprint = 0;
+    owned->published.diffs_pause_ms = 0;
     known_synced_end(&owned->known_synced);
 }
 

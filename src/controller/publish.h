@@ -4,8 +4,10 @@
 #include "compare/compare.h"
 #include "controller/pass.h"
 
-/* resources is status.resources. Does nothing if the comparison is as it was. Waits. */
+/* The tree. resources is status.resources. Does nothing if the comparison is as it was. Waits. */
 MUST_USE Error *publish_comparison(Pass *pass, const Comparison *comparison, const json_t *resources);
+/* After that, the diffs, unless they are large and can be left to a later pass. Waits. */
+MUST_USE Error *publish_diffs(Pass *pass, const Comparison *comparison, bool sync_starts);
 /* Waits. */
 MUST_USE Error *publish_tree(Pass *pass, const json_t *resources);
 /* For an Application whose spec is invalid. */

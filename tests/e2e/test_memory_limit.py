@@ -58,11 +58,6 @@ def test_more_manifests_than_fit_are_synced_and_healed(lab):
     assert lab.status("giant", "sync.status") == "Unknown"
     assert lab.get("configmaps", "giant-0") is None
 
-    # The entry is compressed in several pieces.
-    lab.wait("diffs", lambda: [entry["liveState"] != "null" for entry in diffs_in_redis(lab, "app0")] == [True] * 6)
-    for entry in diffs_in_redis(lab, "app0"):
-        assert json.loads(entry["liveState"])["data"] == json.loads(files[f"app0/{entry['name'][5:]}.json"])["data"]
-
     lab.app("filler", repo, "filler", automated=False)
     lab.wait("the filler compared", lambda: lab.status("filler", "sync.status") == "OutOfSync")
     assert controller.metric("flotilla_manifest_evictions_total") > 0
@@ -79,6 +74,12 @@ def test_more_manifests_than_fit_are_synced_and_healed(lab):
         lab.wait_settled(name, revision)
     assert_live(lab, files)
     assert [event.name for event in lab.writes() if event.verb == "delete"] == ["app0-5"]
+
+    # The entry is compressed in several pieces, and is left until after the sync.
+    def shown():
+        return [dig(json.loads(entry["liveState"]), "data") for entry in diffs_in_redis(lab, "app2")]
+
+    lab.wait("the diffs", lambda: shown() == [json.loads(text)["data"] for text in bulk("app2", 6, 2).values()])
     lab.wait("all memory given back", lambda: controller.metric("flotilla_pass_reserved_bytes") == 0)
 
 
