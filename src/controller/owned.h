@@ -57,7 +57,8 @@ typedef struct {
     uint64_t fingerprint; /* of what Redis and status.summary were made from */
     char *orphan_ns;      /* where its Project has it look for orphans */
     int64_t diffs_at_ms, diffs_pause_ms;
-    bool diffs_due; /* Redis lacks those of the fingerprint */
+    uint8_t postponements; /* of the diffs, for a sync */
+    bool diffs_due;        /* Redis lacks those of the fingerprint */
     bool said_app_of_apps;
 } Published;
 

@@ -196,7 +196,9 @@ static PassResult stage_comparison(Pass *pass, Comparison *comparison, bool move
     pass->owned->renders.compared = comparison->failed ? 0 : comparison->content;
     if (!comparison->failed)
         cascade_stage_finalizers(pass, comparison->hooks);
+    bool had_operation = app_operation(app) != NULL;
     PASS_TRY(autosync_stage(pass, comparison, &verdict));
+    PASS_TRY(pass_result(publish_diffs(pass, comparison, !had_operation && app_operation(app))));
     app_normalize_spec(app);
     pass->found_synced = will_stay_synced(pass, comparison);
     return pass_result(answer_request(pass));
