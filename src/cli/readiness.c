@@ -2,6 +2,8 @@
 
 #include "model/app_view.h"
 #include "model/repository.h"
+#include "sync/failure.h"
+#include "sync/overtake.h"
 
 static bool is_at(const json_t *app, const char *wanted)
 {
@@ -23,10 +25,12 @@ Error *readiness_failure(const json_t *app, const Awaited *awaited)
 {
     const json_t *state = app_operation_state(app);
     OperationPhase phase = operation_phase(state);
-    bool counts =
-        awaits_only_operation(awaited) || (app_operation_is_current(app) && !operation_request(state).dry_run);
-    if (awaited->operation && counts && operation_phase_is_final(phase) && phase != OPERATION_SUCCEEDED)
+    bool failed = operation_phase_is_final(phase) && phase != OPERATION_SUCCEEDED;
+    json_auto_t *failure = failure_of_present(app);
+    if (awaited->operation && failed && (awaits_only_operation(awaited) || overtake_is_marked(state)))
         return error_new(ERR_FAILED, "its last sync failed: %s", doc_str(state, "message"));
+    if (awaited->operation && failure)
+        return error_new(ERR_FAILED, "its last sync failed: %s", doc_str(failure, "message"));
     if (awaited->health && app_sync_status(app) == SYNC_SYNCED && doc_is(app, "status.health.status", "Degraded"))
         return error_new(ERR_FAILED, "it is Synced but Degraded");
     return NULL;
@@ -36,6 +40,8 @@ const char *readiness_missing(const json_t *app, const Awaited *awaited)
 {
     if (app_operation(app))
         return "its operation to end";
+    if (overtake_is_marked(app_operation_state(app)) && app_sync_policy(app).automated)
+        return "the sync that takes over from the last one";
     if (awaits_only_operation(awaited))
         return NULL;
     if (!app_compared_sources(app) || !app_compared_destination(app) || app_sync_status(app) == SYNC_UNKNOWN ||

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "model/window.h"
+#include "sync/failure.h"
 
 #define REQUEST_INFO "Flotilla request"
 
@@ -110,6 +111,7 @@ static Error *set_operation(Target *target, json_t *app, const void *user)
     doc_set_copy(operation, "sync.syncOptions", doc_is_empty(options) ? NULL : options);
     doc_set_take(operation, "sync.dryRun", target->action->options->dry_run ? json_true() : NULL);
     TRY(request->write(target, operation, request->user));
+    failure_pass_on(app_operation_state(app), operation);
     doc_set_take(app, "operation", MOVE(operation));
     doc_remove(app, "status.operationState");
     return NULL;

@@ -3,6 +3,7 @@
 #include "cli/app_list.h"
 #include "cli/pause.h"
 #include "cli/requests.h"
+#include "sync/failure.h"
 
 enum { PREVIOUS = -1 };
 
@@ -21,17 +22,13 @@ typedef struct {
 /* The history has only syncs that succeeded. After one that did not, its last entry is no longer what is deployed. */
 static bool failed_beyond_history(const json_t *app)
 {
-    const json_t *state = app_operation_state(app), *result = doc_get(state, "syncResult");
-    if (!doc_get(result, "resources") || operation_phase(state) == OPERATION_SUCCEEDED ||
-        operation_request(state).dry_run)
-        return false;
-    json_auto_t *revisions = revisions_of(result), *sources = sources_of(result);
+    json_auto_t *failure = failure_standing(app_operation_state(app));
     DOC_EACH(entry, doc_get(app, "status.history")) {
-        json_auto_t *its_revisions = revisions_of(entry), *its_sources = sources_of(entry);
-        if (json_equal(revisions, its_revisions) && doc_equal_ignoring_empty(sources, its_sources))
+        json_auto_t *revisions = revisions_of(entry);
+        if (failure_is_of(failure, entry) && json_equal(doc_get(failure, "revisions"), revisions))
             return false;
     }
-    return true;
+    return doc_bool(failure, "began");
 }
 
 static Error *choose_entry(const Target *target, int64_t id, const json_t **out)

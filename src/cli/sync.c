@@ -47,6 +47,9 @@ static Error *write_sync(Target *target, json_t *operation, const void *user)
                  json_pack("{s:{s:o*}}", options->strategy, "force", options->force ? json_true() : NULL));
     if (app_sync_policy(app).retry)
         doc_set_copy(operation, "retry", app_sync_policy(app).retry);
+    /* With it, a retry would sync the head of the branch instead. */
+    if (options->revisions.len > 0)
+        doc_remove(operation, "retry.refresh");
     return NULL;
 }
 

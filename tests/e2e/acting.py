@@ -31,7 +31,9 @@ def deeds(lab: Lab) -> list[str]:
 
 
 def names(lab: Lab) -> set[str]:
-    return {item["metadata"]["name"] for item in lab.items("configmaps")} - {"kube-root-ca.crt"}
+    """Of the ConfigMaps. One that was deleted in the foreground lingers until the garbage collector has seen it."""
+    found = [item["metadata"] for item in lab.items("configmaps")]
+    return {metadata["name"] for metadata in found if "deletionTimestamp" not in metadata} - {"kube-root-ca.crt"}
 
 
 def grant(lab: Lab, account: str, applications: list[str]) -> None:

@@ -157,12 +157,32 @@ def test_refresh_and_wait(lab):
     assert "cannot be compared" in refusal(lab, "refresh", "a")
     repo.commit({"a/a.yaml": config_map("a", v=1), "a/bad.yaml": config_map("Not_A_Name")})
     assert "its last sync failed" in refusal(lab, "wait", "a")
+    # Taking the commit back needs no sync, so the failed one stays the last.
+    repo.commit({"a/bad.yaml": None})
+    lab.flotilla("wait", "a")
 
     command = background(lab, "wait", "a", "--for", "delete")
     lab.delete("applications", "a")
     assert command.wait() == 0 and lab.get("applications", "a") is None
     assert results(lab, "wait", "a", "--for", "delete") == []
     assert "no Application" in refusal(lab, "wait", "a")
+
+
+def test_a_failed_hook_fails_a_wait_whatever_comes_after(lab):
+    repo = lab.repo()
+    first = repo.commit({"a/a.yaml": config_map("a"), "a/hook.yaml": config_map("Not_A_Name", {HOOK: "PostSync"})})
+    retry = {"limit": 1, "refresh": True, "backoff": {"duration": "0"}}
+    lab.app("a", repo, "a", syncPolicy={"retry": retry})
+    lab.up("--sync-wave-delay", 0)
+    repo.commit({"other.txt": "1"})
+    assert results(lab, "sync", "a", "--revision", first, check=False)[0]["operation"]["revisions"] == [first]
+    assert "Not_A_Name" in refusal(lab, "wait", "a")
+    lab.flotilla("sync", "a", "--dry-run")
+    lab.flotilla("sync", "a", "--resource", "configmap/a")
+    assert "Not_A_Name" in refusal(lab, "wait", "a")
+    lab.flotilla("wait", "a", "--for", "sync,health")
+    lab.flotilla("sync", "a", "--strategy", "apply")
+    lab.flotilla("wait", "a")
 
 
 def test_terminate(lab):

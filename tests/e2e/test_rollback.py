@@ -86,6 +86,7 @@ def test_rollback_of_an_automated_application(lab):
     lab.wait("the hook", lambda: lab.get("jobs", "check"))
     assert "run `flotilla terminate a`" in refusal(lab, "rollback", "a") and hold(lab) is None
     lab.flotilla("terminate", "a")
+    lab.flotilla("rollback", "a", 4, "--dry-run")
     assert "`flotilla rollback a 4` goes to the last one that succeeded" in refusal(lab, "rollback", "a")
     lab.flotilla("rollback", "a", 4)
     assert_at_rest(lab, "1")

@@ -16,6 +16,12 @@
 #define RESULT(revision) "'syncResult': {'revision': '" revision "', 'source': {'path': 'p'}}"
 #define FAILED(revision, sync) \
     "{'status': {'operationState': {'phase': 'Failed', 'operation': {'sync': {" sync "}}, " RESULT(revision) "}}}"
+#define FAILED_AFTER(results)                                                                                        \
+    "{'status': {'operationState': {'phase': 'Failed', 'syncResult': {'revision': 'earlier', 'resources': [" results \
+    "]}}}}"
+#define OVERTAKEN(automated)                                                                                   \
+    "{'spec': {'syncPolicy': {'automated': " automated "}}, 'status': {'operationState': {'phase': 'Failed', " \
+    "'operation': {'info': [{'name': 'Overtaken by'}]}}}}"
 #define STATE(sync, health) "{'status': {'sync': {'status': '" sync "'}, 'health': {'status': '" health "'}}}"
 
 static json_t *settled_but(const char *change)
@@ -51,6 +57,11 @@ static void a_wait_ends_with_the_truth(void **state)
         {FAILED(COMMIT, "'dryRun': true"), "sync,operation", "", "ready"},
         {FAILED("earlier", ""), "sync,operation", "", "ready"},
         {FAILED("earlier", ""), "operation", "", "sync failed"},
+        {FAILED_AFTER("{'status': 'Synced'}"), "sync,operation", "", "sync failed"},
+        {FAILED_AFTER("{'status': 'Synced'}, {'status': 'SyncFailed'}"), "sync,operation", "", "ready"},
+        {FAILED_AFTER("{'status': 'Synced', 'hookType': 'PreSync'}"), "sync,operation", "", "ready"},
+        {OVERTAKEN("{}"), "sync", "", "takes over"},
+        {OVERTAKEN("null"), "sync,operation", "", "sync failed"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         json_auto_t *app = settled_but(cases[i].change);
