@@ -40,17 +40,21 @@ static Error *get_lease(const AppOwner *lookup, json_t **out)
     return kube_flags_explain(lookup->client, kube_get(lookup->client, buf_text(&path), out));
 }
 
-static bool has_stopped_renewing(const AppOwner *lookup, const json_t *lease, int64_t read_at_ms)
+/* Sets *renewed to the Lease once its holder has written it again. It stays NULL for a shard that is down. */
+static Error *await_renewal(const AppOwner *lookup, const json_t *lease, int64_t read_at_ms, json_t **renewed)
 {
     for (;;) {
         json_auto_t *latest = NULL;
         AUTO(error_drop) Error *err = get_lease(lookup, &latest);
-        if (err || !json_equal(lease, latest))
-            return error_is(err, ERR_NOT_FOUND);
+        if (err)
+            return error_is(err, ERR_NOT_FOUND) ? NULL : MOVE(err);
+        if (!doc_is(latest, "spec.renewTime", doc_str(lease, "spec.renewTime"))) {
+            *renewed = MOVE(latest);
+            return NULL;
+        }
         if (clock_ms() - read_at_ms > lookup->owner->lease_ms / 2)
-            return true;
-        if (error_discard(task_sleep(RENEWAL_POLL_MS)))
-            return false;
+            return NULL;
+        TRY(task_sleep(RENEWAL_POLL_MS));
     }
 }
 
@@ -110,10 +114,16 @@ Error *app_owner_ask(AppOwner *lookup, const char *path, int64_t timeout_ms, jso
     json_auto_t *lease = NULL;
     Error *err = get_lease(lookup, &lease);
     int64_t read_at_ms = clock_ms();
+    json_auto_t *renewed = NULL;
     if (err)
         lookup->owner_is_silent = error_is(err, ERR_NOT_FOUND);
     else if ((err = ask(lookup, lease, path, timeout_ms, out)))
-        lookup->owner_is_silent = has_stopped_renewing(lookup, lease, read_at_ms);
+        lookup->owner_is_silent = !error_discard(await_renewal(lookup, lease, read_at_ms, &renewed)) && !renewed;
+    /* It was down, and another process has taken its name. */
+    if (renewed && !text_is(doc_annotation(renewed, CONTACT_ANNOTATION), doc_annotation(lease, CONTACT_ANNOTATION))) {
+        error_drop(&err);
+        err = ask(lookup, renewed, path, timeout_ms, out);
+    }
     return error_wrap(err, "cannot ask shard %s", lookup->owner->name.text);
 }
 

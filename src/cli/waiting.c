@@ -42,12 +42,9 @@ static Waiting for_shard(const WaitingFacts *f)
         return NOT_THIS;
     if (f->owner_is_silent && f->others_live)
         return say(f, "handover",
-                   "waits for a handover: shard %s has stopped renewing its Lease, and another takes over "
-                   "when that expires",
-                   f->owner);
+                   "waits for a handover: shard %s is down, and another takes over when its Lease expires", f->owner);
     if (f->owner_is_silent)
-        return say(f, "shard", "waits for a shard: %s has stopped renewing its Lease, and no other is running",
-                   f->owner);
+        return say(f, "shard", "waits for a shard: shard %s is down, and no other is running", f->owner);
     if (!f->owner && !f->others_live)
         return say(f, "shard",
                    "waits for a shard, as none is running: start Flotilla, or select its namespace with -n");

@@ -32,7 +32,7 @@ static const Case cases[] = {
     {"person", "`flotilla resume`: it was paused by ann", DRIFTED("", ""), .hold = "{'kind': 'pause', 'by': 'ann'}"},
     {"handover", "from shard a to shard b.", .target = "b"},
     {"handover", "a handover to shard b.", .target = "b", .ownerless = true},
-    {"handover", "shard a has stopped renewing", .silent = true},
+    {"handover", "shard a is down", .silent = true},
     {"handover", "has yet to take it up", .answer = "{'owned': false}"},
     {"handover", "shard b to hand over", .answer = "{'wait': {'kind': 'operationOwner', 'subject': 'b'}}"},
     {"shard", "no other is running", .silent = true, .alone = true},
