@@ -76,6 +76,9 @@ def measure(lab: Lab, releases: tuple[Files, Files], options: list[str], flags: 
     old, new = releases
     names = sorted({path.partition("/")[0] for path in old})
     repo = lab.repo()
+    # Trying to shrink random text would take the Git server minutes.
+    repo.git("config", "core.compression", "0")
+    repo.git("config", "pack.window", "0")
     revision = repo.commit(old)
     for name in names:
         lab.app(name, repo, name, lab.namespace(name), options=options)

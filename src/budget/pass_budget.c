@@ -17,6 +17,7 @@ struct PassBudget {
     PassBudgetState state;
     int64_t (*resident)(void);
     size_t large_holders;
+    size_t oversize; /* held by the pass, if any, that needs more than passes get together */
     TAILQ_HEAD(, Reservation) line;
     KeptTexts texts[2]; /* large ones, which go first, and small ones; the longest unused lead */
 };
@@ -128,10 +129,16 @@ static bool is_large(const PassBudget *budget, size_t bytes)
     return bytes > budget->state.limit / SMALL_PASS_SHARE;
 }
 
+static size_t if_oversize(const PassBudget *budget, size_t bytes)
+{
+    return bytes > budget->state.one_pass / 2 ? bytes : 0;
+}
+
 static void hold(Reservation *reservation, size_t bytes)
 {
     PassBudget *budget = reservation->budget;
     budget->large_holders = budget->large_holders - is_large(budget, reservation->held) + is_large(budget, bytes);
+    budget->oversize = budget->oversize - if_oversize(budget, reservation->held) + if_oversize(budget, bytes);
     budget->state.reserved = budget->state.reserved - reservation->held + bytes;
     reservation->held = bytes;
     evict_excess(budget);
@@ -145,7 +152,9 @@ static bool hold_if_room(Reservation *reservation, size_t bytes)
     const PassBudgetState *state = &budget->state;
     size_t more = bytes - reservation->held;
     bool alone = budget->large_holders == is_large(budget, reservation->held);
-    if (!alone && state->reserved + more > state->one_pass / 2)
+    size_t total = state->reserved + more;
+    size_t oversize = budget->oversize - if_oversize(budget, reservation->held) + if_oversize(budget, bytes);
+    if (!alone && (total > state->one_pass || total - oversize > state->one_pass / 2))
         return false;
     size_t lacking = less((size_t)budget->resident() + more, state->limit - state->limit / 8);
     if (lacking > 0 && !alone)
@@ -155,7 +164,7 @@ static bool hold_if_room(Reservation *reservation, size_t bytes)
     return true;
 }
 
-bool reservation_grow(Reservation *reservation, size_t bytes)
+bool reservation_expect(Reservation *reservation, size_t bytes)
 {
     PassBudget *budget = reservation->budget;
     bytes = MIN(bytes, budget->state.one_pass);
@@ -175,6 +184,14 @@ bool reservation_grow(Reservation *reservation, size_t bytes)
     return false;
 }
 
+bool reservation_grow(Reservation *reservation, size_t bytes)
+{
+    if (!reservation_expect(reservation, bytes))
+        return false;
+    reservation->used = MAX(reservation->used, MIN(bytes, reservation->held));
+    return true;
+}
+
 static void leave_line(Reservation *reservation)
 {
     if (reservation->in_line) {
@@ -185,19 +202,30 @@ static void leave_line(Reservation *reservation)
     reservation->wanted = 0;
 }
 
+static void serve_line(PassBudget *budget)
+{
+    for (Reservation *next; (next = TAILQ_FIRST(&budget->line)) && hold_if_room(next, next->wanted);) {
+        leave_line(next);
+        next->on_granted(next);
+    }
+}
+
+void reservation_trim(Reservation *reservation)
+{
+    hold(reservation, reservation->used);
+    serve_line(reservation->budget);
+}
+
 void reservation_end_pass(Reservation *reservation)
 {
     PassBudget *budget = reservation->budget;
-    hold(reservation, 0);
+    reservation->used = 0;
     if (reservation->wanted > 0 && !reservation->in_line) {
         TAILQ_INSERT_TAIL(&budget->line, reservation, link);
         budget->state.waiting++;
         reservation->in_line = true;
     }
-    for (Reservation *next; (next = TAILQ_FIRST(&budget->line)) && hold_if_room(next, next->wanted);) {
-        leave_line(next);
-        next->on_granted(next);
-    }
+    reservation_trim(reservation);
 }
 
 void reservation_drop(Reservation *reservation)

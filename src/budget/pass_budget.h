@@ -1,7 +1,7 @@
 /* Divides the controller's memory limit, and admits passes by their size. No I/O. Thread: the loop's only.
  *
  * Half of the limit is for passes and for the manifests that are kept between them. Passes together get half of that,
- * and one that is alone may take it all. Kept manifests give way, since they can be asked for again. A quarter is for
+ * besides one that needs more by itself. Kept manifests give way, since they can be asked for again. A quarter is for
  * the bodies of live objects, and the rest for what is not counted here.
  *
  * A pass never waits while it holds memory: one that is refused ends, and its owner is called when all that it asked
@@ -41,13 +41,17 @@ typedef struct Reservation {
     PassBudget *budget;
     void (*on_granted)(struct Reservation *reservation); /* must not call the budget */
     TAILQ_ENTRY(Reservation) link;
-    size_t held, wanted; /* wanted is 0 unless it has been refused */
+    size_t held, used; /* what is held beyond the use is for manifests that are expected */
+    size_t wanted;     /* 0 unless it has been refused */
     bool in_line;
 } Reservation;
 
 /* Makes it hold at least that many bytes, or one_pass if that is less. After false, the pass must end. A small amount
  * is granted unless the reservation is in line; large ones are served in the order of their asking. */
 bool reservation_grow(Reservation *reservation, size_t bytes);
+/* The same for memory that it does not use yet; and giving that back. */
+bool reservation_expect(Reservation *reservation, size_t bytes);
+void reservation_trim(Reservation *reservation);
 /* At the end of each pass: gives back what it holds, and joins the line if it was refused. */
 void reservation_end_pass(Reservation *reservation);
 void reservation_drop(Reservation *reservation);

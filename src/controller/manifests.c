@@ -128,6 +128,7 @@ static Error *receive_source(Pass *pass, RenderRequest request, size_t index, Re
         intake.bytes += rendered->results[i]->manifests.len;
     request.admit = admit_reply;
     request.admit_user = &intake;
+    AUTO(timer_drop) Timer *lapse = reserve_lapse_timer(pass);
     TRY(render_request_send(pass, &request, &rendered->results[index]));
     TRY(missing_plugin_check(pass, &request, index, &rendered->results[index]));
     /* A renderer in this process does not ask first. */
@@ -179,10 +180,10 @@ static Error *render_all(Pass *pass, bool for_operation, uint64_t inputs, Obtain
     rendered->inputs = inputs;
     rendered->at_ms = clock_ms();
     rendered->freshness_ms = owned->freshness.wanted_ms;
-    /* A reply that is refused for its size must be asked for again, and this one would be rendered again too. */
-    if (hard != HARD_NONE && owned->renders.latest &&
-        !reservation_grow(&owned->reservation, owned->renders.latest->cost))
-        return reserve_refusal();
+    /* A reply that is refused must be asked for again, and a hard refresh would be rendered again too. */
+    const Rendered *expected = hard != HARD_NONE ? owned->renders.latest : out->rendered;
+    if (expected)
+        TRY(reserve_ahead(pass, expected->cost));
     for (size_t i = 0; i < rendered->count; i++)
         TRY(render_source(pass, for_operation, &out->requests[i], i, rendered));
     rendered_measure(rendered);
@@ -249,12 +250,11 @@ static PassResult obtain(Pass *pass, const ManifestsRequest *request, bool with_
         note_hard_refresh(pass, json_array_size(sources));
     uint64_t inputs = render_requests_hash(pass, out->requests, json_array_size(sources));
     out->rendered = recall(owned, request->for_operation, inputs);
-    bool must_render = !out->rendered || (with_text && out->rendered->evicted);
+    bool must_render =
+        !out->rendered || (with_text && out->rendered->evicted && reserve_can_fit(pass, out->rendered->cost));
     if (must_render && !pass->may_render)
         return pass_wait(WAIT_SOURCE, NULL);
-    if (must_render && out->rendered)
-        PASS_TRY(fail_or_wait(pass, out, reserve_for_manifests(pass, out->rendered->cost)));
-    if (must_render && !out->failure)
+    if (must_render)
         PASS_TRY(fail_or_wait(pass, out, render_all(pass, request->for_operation, inputs, out)));
     if (with_text && out->rendered) {
         hold_for_pass(pass, out->rendered);

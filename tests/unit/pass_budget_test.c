@@ -57,19 +57,35 @@ static void large_passes_take_turns_and_small_ones_do_not_wait(void **state)
     AUTO(pass_budget_drop) PassBudget *budget = begin(h, COUNT(h));
     assert_true(ask(&h[0], 100));
     assert_false(ask(&h[1], 200));
-    assert_false(ask(&h[2], 10)); /* it would fit, but came later */
+    assert_false(ask(&h[2], 20)); /* it would fit, but came later */
+    assert_false(ask(&h[4], 40));
     assert_true(ask(&h[3], 1));
     assert_false(ask(&h[1], 1));
     assert_true(ask(&h[0], 120));
-    assert_int_equal(pass_budget_state(budget)->waiting, 2);
+    assert_int_equal(pass_budget_state(budget)->waiting, 3);
 
     reservation_end_pass(&h[0].reservation);
     assert_int_equal(h[1].granted_as, 1);
-    assert_int_equal(h[2].granted_as, 0);
+    assert_int_equal(h[2].granted_as, 2);
+    assert_int_equal(h[4].granted_as, 0);
     assert_true(ask(&h[1], 200));
     reservation_drop(&h[1].reservation);
-    assert_int_equal(h[2].granted_as, 2);
-    assert_int_equal(pass_budget_state(budget)->reserved, 11 * MIB);
+    assert_int_equal(h[4].granted_as, 3);
+    assert_int_equal(pass_budget_state(budget)->reserved, 61 * MIB);
+}
+
+static void what_a_slow_render_does_not_use_goes_to_the_next(void **state)
+{
+    (void)state;
+    Holder h[2];
+    AUTO(pass_budget_drop) PassBudget *budget = begin(h, COUNT(h));
+    assert_true(ask(&h[0], 5));
+    assert_true(reservation_expect(&h[0].reservation, 100 * MIB));
+    assert_false(ask(&h[1], 100));
+    reservation_trim(&h[0].reservation);
+    assert_int_equal(h[1].granted_as, 1);
+    assert_int_equal(pass_budget_state(budget)->reserved, 105 * MIB);
+    assert_false(ask(&h[0], 100));
 }
 
 static void near_the_limit_one_pass_runs_and_text_goes(void **state)
@@ -114,24 +130,27 @@ static void every_pass_runs_within_the_bounds(void **state)
             Holder *holder = &h[rng_below(&rng, COUNT(h))];
             uint64_t action = rng_below(&rng, 8);
             resident_bytes = (int64_t)rng_below(&rng, LIMIT);
+            size_t before = now->reserved;
             if (action < 3)
                 ask(holder, 2 + rng_below(&rng, (uint64_t)1 << rng_below(&rng, 10)));
+            else if (action == 3)
+                reservation_trim(&holder->reservation);
             else if (action < 6)
                 reservation_end_pass(&holder->reservation);
             else if (action == 6)
                 kept_text_use(&holder->text, budget, rng_below(&rng, 64 * MIB));
             else
                 reservation_drop(&holder->reservation);
-            size_t held = 0, holders = 0;
+            size_t held = 0, largest = 0;
             for (size_t i = 0; i < COUNT(h); i++) {
                 held += h[i].reservation.held;
-                holders += h[i].reservation.held > 0;
+                largest = MAX(largest, h[i].reservation.held);
                 assert_false(h[i].reservation.in_line && h[i].reservation.held > 0);
             }
             assert_int_equal(now->reserved, held);
-            assert_true(held <= (holders == 1 ? LIMIT / 2 : LIMIT / 4));
+            assert_true(held <= before || held - (largest > LIMIT / 4 ? largest : 0) <= LIMIT / 4);
             assert_true(held + now->kept <= LIMIT / 2);
-            assert_true(now->waiting == 0 || holders > 0);
+            assert_true(now->waiting == 0 || held > 0);
         }
     }
 }
@@ -140,6 +159,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(large_passes_take_turns_and_small_ones_do_not_wait),
+        cmocka_unit_test(what_a_slow_render_does_not_use_goes_to_the_next),
         cmocka_unit_test(near_the_limit_one_pass_runs_and_text_goes),
         cmocka_unit_test(large_text_that_was_unused_for_longest_goes_first),
         cmocka_unit_test(every_pass_runs_within_the_bounds),
