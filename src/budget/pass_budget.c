@@ -3,7 +3,9 @@
 #include "base/metrics.h"
 
 enum {
-    SMALL_PASS_SHARE = 512, /* of the limit. The number of workers bounds passes below it. */
+    /* The number of workers bounds passes below this share of the limit, or below this size. */
+    SMALL_PASS_SHARE = 512,
+    SMALL_PASS_BYTES = 256 << 10,
     SMALL_TEXT_BYTES = 64 << 10,
     /* Of a reply there are the bytes, the message, its JSON and the result; later, two renders may be tried. */
     COPIES_OF_MANIFESTS = 4,
@@ -126,7 +128,7 @@ void kept_text_use(KeptText *kept, PassBudget *budget, size_t bytes)
 
 static bool is_large(const PassBudget *budget, size_t bytes)
 {
-    return bytes > budget->state.limit / SMALL_PASS_SHARE;
+    return bytes > MAX(budget->state.limit / SMALL_PASS_SHARE, SMALL_PASS_BYTES);
 }
 
 static size_t if_oversize(const PassBudget *budget, size_t bytes)
