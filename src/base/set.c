@@ -18,18 +18,23 @@ static size_t bucket_of(const Set *set, const void *item, SetHash *hash)
 
 static void resize(Set *set, uint32_t cap, SetHash *hash)
 {
-    Set resized = {mem_new(cap, sizeof(void *)), cap, set->count};
-    for (size_t i = 0; i < set->cap; i++)
-        if (set->buckets[i])
-            resized.buckets[bucket_of(&resized, set->buckets[i], hash)] = set->buckets[i];
-    free(set->buckets);
+    Set resized = {.buckets = mem_new(cap, sizeof(void *)), .cap = cap, .count = set->count};
+    void *item;
+    for (size_t at = 0; (item = set_next(set, &at));)
+        resized.buckets[bucket_of(&resized, item, hash)] = item;
+    set_drop(set);
     *set = resized;
 }
 
 bool set_add(Set *set, void *item, SetHash *hash)
 {
+    if (set->cap == 0 && (!set->only || set->only == item)) {
+        bool added = !set->only;
+        *set = (Set){.only = item, .count = 1};
+        return added;
+    }
     if (((size_t)set->count + 1) * 4 > (size_t)set->cap * 3)
-        resize(set, set->cap ? set->cap * 2 : 2, hash);
+        resize(set, set->cap ? set->cap * 2 : 4, hash);
     size_t at = bucket_of(set, item, hash);
     if (set->buckets[at])
         return false;
@@ -40,8 +45,11 @@ bool set_add(Set *set, void *item, SetHash *hash)
 
 void set_remove(Set *set, const void *item, SetHash *hash)
 {
-    if (set->count == 0)
+    if (set->cap == 0) {
+        if (set->only == item)
+            set_drop(set);
         return;
+    }
     size_t mask = set->cap - 1, hole = bucket_of(set, item, hash);
     if (!set->buckets[hole])
         return;
@@ -61,8 +69,8 @@ void set_remove(Set *set, const void *item, SetHash *hash)
 
 void *set_find(const Set *set, uint64_t hash, bool (*matches)(const void *item, const void *key), const void *key)
 {
-    if (set->count == 0)
-        return NULL;
+    if (set->cap == 0)
+        return set->only && matches(set->only, key) ? set->only : NULL;
     size_t mask = set->cap - 1, at = hash & mask;
     while (set->buckets[at] && !matches(set->buckets[at], key))
         at = (at + 1) & mask;
@@ -71,6 +79,8 @@ void *set_find(const Set *set, uint64_t hash, bool (*matches)(const void *item, 
 
 void *set_next(const Set *set, size_t *at)
 {
+    if (set->cap == 0)
+        return (*at)++ == 0 ? set->only : NULL;
     while (*at < set->cap)
         if (set->buckets[(*at)++])
             return set->buckets[*at - 1];
@@ -79,6 +89,7 @@ void *set_next(const Set *set, size_t *at)
 
 void set_drop(Set *set)
 {
-    free(set->buckets);
+    if (set->cap > 0)
+        free(set->buckets);
     *set = (Set){0};
 }

@@ -1,11 +1,14 @@
-/* A hash set of pointers at 11 to 22 bytes an item, where a Map would cost more than the index entry itself.
+/* A hash set of pointers at 11 to 22 bytes an item, for items that would cost less than their entries in a Map.
  * Valid when zeroed. Every call on one set must be given the same hash function. */
 #pragma once
 
 #include "base/memory.h"
 
 typedef struct {
-    void **buckets;
+    union {
+        void **buckets;
+        void *only; /* while cap is 0: most owners have one child */
+    };
     uint32_t cap, count;
 } Set;
 

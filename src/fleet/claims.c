@@ -68,9 +68,9 @@ static void link_in(Claims *claims, Claim *claim)
 
 static void add(Claims *claims, Claim *claim)
 {
-    if (++claims->count > claims->size) {
+    if (++claims->count > 2 * claims->size) {
         Claims old = *claims;
-        claims->size = 2 * claims->count + 61;
+        claims->size = claims->count + 61;
         claims->buckets = mem_new(claims->size, sizeof(Claim *));
         for (size_t i = 0; i < old.size; i++)
             for (Claim *moved = old.buckets[i], *next; moved; moved = next) {

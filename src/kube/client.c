@@ -259,19 +259,23 @@ Error *kube_send(KubeClient *client, const KubeRequest *request, KubeReply *repl
     return err;
 }
 
-Error *kube_stream(KubeClient *client, const KubeRequest *request, bool watch, HttpSink *sink, void *user,
+Error *kube_stream(KubeClient *client, const KubeRequest *request, StreamKind kind, HttpSink *sink, void *user,
                    int64_t *retry_after)
 {
     AUTO(kube_client_drop) KubeClient *held = kube_client_ref(client);
     *retry_after = 0;
+    bool watch = kind != STREAM_LIST;
     AUTO(turn_drop) Turn *turn = NULL;
     if (!watch)
         TRY(turn_take(&client->listing, &turn));
-    AUTO(connection_end_watch) Connection *connection = watch ? connection_for_watch(client) : NULL;
+    AUTO(connection_end_watch)
+    Connection *connection = watch ? connection_for_watch(client, kind == STREAM_METADATA_WATCH) : NULL;
     AUTO(http_response_drop) HttpResponse response = {0};
-    Exchange exchange = {
-        .connection = connection ? connection : &client->requests, .sink = sink, .user = user, .watch = watch};
-    TRY(exchange_authenticated(&exchange, request, &response));
+    Exchange exchange = {connection ? connection : &client->requests, sink, user, watch};
+    Error *err = exchange_authenticated(&exchange, request, &response);
+    if (err && connection && response.status / 100 == 2)
+        connection_probe_now(connection);
+    TRY(err);
     if (response.status / 100 == 2)
         return NULL;
     *retry_after = retry_after_ms(&response);

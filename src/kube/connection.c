@@ -1,7 +1,8 @@
 /* Connections to the API server, and single exchanges on them.
  *
  * Watches are spread over several connections because libcurl visits every stream of a connection whenever one of them
- * has data, as long as descriptors are plentiful. A quiet watch looks the same as a connection that a load balancer has
+ * has data, as long as descriptors are plentiful. Those for metadata alone are many and mostly quiet, so they are
+ * packed closer, apart from the others. A quiet watch looks the same as a connection that a load balancer has
  * forgotten, so a silent connection is asked for /version, and is closed if nothing at all comes back. */
 #include "kube/internal.h"
 
@@ -10,7 +11,8 @@
 #include "base/metrics.h"
 #include "io/descriptors.h"
 
-enum { WATCHES_PER_CONNECTION = 10, SILENCE_MS = 30000, PROBE_TIMEOUT_MS = 15000, REQUEST_TIMEOUT_MS = 60000 };
+enum { WATCHES_PER_CONNECTION = 10, METADATA_WATCHES_PER_CONNECTION = 30 };
+enum { SILENCE_MS = 30000, PROBE_TIMEOUT_MS = 15000, REQUEST_TIMEOUT_MS = 60000 };
 
 /* With the pair through which libcurl can be woken. */
 enum { DESCRIPTORS_PER_CONNECTION = 3 };
@@ -155,7 +157,7 @@ Error *kube_exchange(Exchange *exchange, const KubeRequest *request, HttpRespons
 static void probe_while_silent(void *user)
 {
     Connection *connection = user;
-    while (!error_discard(task_sleep(MAX(connection->heard_ms + SILENCE_MS - clock_ms(), SECOND_MS)))) {
+    while (!error_discard(task_sleep(MAX(connection->heard_ms + SILENCE_MS - clock_ms(), 0)))) {
         if (clock_ms() - connection->heard_ms < SILENCE_MS)
             continue;
         AUTO(http_response_drop) HttpResponse response = {0};
@@ -165,20 +167,40 @@ static void probe_while_silent(void *user)
     }
 }
 
-Connection *connection_for_watch(KubeClient *client)
+/* One with room for that sort of watch, else an idle one, else the least busy of those that are open. */
+static Connection *choose_connection(KubeClient *client, bool metadata_only)
 {
-    Connection *connection = &client->watching[0];
+    size_t room = metadata_only ? METADATA_WATCHES_PER_CONNECTION : WATCHES_PER_CONNECTION;
     bool may_open = open_connections * DESCRIPTORS_PER_CONNECTION < descriptors_limit() / 4;
-    for (size_t i = 1; i < MAX_WATCH_CONNECTIONS && connection->watches >= WATCHES_PER_CONNECTION; i++)
-        if (client->watching[i].watches < connection->watches && (may_open || client->watching[i].http))
-            connection = &client->watching[i];
+    Connection *least = client->watching;
+    for (Connection *next = client->watching; next < client->watching + MAX_WATCH_CONNECTIONS; next++) {
+        if (next->watches > 0 && next->watches < room && next->for_metadata == metadata_only)
+            return next;
+        if (next->watches < least->watches && (may_open || next->http))
+            least = next;
+    }
+    return least;
+}
+
+Connection *connection_for_watch(KubeClient *client, bool metadata_only)
+{
+    Connection *connection = choose_connection(client, metadata_only);
     connection_open(connection);
     if (connection->watches++ == 0) {
         connection->client = client;
+        connection->for_metadata = metadata_only;
         connection->heard_ms = clock_ms();
         connection->prober = task_start(probe_while_silent, connection);
     }
     return connection;
+}
+
+/* libcurl may hold events of the other watches that it read along with that one's, until the socket next has data. */
+void connection_probe_now(Connection *connection)
+{
+    task_drop(&connection->prober);
+    connection->heard_ms = clock_ms() - SILENCE_MS;
+    connection->prober = task_start(probe_while_silent, connection);
 }
 
 void connection_end_watch(Connection **connection)

@@ -9,7 +9,9 @@
 #include "kube/splitter.h"
 
 #define PAGE_SIZE "500"
-#define METADATA_ONLY KUBE_JSON ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1," KUBE_JSON
+#define OR_WHOLE(kind) KUBE_JSON ";as=" kind ";g=meta.k8s.io;v=v1," KUBE_JSON
+#define METADATA_LIST OR_WHOLE("PartialObjectMetadataList")
+#define METADATA_WATCH OR_WHOLE("PartialObjectMetadata")
 enum {
     PAGE_TIMEOUT_MS = 120000,
     MAX_PAGE_RETRIES = 10,
@@ -31,6 +33,8 @@ typedef struct {
     Splitter splitter;
     Buf position; /* the resourceVersion to resume from; empty when a list is needed */
     int64_t retry_after_ms, opened_ms, lost_ms;
+    bool metadata_only; /* the form to ask for */
+    bool needs_body;    /* the handler has turned down an object of the stream under way */
 } Follower;
 
 static void follower_release(Follower **handle)
@@ -52,7 +56,7 @@ static void follower_drop(Follower **handle)
 static Follower *follower_new(KubeClient *client, const WatchSpec *spec)
 {
     Follower *follower = NEW(Follower);
-    *follower = (Follower){.references = 1, .client = client, .spec = spec};
+    *follower = (Follower){.references = 1, .client = client, .spec = spec, .metadata_only = spec->metadata_first};
     return follower;
 }
 
@@ -70,10 +74,13 @@ static Error *emit_in_task(Follower *follower, WatchEvent event)
     return task_is_cancelled() ? error_new(ERR_CANCELLED, "cancelled") : NULL;
 }
 
-static WatchEvent event_about(WatchStep step, Str object)
+/* What was asked for decides, and not what the reply looks like, so that metadata never passes for a whole object. */
+static WatchEvent event_about(Follower *follower, WatchStep step, Str object)
 {
-    Str metadata = skim_get(object, "metadata");
-    return (WatchEvent){step, object, metadata, skim_plain(skim_get(metadata, "resourceVersion"))};
+    Str metadata = skim_get(object, "metadata"), version = skim_plain(skim_get(metadata, "resourceVersion"));
+    if (follower->metadata_only)
+        return (WatchEvent){step, STR(""), metadata, version, .needs_body = &follower->needs_body};
+    return (WatchEvent){step, object, metadata, version};
 }
 
 static void set_position(Follower *follower, Str resource_version)
@@ -86,14 +93,16 @@ static void set_position(Follower *follower, Str resource_version)
 static Error *on_item(void *user, Str item)
 {
     Follower *follower = user;
+    if (follower->needs_body)
+        return NULL;
     AUTO(buf_drop) Buf typed = {0};
-    if (str_starts(item, "{\"metadata\":") || skim_get(item, "kind").len == 0) {
+    if (!follower->metadata_only && (str_starts(item, "{\"metadata\":") || skim_get(item, "kind").len == 0)) {
         buf_printf(&typed, "{\"kind\":\"%s\",\"apiVersion\":\"%s\",", follower->spec->kind,
                    follower->spec->api_version);
         buf_append(&typed, (Str){item.ptr + 1, item.len - 1});
         item = buf_view(&typed);
     }
-    return emit(follower, event_about(WATCH_ITEM, item));
+    return emit(follower, event_about(follower, WATCH_ITEM, item));
 }
 
 static Error *on_watch_event(void *user, Str text)
@@ -105,12 +114,16 @@ static Error *on_watch_event(void *user, Str text)
         str_to_int(skim_get(object, "code"), &code);
         return kube_status_error((int)code, object);
     }
-    WatchEvent event = event_about(str_is(type, "DELETED") ? WATCH_DELETED : WATCH_CHANGED, object);
+    WatchEvent event = event_about(follower, str_is(type, "DELETED") ? WATCH_DELETED : WATCH_CHANGED, object);
     if (event.metadata.len == 0)
         return error_new(ERR_UNAVAILABLE, "a watch event has no object");
+    if (!str_is(type, "BOOKMARK"))
+        TRY(emit(follower, event));
+    if (follower->needs_body)
+        return error_new(ERR_FAILED, "a body is needed");
     if (event.resource_version.len > 0)
         set_position(follower, event.resource_version);
-    return str_is(type, "BOOKMARK") ? NULL : emit(follower, event);
+    return NULL;
 }
 
 static Error *on_chunk(void *user, Str chunk)
@@ -136,12 +149,31 @@ static Error *stream(Follower *follower, const Buf *path, bool watch, int64_t ti
 {
     splitter_drop(&follower->splitter);
     follower->splitter = (Splitter){.list = !watch, .visit = watch ? on_watch_event : on_item, .user = follower};
+    follower->needs_body = false;
     KubeRequest request = {.path = buf_text(path), .timeout_ms = timeout_ms};
-    return kube_stream(follower->client, &request, watch, on_chunk, follower, &follower->retry_after_ms);
+    if (follower->metadata_only)
+        request.accept = watch ? METADATA_WATCH : METADATA_LIST;
+    StreamKind kind = !watch ? STREAM_LIST : follower->metadata_only ? STREAM_METADATA_WATCH : STREAM_WATCH;
+    return kube_stream(follower->client, &request, kind, on_chunk, follower, &follower->retry_after_ms);
+}
+
+/* Whether the last stream is to be asked for again, with bodies. An add-on API that cannot send metadata alone has no
+ * one way to say so. */
+static bool switch_to_bodies(Follower *follower, const Error *err)
+{
+    int code = err ? err->code : 0;
+    bool unserved = code == 400 || code == 406 || code == 415 || code == 500 || code == 501;
+    if (!follower->metadata_only || !(follower->needs_body || unserved) || task_is_cancelled())
+        return false;
+    follower->metadata_only = false;
+    return true;
 }
 
 static Error *list_page(Follower *follower, const char *token)
 {
+    /* Each request for a first page sees the collection at another moment. */
+    if (!*token)
+        TRY(emit_in_task(follower, (WatchEvent){.step = WATCH_LISTING}));
     AUTO(buf_drop) Buf path = collection_path(follower->spec);
     kube_query(&path, "limit", PAGE_SIZE);
     kube_query(&path, "continue", token);
@@ -165,9 +197,13 @@ static Error *list_all(Follower *follower)
 {
     AUTO(buf_drop) Buf token = {0};
     Str metadata;
-    TRY(emit_in_task(follower, (WatchEvent){.step = WATCH_LISTING}));
     do {
-        TRY(list_page(follower, buf_text(&token)));
+        Error *err = list_page(follower, buf_text(&token));
+        if (switch_to_bodies(follower, err)) {
+            error_drop(&err);
+            err = list_page(follower, buf_text(&token));
+        }
+        TRY(err);
         metadata = skim_get(buf_view(&follower->splitter.envelope), "metadata");
         buf_resize(&token, 0);
         skim_decode(skim_get(metadata, "continue"), &token);
@@ -200,8 +236,8 @@ static Error *check_position(Follower *follower)
     AUTO(buf_drop) Buf path = collection_path(follower->spec);
     AUTO(buf_drop) Buf reply = {0};
     kube_query(&path, "limit", "1");
-    KubeRequest request = {.path = buf_text(&path), .accept = METADATA_ONLY};
-    TRY(kube_stream(follower->client, &request, false, collect, &reply, &follower->retry_after_ms));
+    KubeRequest request = {.path = buf_text(&path), .accept = METADATA_LIST};
+    TRY(kube_stream(follower->client, &request, STREAM_LIST, collect, &reply, &follower->retry_after_ms));
     Str present = skim_plain(skim_get(skim_get(buf_view(&reply), "metadata"), "resourceVersion"));
     int64_t theirs = 0, ours = 0;
     if (str_to_int(present, &theirs) && str_to_int(buf_view(&follower->position), &ours) && theirs < ours)
@@ -216,7 +252,19 @@ static Error *follow_once(Follower *follower)
         TRY(check_position(follower));
     if (follower->position.len == 0)
         TRY(list_all(follower));
-    return watch_once(follower);
+    int64_t began_ms = clock_ms();
+    Error *err = watch_once(follower);
+    if (switch_to_bodies(follower, err)) {
+        error_drop(&err);
+        err = watch_once(follower);
+    }
+    int64_t lasted_ms = clock_ms() - began_ms;
+    if (!err && lasted_ms >= WATCH_MIN_S * SECOND_MS)
+        follower->metadata_only = follower->spec->metadata_first;
+    /* A server that fails to encode an event just ends the watch, and would do so for ever. */
+    else if (!err && lasted_ms < HEALTHY_WATCH_MS)
+        follower->metadata_only = false;
+    return err;
 }
 
 /* A restored server may have passed our position again by the time that we are back, with other changes under the same

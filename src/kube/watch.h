@@ -20,6 +20,9 @@ typedef struct {
     Str metadata;
     Str resource_version; /* of the object, or for WATCH_LISTED of the list */
     const Error *error;
+    /* Set if the server was asked for metadata alone, and text is then empty. A handler that makes it true for an item
+     * or a change gets that object again, whole, and so all that follow. The first page of a list begins anew. */
+    bool *needs_body;
 } WatchEvent;
 
 typedef struct {
@@ -27,6 +30,8 @@ typedef struct {
     /* Borrows the event and must not wait. It may drop the task that follows the collection. */
     void (*handle)(void *user, const WatchEvent *event);
     void *user;
+    /* Asks for metadata alone until the handler needs a body, and again each time that a watch has run its course. */
+    bool metadata_first;
 } WatchSpec;
 
 /* Follows the collection until the task is cancelled. spec is borrowed throughout. Waits. */

@@ -29,6 +29,12 @@ Role role_of(const char *group, const char *kind)
     return ROLE_PLAIN;
 }
 
+/* A tree shows what all Pods have asked of a node, and any StatefulSet may own the volume claims of an Application. */
+bool role_needs_bodies(Role role)
+{
+    return role == ROLE_POD || role == ROLE_STATEFUL_SET;
+}
+
 static const char *decoded(Arena *arena, Str value)
 {
     Str plain = skim_plain(value);
@@ -114,6 +120,7 @@ static void infer_owner(Arena *arena, Role role, Str object, Str annotations, Fa
     } else if (role == ROLE_SECRET) {
         owner.kind = "ServiceAccount";
         owner.uid = text_at(arena, annotations, "kubernetes.io/service-account.uid");
+        facts->read_body = *owner.uid;
         if (*owner.uid && text_is(text_at(arena, object, "type"), "kubernetes.io/service-account-token"))
             owner.name = text_at(arena, annotations, "kubernetes.io/service-account.name");
     }
@@ -189,7 +196,7 @@ static void read_placement(Arena *arena, Str object, Facts *facts)
 Facts facts_skim(Arena *arena, Role role, const Tracking *tracking, Str object, Str metadata)
 {
     Metadata read = read_metadata(arena, metadata);
-    Facts facts = {.id = read.id, .claim_templates = "", .node = ""};
+    Facts facts = {.id = read.id, .claim_templates = "", .node = "", .read_body = role_needs_bodies(role)};
     TrackingMarks marks = {.id = str_of(text_at(arena, read.annotations, TRACKING_ID_ANNOTATION)),
                            .installation_id = str_of(text_at(arena, read.annotations, INSTALLATION_ID_ANNOTATION)),
                            .label = str_of(text_at(arena, read.labels, tracking->label_key))};

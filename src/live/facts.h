@@ -17,6 +17,8 @@ typedef enum {
     ROLE_API_DEFINITION,
 } Role;
 Role role_of(const char *group, const char *kind);
+/* Whether the facts of every such object come from more than its metadata. */
+bool role_needs_bodies(Role role);
 
 /* Strings are never NULL. */
 typedef struct {
@@ -41,9 +43,11 @@ typedef struct {
     const char *node;            /* a Pod's */
     Requests requests;           /* of a Pod that has a node */
     bool finished;
+    bool read_body; /* more than the metadata went into these, or would have */
 } Facts;
 
 Identity identity_skim(Arena *arena, Str metadata);
+/* object may be empty. */
 Facts facts_skim(Arena *arena, Role role, const Tracking *tracking, Str object, Str metadata);
 /* What the scheduler sets aside for a Pod with this spec. */
 Requests pod_requests(Str spec);

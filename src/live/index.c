@@ -303,13 +303,13 @@ static Parent *join_parent(Index *index, Entry *child, const OwnerFact *owner)
     Parent *parent = index_parent(index, id);
     if (!parent) {
         const char *texts[] = {id, owner->group, owner->version, owner->kind, owner->name, *owner->uid ? "y" : ""};
-        size_t size = sizeof(Parent);
-        for (size_t i = 0; i < COUNT(texts); i++)
-            size += strlen(texts[i]) + 1;
-        parent = mem_new(1, size);
-        char *next = parent->id;
-        for (size_t i = 0; i < COUNT(texts); i++)
-            next = stpcpy(next, texts[i]) + 1;
+        AUTO(buf_drop) Buf packed = {0};
+        for (size_t i = 0; i < COUNT(texts); i++) {
+            buf_add(&packed, texts[i]);
+            buf_add_char(&packed, '\0');
+        }
+        parent = mem_new(1, sizeof(Parent) + packed.len);
+        memcpy(parent->id, buf_text(&packed), packed.len);
         names_add(&index->parents, parent->id);
     }
     return set_add(&parent->children, child, set_hash_address) ? parent : NULL;

@@ -20,16 +20,21 @@ static void admit(const Live *live, StrList *list, const char *instance)
         strlist_add(list, instance);
 }
 
+static void admit_wanting(const Live *live, LiveKey key, StrList *list)
+{
+    if (map_count(&live->wanted_by) == 0)
+        return;
+    AUTO_FREE char *text = key_text(key);
+    const StrList *wanting = map_get(&live->wanted_by, text);
+    for (size_t i = 0; wanting && i < wanting->len; i++)
+        admit(live, list, wanting->items[i]);
+}
+
 static void admit_managers(const Live *live, const Entry *entry, StrList *list)
 {
     if (*entry_instance(entry) && family_is_top(&live->index, entry))
         admit(live, list, entry_instance(entry));
-    if (map_count(&live->wanted_by) == 0)
-        return;
-    AUTO_FREE char *key = key_text(entry_key(&live->index, entry));
-    const StrList *wanting = map_get(&live->wanted_by, key);
-    for (size_t i = 0; wanting && i < wanting->len; i++)
-        admit(live, list, wanting->items[i]);
+    admit_wanting(live, entry_key(&live->index, entry), list);
 }
 
 Audience audience_of(const Live *live, const Entry *entry)
@@ -90,7 +95,7 @@ static void keep_text(Live *live, Entry *entry, const Audience *audience, Str ob
     bool keeps_body = audience->as_root.len > 0 && !entry_extra(entry)->body && index_has_room(object.len);
     if (!keeps_body && !lacks_text(entry, audience))
         return;
-    /* A reply may be in another version than the watch. */
+    /* A reply may be in another version than the watch, and an event may have no text. */
     if (!str_is(skim_plain(skim_get(object, "apiVersion")), watched->api_version))
         return;
     if (keeps_body && !has_last_applied(object))
@@ -194,10 +199,8 @@ static bool is_behind(const Entry *entry, uint64_t version)
     return entry && entry->flags & ENTRY_AHEAD && version < entry->version;
 }
 
-void ingest_object(Live *live, Kind *kind, Source source, Str object, Str metadata)
+static void ingest_facts(Live *live, Kind *kind, Source source, Facts facts, Str object)
 {
-    AUTO(arena_drop) Arena arena = {0};
-    Facts facts = facts_skim(&arena, kind->role, &live->settings->tracking, object, metadata);
     const Watcher *watcher = watcher_for(kind, facts.id.ns);
     if (!watcher || watcher->forbidden || !*facts.id.name)
         return;
@@ -220,6 +223,49 @@ void ingest_object(Live *live, Kind *kind, Source source, Str object, Str metada
         return;
     }
     update_entry(live, kind, entry, &facts, source, object);
+}
+
+void ingest_object(Live *live, Kind *kind, Source source, Str object, Str metadata)
+{
+    AUTO(arena_drop) Arena arena = {0};
+    ingest_facts(live, kind, source, facts_skim(&arena, kind->role, &live->settings->tracking, object, metadata),
+                 object);
+}
+
+static bool has_audience(const Live *live, const Entry *entry)
+{
+    AUTO(audience_drop) Audience audience = audience_of(live, entry);
+    return audience.as_root.len > 0 || audience.as_descendant.len > 0;
+}
+
+/* Only read_body is a matter of being right: text that the index turns out to lack is fetched when it is read. */
+static bool needs_body(const Live *live, const Kind *kind, const Facts *facts)
+{
+    const Entry *entry = index_entry(&live->index, kind, facts->id.ns, facts->id.name);
+    if (entry && entry_has_uid(entry, facts->id.uid) && entry_has_version(entry, facts->id.resource_version) &&
+        !(entry->flags & ENTRY_GONE))
+        return ingest_lacks_text(live, entry);
+    if (facts->read_body || (entry && entry->flags & ENTRY_KEEP_NODE) || has_audience(live, entry))
+        return true;
+    for (size_t i = 0; i < facts->owner_count; i++)
+        if (has_audience(live, family_find_owner(&live->index, facts->id.ns, &facts->owners[i])))
+            return true;
+    AUTO(strlist_drop) StrList managers = {0};
+    admit(live, &managers, facts->instance);
+    admit_wanting(live, (LiveKey){kind->group, kind->name, facts->id.ns, facts->id.name}, &managers);
+    return managers.len > 0;
+}
+
+/* False if the event has only metadata, and that is not enough. The index is then as it was. */
+static bool ingest_change(const Watcher *watcher, const WatchEvent *event)
+{
+    Live *live = watcher->live;
+    AUTO(arena_drop) Arena arena = {0};
+    Facts facts = facts_skim(&arena, watcher->kind->role, &live->settings->tracking, event->text, event->metadata);
+    if (event->needs_body && (*event->needs_body = needs_body(live, watcher->kind, &facts)))
+        return false;
+    ingest_facts(live, watcher->kind, FROM_WATCH, facts, event->text);
+    return true;
 }
 
 static void ingest_deletion(Watcher *watcher, const WatchEvent *event)
@@ -261,8 +307,8 @@ void ingest_event(Watcher *watcher, const WatchEvent *event)
         end_list(watcher, version);
     else if (event->step == WATCH_DELETED)
         ingest_deletion(watcher, event);
-    else
-        ingest_object(watcher->live, watcher->kind, FROM_WATCH, event->text, event->metadata);
+    else if (!ingest_change(watcher, event))
+        return;
     if (event->step != WATCH_ITEM)
         watcher->position = version;
 }

@@ -86,6 +86,8 @@ static void on_event(void *user, const WatchEvent *event)
         error_drop(&watcher->failure);
     else
         ingest_event(watcher, event);
+    if (event->needs_body && *event->needs_body)
+        return;
 
     if (event->step == WATCH_CHANGED || event->step == WATCH_DELETED) {
         metric_add(&events, 1, LABELS(live->server, watcher->kind->group, watcher->kind->name));
@@ -104,6 +106,7 @@ static void follow(Watcher *watcher)
     const KubeResource *resource = watcher->kind->resource;
     WatchSpec spec = {resource->api_version, resource->kind,     resource->plural,
                       watcher->ns,           .handle = on_event, .user = watcher};
+    spec.metadata_first = !role_needs_bodies(watcher->kind->role);
     kube_watch(watcher->live->client, &spec);
 }
 

@@ -142,6 +142,7 @@ static Error *do_watch(const json_t *args, json_t **out)
     (void)out;
     AUTO(settings_drop) Settings *settings = NULL;
     TRY(settings_parse(doc_get(args, "settings"), &settings));
+    live_limit_bodies((size_t)doc_int(args, "bodyLimit"));
     if (state.live)
         live_configure(state.live, settings);
     else

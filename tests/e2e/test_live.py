@@ -63,6 +63,32 @@ def test_bodies_follow_ownership_and_are_fetched_in_bulk(lab, driver):
     assert driver("stats")["bodies"] == 2
 
 
+def test_bodies_past_the_limit_are_fetched_for_each_read(lab, driver):
+    sizes = {"a": 50000, "b": 50000, "c": 50000, "small": 10}
+    for name, size in sizes.items():
+        lab.create("configmaps", tracked(lab, name, name, data={"v": "x" * size}))
+    driver("own", instances=list(sizes))
+    cluster = {"server": "lab", "namespaces": [lab.dest]}
+    driver("watch", cluster=cluster, settings={"installationID": lab.id}, bodyLimit=160000)
+    assert driver("stats")["bodies"] == 3
+
+    listed = time.time()
+    lab.patch("configmaps", "c", {"data": {"w": "new"}})
+    driver.hear("root", "c", "c")
+    for name in [*sizes, "c"]:
+        assert body(lab, driver, name)["data"] == lab.get("configmaps", name)["data"]
+    assert "createdAt" in driver("tree", instance="c")["nodes"][0]
+
+    def reads():
+        return [(e.verb, e.name) for e in lab.requests(listed) if e.resource == "configmaps" and e.verb != "watch"]
+
+    assert lab.wait("the audit log", lambda: len(reads()) >= 2 and reads()) == [("get", "c")] * 2
+    driver("own", instances=["c"])
+    assert driver("stats")["bodies"] == 0
+    body(lab, driver, "c")
+    assert driver("stats")["bodies"] == 1
+
+
 def test_a_tree_has_descendants_hosts_and_orphans(lab, driver):
     node = lab.unique("node")
     status = {"capacity": {"cpu": "4", "memory": "1Gi"}, "nodeInfo": {"architecture": "arm64"}}
