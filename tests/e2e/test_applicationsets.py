@@ -14,14 +14,13 @@ WARNING = "No controller is expanding this ApplicationSet"
 
 def test_one_warning_from_all_shards_and_none_for_a_set_that_is_expanded(lab):
     def lists():
-        return [event for event in lab.requests(created) if event.resource == "applicationsets"]
+        return [event for event in lab.requests() if event.resource == "applicationsets"]
 
     def add(name):
         template = {"metadata": {}, "spec": {"project": "default", "destination": {}}}
         body = {"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": name}}
         return lab.create("applicationsets", body | {"spec": {"generators": [], "template": template}}, lab.ns)
 
-    created = 0
     add("idle")
     add("expanded")
     status = {"status": {"conditions": [{"type": "ResourcesUpToDate", "status": "True", "reason": "", "message": ""}]}}
@@ -38,6 +37,20 @@ def test_one_warning_from_all_shards_and_none_for_a_set_that_is_expanded(lab):
     assert (first.output() + second.output()).count(WARNING) == 1
     (event,) = (event for event in lab.items("events", lab.ns) if event["reason"] == "NotExpanded")
     assert (event["type"], event["involvedObject"]["name"]) == ("Warning", "idle")
+
+
+def test_without_the_right_to_list_them_nothing_is_said(lab):
+    rules = [
+        {"apiGroups": ["", "coordination.k8s.io"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": ["argoproj.io"], "resources": ["applications", "appprojects"], "verbs": ["*"]},
+    ]
+    lab.create("clusterroles", {"metadata": {"name": lab.unique("older")}, "rules": rules})
+    token = lab.service_account("older", lab.unique("older"))
+    env = lab.env_for(token=token)
+    lab.wait("the Role", lambda: lab.run("kubectl", "get", "applications", env=env, check=False).returncode == 0)
+    shard = lab.up("--app-resync", 1, env=env)
+    lab.wait("a refusal", lambda: any(e.resource == "applicationsets" and e.code == 403 for e in lab.requests()))
+    assert shard.stop() == 0 and "applicationset" not in shard.output().lower()
 
 
 @pytest.mark.shared
