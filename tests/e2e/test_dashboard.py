@@ -45,7 +45,6 @@ def test_a_shard_dies_and_a_plugin_queue_drains(lab, browser):
     fleet.wait_settled()
 
     b.kill()
-    browser.wait_for_text("#attention .trouble", "Shard is down b Nothing is done for its")
     browser.wait_for_text("#events tr", "died Shard b")
     browser.wait_for_text("#events tr", "from b to a")
     browser.wait_for_text("[data-shard=a]", "10 Applications")

@@ -20,7 +20,8 @@ def judge(lab, name, revision, resources=()):
 
 def test_objects_and_fields_are_named_even_where_the_verdicts_agree(lab):
     repo = lab.repo()
-    revision = repo.commit({"app/a.yaml": config_map("a", colour="red"), "app/web.yaml": deployment("web")})
+    web = deployment("web").replace('"name": "main"', '"name": "main", "resources": {"limits": {"cpu": "0.5"}}')
+    revision = repo.commit({"app/a.yaml": config_map("a", colour="red"), "app/web.yaml": web})
     lab.app("app", repo, "app", automated=False)
     shard = lab.up()
     lab.sync("app")
@@ -31,7 +32,8 @@ def test_objects_and_fields_are_named_even_where_the_verdicts_agree(lab):
     judge(lab, "app", revision, resources)
     lab.up("--shadow", name="shadow").wait_for_log(
         f"differs from Argo CD in objects: ConfigMap {lab.dest}/a (Flotilla OutOfSync, Argo CD Synced, "
-        f"in data.colour), Deployment {lab.dest}/web (Flotilla Synced, Argo CD OutOfSync)"
+        f"in data.colour), Deployment {lab.dest}/web (Flotilla Synced, Argo CD OutOfSync, "
+        "perhaps in spec.template.spec.containers[name=main].resources.limits.cpu)"
     )
 
 
@@ -58,7 +60,7 @@ def test_renders_are_compared_with_those_of_the_stock_repo_server(lab):
     (ours / "tool.json").write_text(json.dumps(config))
     stock = ["--compare-renders", "--repo-server", f"127.0.0.1:{lab.repo_port}"]
     assert "--shadow" in lab.flotilla("up", *stock, check=False).stderr
-    lab.repo_server(ARGOCD)
+    server = lab.repo_server(ARGOCD)
     shadow = lab.up("--shadow", *stock, "--plugin-dir", ours, "--dashboard-address", f"127.0.0.1:{port}")
 
     shadow.wait_for_log(f'{lab.ns}/chart msg="shadow: renders the same as')
@@ -69,3 +71,8 @@ def test_renders_are_compared_with_those_of_the_stock_repo_server(lab):
     state = http_get(port, "/state.json")
     assert "manifests: Deployment web, Secret login, " in state and "replicas" not in state
     assert not [value for value in SECRETS if value in state + shadow.output()]
+
+    # Silence must not pass for agreement.
+    server.kill()
+    judge(lab, "chart", repo.commit({"chart/templates/b.yaml": config_map("b")}))
+    shadow.wait_for_log("manifests: Argo CD's repo-server gave none (")
