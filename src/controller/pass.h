@@ -34,6 +34,7 @@ typedef struct {
     Wait outlook;                  /* what the Application will be waiting for when the pass is done */
     const json_t *ended_operation; /* its last state, until that is stored */
     bool may_render;               /* nothing is staged that a long wait, or its interruption, could lose */
+    uint64_t compared;             /* staged for Renders.compared */
     bool tree_changed, found_synced;
     bool store_failed;
     bool gone; /* a store removed the last finalizer */

@@ -193,7 +193,7 @@ static PassResult stage_comparison(Pass *pass, Comparison *comparison, bool move
     if (moves_time || !app_compared_destination(app) || revision_moved(app, &verdict) || trails_operation(app))
         stage_time(pass, began_s);
     stage_verdict(pass, comparison, &verdict);
-    pass->owned->renders.compared = comparison->failed ? 0 : comparison->content;
+    status_stage_compared(pass, comparison->failed ? 0 : comparison->content);
     if (!comparison->failed)
         cascade_stage_finalizers(pass, comparison->hooks);
     bool had_operation = app_operation(app) != NULL;

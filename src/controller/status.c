@@ -22,6 +22,13 @@ void status_answer_refresh(Pass *pass, json_t *app)
     hard_refresh_request_answered(&pass->owned->hard_refresh);
 }
 
+void status_stage_compared(Pass *pass, uint64_t content)
+{
+    pass->compared = content;
+    if (pass->owned->renders.compared != content)
+        pass->owned->renders.compared = 0;
+}
+
 bool status_unstage_lone_summary(Pass *pass)
 {
     json_auto_t *patch = doc_merge_diff(pass->stored, pass->app);
@@ -149,6 +156,8 @@ Error *status_store(Pass *pass)
     pass->store_failed = err != NULL;
     if (err)
         return err;
+    if (pass->compared != 0)
+        pass->owned->renders.compared = pass->compared;
     EventSubject subject = {pass->app, pass->project, pass->settings, pass->key};
     events_send(pass->services->events, &subject, pass->events);
     json_array_clear(pass->events);

@@ -11,6 +11,10 @@ MUST_USE Error *status_load(Pass *pass);
  * changed. If the status is too large, it stores a condition that says so, and fails. */
 MUST_USE Error *status_store(Pass *pass);
 
+/* Which manifests the staged status is about, or 0. Siblings prune by what the stored status claims, so the manifests
+ * count as compared only once that is stored. */
+void status_stage_compared(Pass *pass, uint64_t content);
+
 /* If status.summary is all that is staged, takes it back and returns true. */
 bool status_unstage_lone_summary(Pass *pass);
 

@@ -223,6 +223,34 @@ def test_prunes_wait_for_a_sibling_that_the_same_commit_broke(lab):
     assert deletes(lab) == ["first", "dropped"]
 
 
+def test_prunes_wait_for_a_sibling_whose_status_cannot_be_stored(lab):
+    shard = lab.up()
+    files = {"app/a.yaml": config_map("a"), "app/moved.yaml": config_map("moved"), "taker/b.yaml": config_map("b")}
+    case = Case(lab, "giver", files)
+    lab.app("taker", case.repo, "taker", case.ns)
+    lab.wait_settled("taker")
+
+    name, admission = lab.unique("frozen"), "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
+    rule = {"apiGroups": ["argoproj.io"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["applications"]}
+    refusal = {"expression": f"request.namespace != '{lab.ns}' || request.name != 'taker'", "message": "frozen"}
+    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [refusal]}
+    lab.api.create(f"{admission}ies", {"metadata": {"name": name}, "spec": policy})
+    binding = {"policyName": name, "validationActions": ["Deny"]}
+    lab.api.create(f"{admission}ybindings", {"metadata": {"name": name}, "spec": binding})
+    try:
+        probe = ["kubectl", "label", "application", "taker", "a=b", "--dry-run=server"]
+        lab.wait("the policy", lambda: "frozen" in lab.run(*probe, check=False).stderr)
+        revision = case.repo.commit({"app/moved.yaml": None, "taker/moved.yaml": config_map("moved")})
+        lab.refresh("giver")
+        lab.wait("several tries", lambda: shard.output().count("will try again") >= 5)
+    finally:
+        lab.api.delete(f"{admission}ybindings/{name}")
+        lab.api.delete(f"{admission}ies/{name}")
+    for app in ("giver", "taker"):
+        lab.wait_settled(app, revision)
+    assert deletes(lab) == []
+
+
 def test_a_child_counts_with_its_objects_and_may_be_renamed(lab):
     repo = lab.repo()
     objects = {f"old/m{n}.yaml": config_map(f"m{n}") for n in range(11)}
