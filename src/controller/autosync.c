@@ -7,6 +7,7 @@
 #include "controller/manifests.h"
 #include "controller/overtaking.h"
 #include "controller/review.h"
+#include "controller/status.h"
 #include "controller/synced_manifests.h"
 #include "fleet/dependencies.h"
 #include "sync/auto.h"
@@ -141,9 +142,9 @@ static PassResult decide_on_earlier(Pass *pass, AutoSync *decision)
     if (json_array_size(request.sources) == 0)
         return pass_result(NULL);
     Comparison *earlier = NULL;
-    PASS_TRY(comparison_make(pass, &request, &earlier));
     /* The update of an object may matter now, although the status stays as it is. */
-    pass->owned->renders.compared = 0;
+    status_stage_compared(pass, 0);
+    PASS_TRY(comparison_make(pass, &request, &earlier));
     if (earlier->failed || !synced_manifests_are(pass, earlier))
         return pass_result(NULL);
     json_t *app = arena_json_take(arena, json_copy(pass->app));
