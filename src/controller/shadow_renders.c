@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/redact.h"
 #include "report/changed_fields.h"
 #include "report/render_differences.h"
 
@@ -59,8 +60,9 @@ PassResult shadow_renders_compare(Pass *pass, const ManifestsRequest *request)
     free(difference->renders);
     free(difference->render_details);
     difference->renders = err ? text_dup("Argo CD's repo-server gave none") : describe(differences, false);
-    difference->render_details =
-        err ? text_printf("%s (%s)", difference->renders, err->message) : describe(differences, true);
+    /* Argo CD's repo-server passes on all that its tools print. */
+    AUTO_FREE char *cause = err ? redact_quoted_input(str_of(err->message)) : NULL;
+    difference->render_details = err ? text_printf("%s (%s)", difference->renders, cause) : describe(differences, true);
     difference->renders_compared = err ? 0 : mark;
     if (err)
         owned_wake_in(pass->owned, WANT_COMPARE, RETRY_MS);

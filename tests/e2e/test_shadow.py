@@ -53,14 +53,14 @@ def test_renders_are_compared_with_those_of_the_stock_repo_server(lab):
     lab.app("plugged", repo, "plugged", source={"plugin": {"name": "tool"}})
     for name in ("chart", "plugged"):
         judge(lab, name, revision)
-    lab.cmp_server(FLOTILLA, "tool", plugin(2, SECRETS[1], "theirs"))
+    sidecar = lab.cmp_server(FLOTILLA, "tool", plugin(2, SECRETS[1], "theirs"))
     ours = lab.dir / "ours"
     ours.mkdir()
     config = json.loads((lab.dir / "cmp-tool/plugin.yaml").read_text()) | {"spec": plugin(1, SECRETS[0], "ours")}
     (ours / "tool.json").write_text(json.dumps(config))
     stock = ["--compare-renders", "--repo-server", f"127.0.0.1:{lab.repo_port}"]
     assert "--shadow" in lab.flotilla("up", *stock, check=False).stderr
-    server = lab.repo_server(ARGOCD)
+    lab.repo_server(ARGOCD)
     shadow = lab.up("--shadow", *stock, "--plugin-dir", ours, "--dashboard-address", f"127.0.0.1:{port}")
 
     shadow.wait_for_log(f'{lab.ns}/chart msg="shadow: renders the same as')
@@ -72,7 +72,11 @@ def test_renders_are_compared_with_those_of_the_stock_repo_server(lab):
     assert "manifests: Deployment web, Secret login, " in state and "replicas" not in state
     assert not [value for value in SECRETS if value in state + shadow.output()]
 
-    # Silence must not pass for agreement.
-    server.kill()
-    judge(lab, "chart", repo.commit({"chart/templates/b.yaml": config_map("b")}))
-    shadow.wait_for_log("manifests: Argo CD's repo-server gave none (")
+    # Only Argo CD's side fails now, and its error quotes what it could not read.
+    sidecar.stop()
+    script = lab.dir / "fail.sh"
+    script.write_text(f"echo invalid map key: {SECRETS[1]} >&2; false")
+    lab.cmp_server(ARGOCD, "tool", {"generate": {"command": ["sh", str(script)]}})
+    judge(lab, "plugged", repo.commit({"plugged/input.txt": "2"}))
+    shadow.wait_for_log("invalid map key: (not shown)")
+    assert "manifests: Argo CD's repo-server gave none (" in shadow.output() and SECRETS[1] not in shadow.output()
