@@ -66,7 +66,8 @@ static char *whole_cause(const Briefs *briefs, const App *app)
     if (briefs_is_held(briefs, app)) {
         buf_printf(&cause, "%sA person has paused it or rolled it back.", cause.len > 0 ? " " : "");
     } else if (app->trouble.kind == TROUBLE_OUT_OF_SYNC && app->depends_on && cause.len > 0) {
-        AUTO(readiness_drop) Readiness readiness = dependencies_judge(apps_all(briefs->apps), app, no_missing_commit, NULL);
+        AUTO(readiness_drop)
+        Readiness readiness = dependencies_judge(apps_all(briefs->apps), app, no_missing_commit, NULL);
         if (readiness.obstacle)
             buf_printf(&cause, " It depends on %s.", readiness.chain);
     }

@@ -9,7 +9,7 @@ enum { MOST_KEPT = 100, KEEP_MS = 10000, REFETCH_MS = 900, AWAIT_MS = 700 };
 
 typedef struct {
     json_t *brief;
-    json_t *identity; /* as much of the Application as it takes to find its hold */
+    json_t *identity;      /* as much of the Application as it takes to find its hold */
     TroubleKind trouble;   /* that the brief is about */
     uint64_t uid, version; /* of the summary when it was fetched */
     int64_t wanted_ms, fetched_ms;
