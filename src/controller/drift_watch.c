@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "compare/resource.h"
 #include "compare/verdict.h"
-#include "io/task.h"
+#include "diff/value.h"
 #include "report/changed_fields.h"
 #include "report/drift.h"
 
@@ -20,6 +20,7 @@ typedef struct {
     DriftNotes *notes;
     bool same_manifests; /* as in the last comparison, with no operation since */
     bool synced_these;   /* an operation that is news to us was at these revisions of these sources */
+    bool request_failed;
 } Look;
 
 static const json_t *find_object(const json_t *objects, LiveKey key)
@@ -89,19 +90,19 @@ static void close_what_is_over(const Look *look, bool after_operation)
     }
 }
 
-/* Asked of the server, since the index would keep them from then on. NULL if they cannot be had. */
-static json_t *get_metadata(const Look *look, const Resource *resource)
+/* Asked of the server, since the index would keep managedFields from then on. One failure is enough for a pass. */
+static Error *get_metadata(Look *look, const Resource *resource, json_t **out)
 {
     KubeClient *client = live_client(look->pass->live);
     const KubeResource *type = kube_resource_known(client, resource->key.group, resource->version, resource->key.kind);
-    if (!type)
-        return NULL;
+    if (!type || look->request_failed)
+        return error_new(ERR_UNAVAILABLE, "its field managers cannot be read");
     AUTO(buf_drop) Buf path = {0};
     kube_resource_path(&path, type, resource->key.ns, resource->key.name);
-    json_t *object = NULL;
     KubeRequest request = {.path = buf_text(&path), .accept = ONLY_METADATA, .timeout_ms = MANAGERS_TIMEOUT_MS};
-    error_discard(kube_call(client, &request, &object));
-    return object;
+    Error *err = kube_call(client, &request, out);
+    look->request_failed = error_is(err, ERR_TIMEOUT) || error_is(err, ERR_UNAVAILABLE);
+    return err;
 }
 
 static void keep_those_of_others(json_t *fields)
@@ -119,47 +120,45 @@ static size_t count_drifts(const json_t *objects)
     return count;
 }
 
-static void announce(const Look *look, json_t *note, const json_t *fields)
+/* The Event is not staged: the drift has happened, whether or not this pass gets to store anything. */
+static void announce(const Pass *pass, json_t *note, const json_t *fields)
 {
     drift_note(note, fields, clock_wall_s());
     AUTO_FREE char *sentence = drift_sentence(note);
     json_auto_t *rule = drift_rule(note);
-    if (rule)
-        pass_event(look->pass, "DriftDetected", true, "%s `flotilla explain %s` prints the rule that ends this.",
-                   sentence, look->pass->key);
-    else
-        pass_event(look->pass, "DriftDetected", false, "%s", sentence);
+    AUTO_FREE char *message =
+        rule ? text_printf("%s `flotilla explain %s` prints the rule that ends this.", sentence, pass->key)
+             : text_dup(sentence);
+    json_auto_t *events = json_pack("[o]", staged_event_new("DriftDetected", rule != NULL, message));
+    events_send(pass->services->events, &(EventSubject){pass->app, pass->project, pass->settings, pass->key}, events);
 }
 
-/* Sets "seen.fields", by which a change that leaves the same fields different costs no request. */
-static Error *examine(const Look *look, const Resource *resource, json_t *note, bool is_certain)
+/* Fails if it is to be tried again. Sets "seen.fields", by which a change that leaves the same fields different costs
+ * no request. */
+static Error *examine(Look *look, const Resource *resource, json_t *note, bool is_certain)
 {
     AUTO(shown_drop) Shown shown = {0};
-    AUTO(error_drop) Error *err = resource_show(look->comparison, resource, &shown);
-    if (err)
-        return error_is(err, ERR_CANCELLED) ? MOVE(err) : NULL;
+    TRY(resource_show(look->comparison, resource, &shown));
     ChangedFieldsQuery query = {shown.diff.normalized_live, shown.diff.predicted_live};
-    json_auto_t *unowned = changed_fields_find(&query);
-    AUTO_FREE char *text = doc_dump(unowned);
+    json_auto_t *fields = changed_fields_find(&query), *metadata = NULL;
+    AUTO_FREE char *text = doc_dump(fields);
     json_int_t mark = (json_int_t)(hash_fast(str_of(text), shown.live != NULL) >> 1) | 1;
-    if (doc_int(note, "seen.fields") == mark || (shown.live && json_array_size(unowned) == 0))
+    if (doc_int(note, "seen.fields") == mark || (shown.live && json_array_size(fields) == 0))
         return NULL;
-    if (!shown.live) {
-        doc_set_take(note, "seen.fields", json_integer(mark));
-        if (is_certain)
-            announce(look, note, NULL);
-        return NULL;
-    }
-    json_auto_t *metadata = get_metadata(look, resource);
-    if (!metadata)
-        return task_share_loop();
-    doc_set_take(note, "seen.fields", json_integer(mark));
+    AUTO(error_drop) Error *err = shown.live ? get_metadata(look, resource, &metadata) : NULL;
+    if (error_is(err, ERR_CANCELLED) || (err && !is_certain))
+        return MOVE(err);
+    /* A heal is about to wipe out the evidence, so what is known is said now. */
+    DOC_EACH(field, err ? fields : NULL)
+        doc_set_take(field, "managersUnknown", json_true());
     query.managed_fields = doc_get(metadata, "metadata.managedFields");
-    json_auto_t *fields = changed_fields_find(&query);
+    if (metadata)
+        value_replace_take(&fields, changed_fields_find(&query));
     if (!is_certain)
         keep_those_of_others(fields);
-    if (json_array_size(fields) > 0)
-        announce(look, note, fields);
+    doc_set_take(note, "seen.fields", json_integer(mark));
+    if (shown.live ? json_array_size(fields) > 0 : is_certain)
+        announce(look->pass, note, shown.live ? fields : NULL);
     return NULL;
 }
 
@@ -181,7 +180,7 @@ static json_t *note_for(const Look *look, LiveKey key)
     return note;
 }
 
-static Error *consider(const Look *look, const Resource *resource)
+static Error *consider(Look *look, const Resource *resource)
 {
     const json_t *app = look->pass->app, *earlier = find_object(look->notes->objects, resource->key);
     SyncStatus before = sync_status_of(find_object(app_resources(app), resource->key));
@@ -197,9 +196,10 @@ static Error *consider(const Look *look, const Resource *resource)
     if (!note || (doc_get(note, "seen.version") && doc_is(note, "seen.version", version)))
         return NULL;
     doc_set_take(note, "seen.certain", json_boolean(is_certain));
-    TRY(examine(look, resource, note, is_certain));
-    doc_set_str(note, "seen.version", version);
-    return NULL;
+    AUTO(error_drop) Error *err = examine(look, resource, note, is_certain);
+    if (!err)
+        doc_set_str(note, "seen.version", version);
+    return error_is(err, ERR_CANCELLED) ? MOVE(err) : NULL;
 }
 
 static bool has_same_manifests(const Pass *pass, const Comparison *comparison)

@@ -1,5 +1,5 @@
 /* Finds out which fields of which objects were changed in the cluster, and by whom. It keeps that in the AppReport,
- * and stages an Event for what is new. An object that is Synced, or that a commit has just changed, is not looked at.
+ * and sends an Event for what is new. An object that is Synced, or that a commit has just changed, is not looked at.
  */
 #pragma once
 

@@ -49,10 +49,14 @@ static void add_deed(Buf *out, const json_t *field, size_t count)
     const char *was = count > 1 ? "were" : "was";
     if (doc_bool(field, "absent"))
         buf_printf(out, " %s removed", was);
+    else if (doc_bool(field, "managersUnknown"))
+        buf_printf(out, " %s changed by a field manager that could not be looked up", was);
     else if (names.len > 0)
         buf_printf(out, " %s changed by %s", was, managers);
     else
-        buf_printf(out, " %s changed by no other field manager, so perhaps by an admission webhook or another Application", was);
+        buf_printf(out,
+                   " %s changed by no other field manager, so perhaps by an admission webhook or another Application",
+                   was);
 }
 
 /* Fields that met the same fate share a clause. */

@@ -1,6 +1,7 @@
 /* What is known of one object that was changed in the cluster, not in Git, and how to say it. Pure. A drift is
- *   {"group", "kind", "namespace", "name", "fields": [of changed_fields.h, each with its own "heals"],
- *    "deleted": bool, "current": whether it differs now, "heals", "since": when it first drifted, "at": when last}. */
+ *   {"group", "kind", "namespace", "name", "fields": [of changed_fields.h, each with its own "heals", and
+ * "managersUnknown" if so], "deleted": bool, "current": whether it differs now, "heals", "since": when it first
+ * drifted, "at": when last}. */
 #pragma once
 
 #include "base/doc.h"

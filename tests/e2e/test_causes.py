@@ -143,6 +143,30 @@ def test_drift_that_is_not_healed_is_told_from_a_commit_even_after_a_restart(lab
     assert "It was healed once" in sentences()[0]
 
 
+def test_drift_is_reported_though_neither_the_managers_can_be_read_nor_the_status_stored(lab):
+    fleet, role = Fleet(lab, 1), lab.unique("shrinking")
+    everything = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}
+    lab.create("clusterroles", {"metadata": {"name": role}, "rules": [everything]})
+    env = lab.env_for(token=lab.service_account("shrinking", role))
+
+    def may_get():
+        return (
+            lab.run("kubectl", "get", "--raw", f"/api/v1/namespaces/{lab.dest}", env=env, check=False).returncode == 0
+        )
+
+    lab.wait("the Role", may_get)
+    shard = fleet.start("a", env=env)
+    fleet.wait_settled()
+    rules = [everything | {"verbs": ["list", "watch"]}, everything | {"resources": ["leases", "events"]}]
+    lab.patch("clusterroles", role, {"rules": rules})
+    lab.wait("the smaller Role", lambda: not may_get())
+    fleet.tamper("app-0")
+    lab.wait("several failed passes", lambda: shard.output().count("will try again") >= 3 and drift_events(lab))
+    (event,) = drift_events(lab)
+    assert "data.release was changed by a field manager that could not be looked up" in event["message"]
+    assert lab.status("app-0", "sync.status") == "Synced"
+
+
 @pytest.mark.shared
 def test_the_cause_of_a_sync_that_argo_cd_ran(lab):
     repo = lab.repo()
