@@ -97,6 +97,8 @@ static AutoSync decide(const Subject *subject, bool reviewed, Wait *manual)
     Pass *pass = subject->pass;
     AutoSyncInput in = input_for(pass, pass->app);
     in.owed_prunes = owed_prunes(subject);
+    synced_manifests_note_failure(pass);
+    in.failed_before = synced_manifests_failed(pass, subject->comparison);
     leave_out(subject, is_delayed, &in);
     /* A prune that only waits still needs this commit's sync, while one that is held has its mark. */
     bool in_sync = sync_status_of(in.sync) == SYNC_SYNCED &&

@@ -9,8 +9,9 @@
 #include "fleet/holds.h"
 #include "io/task.h"
 #include "sync/generated.h"
+#include "sync/overtake.h"
 
-enum { RETRY_MS = 3000, RENDERS_APART_MS = 1100 };
+enum { RETRY_MS = 10000, RENDERS_APART_MS = 1100 };
 
 static const char *own_namespace(const Pass *pass)
 {
@@ -54,7 +55,7 @@ static Error *source_differs(Pass *pass, const RenderRequest *request, const Ren
 }
 
 /* Settles ROLLBACK_IN_DOUBT. Both are rendered now, so that nothing but Git can make the difference. */
-static PassResult render_both(Pass *pass, const json_t *then, const json_t *now, bool *differ)
+static PassResult render_both(Pass *pass, const json_t *note, const json_t *now, bool *differ)
 {
     if (!pass->may_render)
         return pass_wait(WAIT_SOURCE, NULL);
@@ -62,36 +63,60 @@ static PassResult render_both(Pass *pass, const json_t *then, const json_t *now,
     PASS_TRY(manifests_read(pass, &(ManifestsRequest){.for_operation = true, .revisions = now}, &later));
     if (later.failure)
         return pass_result(error_copy(later.failure));
-    PASS_TRY(manifests_read(pass, &(ManifestsRequest){.for_operation = true, .revisions = then}, &earlier));
-    if (error_is(earlier.failure, ERR_UNAVAILABLE) || error_is(earlier.failure, ERR_TIMEOUT))
-        return pass_result(error_copy(earlier.failure));
-    /* The earlier commit never rendered, or a forced push has removed it. */
-    *differ = earlier.failure != NULL;
+    PASS_TRY(manifests_read(pass, &(ManifestsRequest){.for_operation = true, .revisions = doc_get(note, "revisions")},
+                            &earlier));
+    /* It did not render before either, or a forced push has removed it. Any other failure may pass. */
+    *differ = earlier.failure && (doc_bool(note, "broken") || earlier.failure->kind == ERR_NOT_FOUND);
+    if (earlier.failure && !*differ)
+        return pass_result(error_wrap(error_copy(earlier.failure), "rendering the revision that was rolled back"));
     for (size_t i = 0; !*differ && i < later.rendered->count; i++)
         PASS_TRY(pass_result(source_differs(pass, &later.requests[i], earlier.rendered->results[i],
                                             later.rendered->results[i], differ)));
     return pass_result(NULL);
 }
 
-/* The record follows the commits that change nothing, so each is rendered beside the one before it at most. */
+/* What the record knows of the manifests that this rollback went back from. It follows the commits that change nothing,
+ * so each is rendered beside the one before it at most. */
+static json_t *note_for(Pass *pass, const json_t *hold)
+{
+    AUTO_FREE char *text = doc_dump(hold);
+    const char *id = arena_printf(&pass->arena, "%" PRIx64, hash_fast(str_of(text), 0));
+    if (!doc_is(pass->record, "held.id", id))
+        doc_set_take(pass->record, "held",
+                     json_pack("{s:s,s:s,s:o*}", "id", id, "sources", doc_str(hold, "sources"), "revisions",
+                               json_deep_copy(doc_get(hold, "revisions"))));
+    return doc_get(pass->record, "held");
+}
+
+/* content is NULL if it is not known. */
+static void note_manifests(Pass *pass, json_t *note, const json_t *revisions, const char *content)
+{
+    AUTO_FREE char *sources = hold_sources_hash(pass->app);
+    doc_set_str(note, "sources", sources);
+    doc_set_copy(note, "revisions", revisions);
+    doc_set_nonempty(note, "content", content);
+    doc_remove(note, "broken");
+}
+
 static PassResult review_rollback(Pass *pass, const Comparison *comparison, StoredHold *stored)
 {
-    AUTO_FREE char *text = doc_dump(stored->hold);
+    json_t *note = note_for(pass, stored->hold);
     AUTO_FREE char *sources = hold_sources_hash(pass->app);
-    const char *id = arena_printf(&pass->arena, "%" PRIx64, hash_fast(str_of(text), 0));
-    const json_t *note = doc_is(pass->record, "held.id", id) ? doc_get(pass->record, "held") : stored->hold;
     HeldManifests then = {doc_str(note, "sources"), doc_get(note, "revisions"), doc_str(note, "content")};
     HeldManifests now = {sources, comparison->revisions, arena_printf(&pass->arena, "%" PRIx64, comparison->content)};
+    if (comparison->failed) {
+        if (!*then.content && !comparison_met_outage(comparison) && json_equal(then.revisions, now.revisions))
+            doc_set_take(note, "broken", json_true());
+        return pass_result(NULL);
+    }
     RollbackVerdict verdict = rollback_judge(then, now);
     if (verdict != ROLLBACK_STANDS && app_operation(pass->app))
         return pass_result(NULL);
     bool ends = verdict == ROLLBACK_ENDS;
     if (verdict == ROLLBACK_IN_DOUBT)
-        PASS_TRY(render_both(pass, then.revisions, now.revisions, &ends));
+        PASS_TRY(render_both(pass, note, now.revisions, &ends));
     if (!ends) {
-        doc_set_take(pass->record, "held",
-                     json_pack("{s:s,s:s,s:o,s:s}", "id", id, "sources", now.sources, "revisions",
-                               json_deep_copy(now.revisions), "content", now.content));
+        note_manifests(pass, note, now.revisions, now.content);
         return pass_result(NULL);
     }
     PASS_TRY(pass_result(
@@ -103,8 +128,8 @@ static PassResult review_rollback(Pass *pass, const Comparison *comparison, Stor
 static PassResult find_hold(Pass *pass, const Comparison *comparison, StoredHold *stored)
 {
     PASS_TRY(pass_result(holds_read(pass->services->client, own_namespace(pass), pass->app, stored)));
-    bool rendered = !comparison->failed && json_array_size(comparison->revisions) > 0;
-    return hold_kind(stored->hold) == HOLD_ROLLBACK && rendered ? review_rollback(pass, comparison, stored)
+    bool resolved = json_array_size(comparison->revisions) > 0;
+    return hold_kind(stored->hold) == HOLD_ROLLBACK && resolved ? review_rollback(pass, comparison, stored)
                                                                 : pass_result(NULL);
 }
 
@@ -134,10 +159,47 @@ PassResult hold_check(Pass *pass, const Comparison *comparison, bool about_to_sy
     return pass_result(NULL);
 }
 
-Error *hold_check_retry(Pass *pass, Wait *out)
+/* The status, from which the hold has its revisions, may be a poll behind. A commit that was pushed before the rollback
+ * must not count as its fix. Nothing is rendered for this, and if Git cannot be asked, those revisions must do. */
+static PassResult note_start(Pass *pass, const json_t *hold)
 {
+    json_t *note = note_for(pass, hold);
+    if (doc_bool(note, "started"))
+        return pass_result(NULL);
+    json_auto_t *sources = app_sources(pass->app), *revisions = json_array();
+    DOC_EACH(source, sources) {
+        RenderRequest request = {0};
+        if (error_discard(render_request_describe(pass, source, &request)))
+            break;
+        RevisionName name = {request.repo, source, source_view(source).target};
+        RevisionAnswer answer =
+            revisions_ask(pass->services->revisions, name, pass->owned->freshness.wanted_ms, pass->key);
+        if (!answer.revision && !answer.error)
+            return pass_wait(WAIT_REFS, "its source");
+        if (answer.revision)
+            json_array_append_new(revisions, doc_string(str_of(answer.revision)));
+    }
+    if (json_array_size(revisions) == json_array_size(sources) && !json_equal(revisions, doc_get(note, "revisions")))
+        note_manifests(pass, note, revisions, NULL);
+    doc_set_take(note, "started", json_true());
+    return pass_result(NULL);
+}
+
+PassResult hold_check_operation(Pass *pass)
+{
+    json_t *state = app_operation_state(pass->app);
+    const json_t *operation = app_operation(pass->app);
+    SyncRequest request = sync_request_of(operation);
+    const Records *records = pass->services->records;
+    bool may_be_paused = request.automated && operation_awaits_retry(state) &&
+                         (records_has_hold(records, pass->app) || records_watch_fails(records));
+    bool may_roll_back = !request.automated && !request.dry_run && !operation_is_under_way(state) && pass->record &&
+                         (doc_get(operation, "sync.revision") || doc_get(operation, "sync.revisions"));
+    if (!may_be_paused && !may_roll_back)
+        return pass_result(NULL);
     AUTO(stored_hold_drop) StoredHold stored = {0};
-    Error *err = holds_read(pass->services->client, own_namespace(pass), pass->app, &stored);
-    *out = hold_kind(stored.hold) == HOLD_PAUSE ? wait_of(pass, stored.hold) : (Wait){0};
-    return wait_for_another_try(pass, err, out);
+    PASS_TRY(pass_result(holds_read(pass->services->client, own_namespace(pass), pass->app, &stored)));
+    if (may_be_paused && hold_kind(stored.hold) == HOLD_PAUSE)
+        overtake_mark_paused(state);
+    return may_roll_back && hold_kind(stored.hold) == HOLD_ROLLBACK ? note_start(pass, stored.hold) : pass_result(NULL);
 }

@@ -8,5 +8,6 @@
  * whose manifests have changed. With about_to_sync it asks the API server where the watch may be behind. A hold that
  * cannot be read counts as there. Waits. */
 MUST_USE PassResult hold_check(Pass *pass, const Comparison *comparison, bool about_to_sync, Wait *out);
-/* The same for the retry of an automated sync, which only a pause holds back. Waits. */
-MUST_USE Error *hold_check_retry(Pass *pass, Wait *out);
+/* Before each step of an operation. A pause ends an automated sync that waits for its retry. When a rollback begins,
+ * its hold learns what Git has at that moment. Waits. */
+MUST_USE PassResult hold_check_operation(Pass *pass);

@@ -6,13 +6,14 @@
 #include "controller/hold_check.h"
 #include "controller/operation_advance.h"
 #include "controller/operation_owner.h"
+#include "controller/synced_manifests.h"
 #include "model/window.h"
 #include "sync/result.h"
 
 #define PREPARING "preparing to sync"
 #define INTERRUPTED "interrupted, and trying again"
 
-enum { AFTER_CONFLICT_MS = 200, AFTER_OUTAGE_MS = 3000, WHILE_PAUSED_MS = 60000 };
+enum { AFTER_CONFLICT_MS = 200, AFTER_OUTAGE_MS = 3000 };
 
 static PRINTF_LIKE(3, 4) Error *end_attempt(Operation *op, OperationPhase phase, const char *format, ...)
 {
@@ -192,6 +193,7 @@ static Error *conclude(Operation *op, OperationEnd end)
     if (history)
         doc_set_take(pass->app, "status.history", json_array_size(history) ? json_incref(history) : NULL);
     doc_remove(pass->app, "operation");
+    synced_manifests_note_failure(pass);
     pass->owned->pacing = (Pacing){0};
     pass->ended_operation = arena_json_take(&pass->arena, json_incref(op->state));
     /* A person may have synced a commit that we have not seen, and we must not heal it away. */
@@ -219,11 +221,11 @@ static json_t *current_state(Pass *pass)
 }
 
 /* How long the next step has yet to wait, for a retry or after a wave. */
-static int64_t resume(Operation *op, int64_t now_ms)
+static int64_t resume(Operation *op)
 {
     Pacing *pacing = &op->pass->owned->pacing;
     bool between_attempts = operation_awaits_retry(op->state);
-    int64_t wait_ms = operation_resume(op->state, op->pass->options->sync_timeout_ms, now_ms);
+    int64_t wait_ms = operation_resume(op->state, op->pass->options->sync_timeout_ms, clock_wall_ms());
     if (operation_phase(op->state) == OPERATION_TERMINATING)
         return 0;
     if (between_attempts && wait_ms == 0) {
@@ -258,13 +260,9 @@ static Error *absorb_error(Operation *op, Error *err)
 
 PassResult operation_step(Pass *pass)
 {
+    PASS_TRY(hold_check_operation(pass));
     Operation op = {.pass = pass, .state = current_state(pass)};
-    int64_t timeout_ms = pass->options->sync_timeout_ms, now_ms = clock_wall_ms();
-    Wait held = {0};
-    if (operation_request(op.state).automated && operation_retry_is_due(op.state, timeout_ms, now_ms))
-        PASS_TRY(pass_result(hold_check_retry(pass, &held)));
-    pass_expect(pass, held);
-    int64_t wait_ms = held.kind == WAIT_NONE ? resume(&op, now_ms) : WHILE_PAUSED_MS;
+    int64_t timeout_ms = pass->options->sync_timeout_ms, wait_ms = resume(&op);
     int64_t left_ms = operation_time_left_ms(op.state, timeout_ms, clock_wall_ms());
     OperationEnd end = END_NATURAL;
     if (operation_phase(op.state) == OPERATION_TERMINATING)

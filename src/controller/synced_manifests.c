@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "sync/failure.h"
 #include "sync/state.h"
 
 static const char *hash_text(Pass *pass, uint64_t seed, json_t *values_take)
@@ -21,10 +22,7 @@ static const char *manifests_hash(Pass *pass, const Comparison *comparison)
 
 static bool synced_all_of(const json_t *state, const Comparison *comparison)
 {
-    SyncRequest request = operation_request(state);
-    /* An automated sync is partial only after a whole one. */
-    return operation_phase(state) == OPERATION_SUCCEEDED && !request.dry_run &&
-           (request.automated || !request.selection) &&
+    return operation_phase(state) == OPERATION_SUCCEEDED && request_is_whole(operation_request(state)) &&
            operation_is_of(state, comparison->sources, comparison->revisions);
 }
 
@@ -62,4 +60,25 @@ bool synced_manifests_are(Pass *pass, const Comparison *comparison)
 {
     return doc_get(pass->record, "synced") &&
            doc_is(pass->record, "synced.manifests", manifests_hash(pass, comparison));
+}
+
+void synced_manifests_note_failure(Pass *pass)
+{
+    if (!pass->record || app_operation(pass->app))
+        return;
+    const json_t *state = app_operation_state(pass->app);
+    json_auto_t *failure = failure_standing(state);
+    if (!app_sync_policy(pass->app).automated || (!failure && request_is_whole(operation_request(state))))
+        doc_remove(pass->record, "failed");
+    else if (failure)
+        doc_set_take(pass->record, "failed",
+                     json_pack("{s:O?,s:s}", "revisions", doc_get(failure, "revisions"), "sources",
+                               doc_str(failure, "sources")));
+}
+
+bool synced_manifests_failed(const Pass *pass, const Comparison *comparison)
+{
+    const json_t *failure = doc_get(pass->record, "failed");
+    return json_equal(doc_get(failure, "revisions"), comparison->revisions) &&
+           failure_is_of(failure, doc_get(pass->app, "spec"));
 }

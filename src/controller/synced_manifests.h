@@ -10,5 +10,9 @@
 
 /* Brings the note up to date, from a sound comparison of the latest manifests while no operation is under way. */
 void synced_manifests_note(Pass *pass, const Comparison *comparison, bool in_sync);
-/* After that: whether the manifests of a comparison are the noted ones. */
+/* Keeps in mind that the last whole sync failed or was terminated, since the next dry run will replace its state. */
+void synced_manifests_note_failure(Pass *pass);
+/* After that: whether it was of the sources and revisions of this comparison. */
+bool synced_manifests_failed(const Pass *pass, const Comparison *comparison);
+/* After the first: whether the manifests of a comparison are the noted ones. */
 bool synced_manifests_are(Pass *pass, const Comparison *comparison);

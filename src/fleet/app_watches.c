@@ -29,7 +29,8 @@ static uint64_t fingerprint(const App *app, bool status)
     uint64_t hash = hash_fast(str_of(app->depends_on), app->uid);
     if (!status)
         return hash;
-    int facts[] = {app->sync, app->health, app->operating, app->deleted, app->failing};
+    int facts[] = {app->sync,    app->health,       app->operating,  app->deleted,
+                   app->failing, app->sync_follows, app->sync_failed};
     hash = hash_fast(str_of(app->project), hash_fast((Str){(const char *)facts, sizeof facts}, hash));
     for (const AppSource *source = app->sources; source < app->sources + app->source_count; source++)
         hash = hash_fast(str_of(source->revision), hash_fast(str_of(source->target), hash + source->repo));

@@ -65,6 +65,8 @@ static char *what_it_lacks(const App *app, MissingCommit *missing_commit, void *
         return text_dup("is being deleted");
     if (app->operating)
         return text_dup("is syncing");
+    if (app->sync_follows)
+        return text_dup("has yet to finish a sync");
     for (const AppSource *source = app->sources; source < app->sources + app->source_count; source++) {
         if (!source->revision)
             return text_dup(app->failing ? "cannot be compared" : "has not been compared yet");
@@ -72,6 +74,8 @@ static char *what_it_lacks(const App *app, MissingCommit *missing_commit, void *
         if (commit)
             return text_printf("has not reached commit %.7s", commit);
     }
+    if (app->sync_failed)
+        return text_dup("failed to sync");
     if (app->sync != SYNC_SYNCED)
         return text_dup(app->sync == SYNC_UNKNOWN ? "cannot be compared" : "is OutOfSync");
     return app->health == HEALTH_HEALTHY ? NULL : text_printf("is %s", health_name(app->health));

@@ -14,7 +14,7 @@ typedef enum {
  *   kind       "pause" or "rollback"
  *   by, at     who asked, and when
  *   reason     optional, in that person's words
- *   revisions  for a rollback: what the sources pointed at then
+ *   revisions  for a rollback: what the status showed then. The controller asks Git when it begins.
  *   sources    for a rollback: hold_sources_hash
  * app is the Application as it is before the rollback. reason may be NULL. */
 json_t *hold_new(HoldKind kind, const json_t *app, const char *by, const char *reason, int64_t now_s);

@@ -50,3 +50,8 @@ typedef struct {
 /* operation is an Application's .operation, or the copy in its state. */
 SyncRequest sync_request_of(const json_t *operation);
 SyncRequest operation_request(const json_t *state);
+/* Neither a dry run nor a person's sync of some objects. An automated sync is partial only after a whole one. */
+static inline bool request_is_whole(SyncRequest request)
+{
+    return !request.dry_run && (request.automated || !request.selection);
+}

@@ -54,8 +54,7 @@ static bool was_attempted(const AutoSyncInput *in)
     if (!last.dry_run && !is_current(in, result, in->revision_unchanged))
         return false;
     /* A dry run, or a person's sync of some objects, must not use up a commit's turn. */
-    bool was_whole = !last.dry_run && (last.automated || !last.selection);
-    return was_whole || is_current(in, app_last_deployment(in->app), false);
+    return request_is_whole(last) || is_current(in, app_last_deployment(in->app), false);
 }
 
 static int64_t self_heal_wait_ms(const AutoSyncInput *in, int64_t earlier_heals)
@@ -230,6 +229,11 @@ AutoSync auto_sync_decide(const AutoSyncInput *in)
     }
     if (reason)
         return verdict(AUTO_SYNC_NOTHING, "%s", reason);
+    if (in->failed_before && !request_is_whole(operation_request(app_operation_state(in->app)))) {
+        AUTO_FREE char *revisions = revisions_text(in->app, in->sync, " ");
+        return verdict(AUTO_SYNC_ERROR, "Failed last sync attempt to [%s], before a dry run or a sync of some objects",
+                       revisions);
+    }
     if (!was_attempted(in))
         return start(in, 0);
     AutoSync decision = decide_again(in);

@@ -25,6 +25,7 @@ typedef struct {
     bool revision_unchanged;   /* manifest-generate-paths found nothing relevant in the new revision */
     bool manifests_unchanged;  /* since the cluster last had them, whatever the revision is now */
     const json_t *owed_prunes; /* those of `resources` that an earlier sync had to leave, and that may go now */
+    bool failed_before;        /* the last whole sync was of this revision, and failed or was terminated */
     bool has_dependencies;
     SelfHealBackoff backoff;
     int64_t now_ms; /* Unix time */

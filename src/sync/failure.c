@@ -7,11 +7,6 @@
 #define FAILURE_INFO "Flotilla earlier failure"
 enum { LONGEST_MESSAGE = 500 };
 
-static bool mends_nothing(SyncRequest request)
-{
-    return request.dry_run || (request.selection && !request.automated);
-}
-
 static char *sources_hash(const json_t *holder)
 {
     json_auto_t *app = json_pack("{s:{}}", "spec");
@@ -45,7 +40,7 @@ static bool has_applied(const json_t *result)
 
 json_t *failure_standing(const json_t *state)
 {
-    if (mends_nothing(operation_request(state)))
+    if (!request_is_whole(operation_request(state)))
         return carried_by(state);
     OperationPhase phase = operation_phase(state);
     if ((phase != OPERATION_FAILED && phase != OPERATION_ERROR) || overtake_is_marked(state))
@@ -77,7 +72,7 @@ json_t *failure_of_present(const json_t *app)
 
 void failure_pass_on(const json_t *state, json_t *operation)
 {
-    json_auto_t *failure = mends_nothing(sync_request_of(operation)) ? failure_standing(state) : NULL;
+    json_auto_t *failure = !request_is_whole(sync_request_of(operation)) ? failure_standing(state) : NULL;
     if (!failure)
         return;
     AUTO_FREE char *text = doc_dump(failure);

@@ -79,6 +79,13 @@ void overtake_mark(json_t *state, OvertakeChance chance, const char *revisions)
     operation_set(state, OPERATION_TERMINATING, message);
 }
 
+void overtake_mark_paused(json_t *state)
+{
+    set_info(doc_ensure(state, "operation"), MARK_INFO, "a pause");
+    AUTO_FREE char *message = text_printf("Stopped by a pause, after: %s", doc_str(state, "message"));
+    operation_set(state, OPERATION_TERMINATING, message);
+}
+
 bool overtake_is_marked(const json_t *state)
 {
     return find_info(doc_get(state, "operation"), MARK_INFO) != NULL;

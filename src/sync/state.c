@@ -108,36 +108,20 @@ int64_t operation_time_left_ms(const json_t *state, int64_t timeout_ms, int64_t 
     return timeout_ms > 0 ? MAX(operation_started_s(state) * SECOND_MS + timeout_ms - now_ms, 1) : 0;
 }
 
-static bool has_timed_out(const json_t *state, int64_t timeout_ms, int64_t now_ms)
-{
-    return timeout_ms > 0 && now_ms >= operation_started_s(state) * SECOND_MS + timeout_ms;
-}
-
-static int64_t retry_wait_ms(const json_t *state, int64_t now_ms)
-{
-    /* A backoff that does not parse never gets here by our hand; the attempt that follows reports it. */
-    int64_t delay_ms = 0;
-    error_discard(retry_delay(state, &delay_ms));
-    return time_at(state, "finishedAt") * SECOND_MS + delay_ms - now_ms;
-}
-
-bool operation_retry_is_due(const json_t *state, int64_t timeout_ms, int64_t now_ms)
-{
-    return operation_awaits_retry(state) && !has_timed_out(state, timeout_ms, now_ms) &&
-           retry_wait_ms(state, now_ms) <= 0;
-}
-
 int64_t operation_resume(json_t *state, int64_t timeout_ms, int64_t now_ms)
 {
     if (operation_phase(state) == OPERATION_TERMINATING)
         return 0;
-    if (has_timed_out(state, timeout_ms, now_ms)) {
+    if (timeout_ms > 0 && now_ms >= operation_started_s(state) * SECOND_MS + timeout_ms) {
         operation_set(state, OPERATION_TERMINATING, "operation is terminating due to timeout");
         return 0;
     }
     if (!doc_get(state, "finishedAt"))
         return 0;
-    int64_t wait_ms = retry_wait_ms(state, now_ms);
+    /* A backoff that does not parse never gets here by our hand; the attempt that follows reports it. */
+    int64_t delay_ms = 0;
+    error_discard(retry_delay(state, &delay_ms));
+    int64_t wait_ms = time_at(state, "finishedAt") * SECOND_MS + delay_ms - now_ms;
     if (wait_ms > 0)
         return wait_ms;
     begin_retry(state);

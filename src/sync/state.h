@@ -13,8 +13,6 @@ void operation_begin_attempt(json_t *state, const json_t *app);
 /* Whether its attempt is of these sources at these revisions. Both are arrays. */
 bool operation_is_of(const json_t *state, const json_t *sources, const json_t *revisions);
 
-/* Whether the next operation_resume would begin a retry. */
-bool operation_retry_is_due(const json_t *state, int64_t timeout_ms, int64_t now_ms);
 /* Readies an unfinished state for its next step: past timeout_ms (0: none) it turns Terminating, and once a retry is
  * due the failed attempt is cleared. Returns how long the step must still wait for its retry, or 0. */
 int64_t operation_resume(json_t *state, int64_t timeout_ms, int64_t now_ms);

@@ -2,9 +2,10 @@
 
 import json
 
-from ordering import assert_rests, refreshed, value, wait_explained, wait_for_message
+import pytest
+from ordering import HOOK, assert_rests, refreshed, value, wait_explained, wait_for_message
 
-from lab import config_map, manifest
+from lab import config_map, job, manifest
 from lab.installation import IN_CLUSTER
 from lab.interceptor import Interceptor
 
@@ -74,21 +75,35 @@ def test_a_pause_stops_syncs_and_heals_and_outlasts_the_parents_heal(lab):
     assert lab.status("a", "history")[-1]["revision"] == revision
 
 
-def test_a_pause_holds_back_the_retry_of_an_automated_sync(lab):
+def test_a_pause_ends_a_failing_sync_and_its_lifting_starts_another(lab):
     repo = lab.repo()
     repo.commit({"app/a.yaml": config_map("a", v=1)})
-    retry = {"limit": -1, "backoff": {"duration": "1s", "factor": 1}}
+    retry = {"limit": -1, "backoff": {"duration": "1h", "maxDuration": "1h"}}
     lab.app("a", repo, "app", namespace=lab.unique("late"), syncPolicy=AUTOMATED | {"retry": retry})
     lab.up()
     wait_for_message(lab, "a", "Retrying")
     hold(lab, "a")
-    wait_explained(lab, "a", "paused by alice")
-    retries = refreshed(lab, "a")["status"]["operationState"]["retryCount"]
-    late = lab.namespace("late")
-    assert refreshed(lab, "a")["status"]["operationState"]["retryCount"] == retries
-    assert not lab.get("configmaps", "a", late)
+    lab.wait("its end", lambda: lab.status("a", "operationState.phase") == "Failed")
+    assert lab.status("a", "operationState.message").startswith("Stopped by a pause")
+    lab.namespace("late")
+    assert_rests(lab, "a")
     lab.delete("leases", lease_of(lab, "a"))
     lab.wait_settled("a")
+
+
+def test_a_dry_run_does_not_deploy_a_commit_whose_sync_was_terminated(lab):
+    repo = lab.repo()
+    hook = job("migrate", {HOOK: "PreSync"}, fate="wait")
+    revision = repo.commit({"app/a.yaml": config_map("a", v=1), "app/hook.yaml": hook})
+    lab.app("a", repo, "app")
+    lab.up()
+    wait_for_message(lab, "a", "completion of hook")
+    lab.patch("applications", "a", {"status": {"operationState": {"phase": "Terminating"}}})
+    wait_for_message(lab, "a", "Operation terminated")
+    lab.sync("a", dryRun=True)
+    wait_for_message(lab, "a", "successfully synced")
+    assert_rests(lab, "a")
+    assert revision in lab.conditions("a")["SyncError"]
 
 
 def test_a_rollback_holds_through_a_takeover_until_its_manifests_change(lab):
@@ -117,20 +132,35 @@ def test_a_rollback_holds_through_a_takeover_until_its_manifests_change(lab):
     assert not lab.get("leases", lease_of(lab, "a"))
 
 
-def test_a_fix_that_the_controller_sees_together_with_the_rollback_lifts_its_hold(lab):
+@pytest.mark.parametrize("unseen", [config_map("a", v="worse"), "{ not YAML"], ids=["sound", "broken"])
+def test_a_commit_from_before_the_rollback_is_not_its_fix(lab, unseen):
     repo = lab.repo()
     good = repo.commit({"app/a.yaml": config_map("a", v="good")})
     lab.app("a", repo, "app")
-    shard = lab.up()
-    lab.wait_settled("a")
-    bad = deploy(lab, repo, "a", {"app/a.yaml": config_map("a", v="bad")})
-    shard.stop()
-    hold(lab, "a", kind="rollback", revisions=[bad])
-    lab.sync("a", revision=good)
-    fixed = repo.commit({"app/a.yaml": config_map("a", v="fixed")})
     lab.up()
-    lab.wait_settled("a", fixed)
-    assert [entry["revision"] for entry in lab.status("a", "history")] == [good, bad, good, fixed]
+    lab.wait_settled("a")
+    deploy(lab, repo, "a", {"app/a.yaml": config_map("a", v="bad")})
+    pushed = repo.commit({"app/a.yaml": unseen})
+    roll_back(lab, "a", good)
+    app = refreshed(lab, "a")
+    assert ("operation" in app, app["status"]["sync"]["revision"], value(lab, "a")) == (False, pushed, "good")
+    deploy(lab, repo, "a", {"app/a.yaml": config_map("a", v="fixed")})
+
+
+def test_a_rollback_holds_while_the_revision_that_it_left_fails_to_render(lab):
+    repo = lab.repo()
+    outage = lab.dir / "outage"
+    generate = f"if [ -e {outage} ] && [ ! -e note ]; then exit 1; fi; cat a.yaml"
+    plugins = lab.plugin_dir("cat", {"generate": {"command": ["sh", "-c", generate]}})
+    bad = repo.commit({"app/a.yaml": config_map("a", v="bad")})
+    repo.commit({"app/note": "this changes no manifest"})
+    outage.touch()
+    lab.app("a", repo, "app", source={"plugin": {"name": "cat"}})
+    hold(lab, "a", kind="rollback", revisions=[bad])
+    shard = lab.up("--plugin-dir", plugins)
+    shard.wait_for_log("rendering the revision that was rolled back")
+    assert_rests(lab, "a")
+    assert lab.get("leases", lease_of(lab, "a"))
 
 
 def test_a_rollback_under_a_parent_holds_until_the_parent_changes_the_source(lab):

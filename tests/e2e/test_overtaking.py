@@ -54,10 +54,13 @@ def test_a_fixed_hook_runs_although_no_object_differs(lab):
     }
     repo, _ = start(lab, files, syncPolicy=RETRY_IN_AN_HOUR)
     wait_for_message(lab, "a", "Retrying")
-    fixed = repo.commit({"app/check.yaml": job("check", {HOOK: "PostSync"})})
-    lab.refresh("a")
-    lab.wait("the next sync", lambda: history(lab) == [fixed])
-    assert [e.name for e in lab.writes() if e.resource == "jobs" and e.verb == "create"] == ["before", "check"] * 2
+    fixed = repo.commit({"app/check.yaml": job("check", {HOOK: "PostSync"}), "b/b.yaml": config_map("b")})
+    lab.app("b", repo, "b", metadata={"annotations": {"flotilla/depends-on": "a"}})
+    lab.wait_settled("b")
+    assert history(lab) == [fixed]
+    # Between the two syncs it is Synced and Healthy, which is not enough for what depends on it.
+    created = [e.name for e in lab.writes() if e.resource in ("jobs", "configmaps") and e.verb == "create"]
+    assert created == ["before", "a", "check", "before", "check", "b"]
 
 
 def test_steady_commits_overtake_a_rollout_once_and_let_the_later_waves_run(lab):
@@ -114,12 +117,3 @@ def test_a_running_hook_is_never_cut_short(lab):
     let_pods_run(lab, "migrate")
     lab.wait_settled("a", fixed)
     assert history(lab) == [fixed]
-
-
-def test_a_persons_sync_is_not_overtaken(lab):
-    repo, first = start(lab, {"app/web.yaml": deployment("web", fate="wait"), "app/later.yaml": LATER}, automated=False)
-    lab.sync("a")
-    wait_for_message(lab, "a", "healthy state of")
-    lab.patch("applications", "a", {"spec": {"syncPolicy": {"automated": {}}}})
-    repo.commit({"app/web.yaml": deployment("web")})
-    assert_goes_on(lab, first)

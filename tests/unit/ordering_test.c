@@ -56,7 +56,7 @@ static void a_rollback_ends_only_with_a_change_in_git(void **state)
 
 /* Applications a to z of namespace n, from words such as "c:b,a" for one that depends on two. Before the colon:
  * ! Degraded, ~ OutOfSync, * syncing, < at an earlier commit, ? never compared, - being deleted, @ of another Project,
- * ^ the parent of a. */
+ * ^ the parent of a, > overtaken, # its sync failed. */
 typedef struct {
     App apps[26];
     AppSource sources[26];
@@ -87,6 +87,8 @@ static void world_fill(World *world, const char *words)
                      .sync = str_contains(flags, "~") ? SYNC_OUT_OF_SYNC : SYNC_SYNCED,
                      .operating = str_contains(flags, "*"),
                      .deleted = str_contains(flags, "-"),
+                     .sync_follows = str_contains(flags, ">"),
+                     .sync_failed = str_contains(flags, "#"),
                      .source_count = 1,
                      .sources = &world->sources[n]};
         if (str_contains(flags, "^"))
@@ -120,6 +122,8 @@ static void a_sync_waits_for_the_first_of_its_chain(void **state)
         {"a:b b!", "b, which is Degraded"},
         {"a:b b~", "b, which is OutOfSync"},
         {"a:b b*", "b, which is syncing"},
+        {"a:b b>", "b, which has yet to finish a sync"},
+        {"a:b b#", "b, which failed to sync"},
         {"a:b b<", "b, which has not reached commit new"},
         {"a:b b?", "b, which has not been compared yet"},
         {"a:b b-", "b, which is being deleted"},
