@@ -8,6 +8,8 @@
 #include "fleet/claims.h"
 #include "model/repository.h"
 #include "render/source.h"
+#include "sync/failure.h"
+#include "sync/overtake.h"
 
 uint64_t source_repo_hash(const json_t *source)
 {
@@ -118,6 +120,10 @@ void app_summarize(App *summary, const json_t *app, uint64_t cluster)
     summary->trouble = app_trouble(app);
     summary->skipped = annotations_skip_reconcile(doc_get(app, "metadata.annotations"));
     summary->operating = app_operation(app) != NULL;
+    summary->sync_follows = overtake_is_marked(app_operation_state(app)) && app_sync_policy(app).automated;
+    json_auto_t *failure = failure_standing(app_operation_state(app)),
+                *present = failure ? failure_of_present(app) : NULL;
+    summary->sync_failed = present != NULL;
     summary->deleted = app_is_deleted(app);
     summary->failing = summary->stuck = summary->skipped || app_spec_error(app);
     summarize_sources(summary, app);

@@ -30,8 +30,10 @@ typedef struct {
     HealthStatus health;
     SyncStatus sync;
     bool skipped, operating, deleted;
-    bool failing; /* it has been looked at and could not be rendered, or it is never looked at */
-    bool stuck;   /* failing, and no commit can change that */
+    bool failing;      /* it has been looked at and could not be rendered, or it is never looked at */
+    bool stuck;        /* failing, and no commit can change that */
+    bool sync_follows; /* its last sync was overtaken, and the next has yet to start */
+    bool sync_failed;  /* the last whole sync of its present manifests did */
     Trouble trouble;
     uint32_t source_count, object_count;
     AppSource *sources;
