@@ -39,7 +39,7 @@ class Costs:
     def first_sync(self) -> None:
         """By a lone shard, and then a commit to one directory."""
         self.run.cold()
-        self.rest(self.run.controllers)
+        self.run.calm_down()
         self.run.commit()
         self.record("", first_sync_peak_mib=self.run.controllers[0].memory_mib())
         stop(self.run.controllers)
@@ -66,15 +66,16 @@ class Costs:
         yield shards
         stop(shards)
 
-    def resting_mib(self, binary: str, count: int) -> float:
-        """The resident size of the largest."""
+    def sizes_mib(self, binary: str, count: int) -> tuple[float, float]:
+        """The largest resident size at rest, and the largest peak."""
         with self.shards(binary, count) as shards:
             time.sleep(TIDY_S + 1)
-            return max(shard.memory_mib("VmRSS") for shard in shards)
+            return max(shard.memory_mib("VmRSS") for shard in shards), max(shard.memory_mib() for shard in shards)
 
     def memory(self, prefix: str, binary: str) -> None:
-        one, four = self.resting_mib(binary, 1), self.resting_mib(binary, SHARDS)
+        (one, one_peak), (four, four_peak) = self.sizes_mib(binary, 1), self.sizes_mib(binary, SHARDS)
         self.record(prefix, one_of_1_mib=one, one_of_4_mib=four, one_of_4_over_1=four / one)
+        self.record(prefix, one_of_1_peak_mib=one_peak, one_of_4_peak_mib=four_peak)
 
     def churn(self, pods: list[str], seconds: int, shards: list[Process]) -> tuple[float, float, float]:
         """The busiest shard's and the API server's share of a core, in percent, and the updates in each second."""
