@@ -128,6 +128,7 @@ static void tell(Live *live, LiveChange change, const Audience *before, const Au
     tell_each(live, change, &after->as_root, &told);
     tell_each(live, change, &before->as_root, &told);
     change.what = LIVE_DESCENDANT;
+    change.is_update = false;
     change.before = change.after = STR("");
     tell_each(live, change, &after->as_descendant, &told);
     tell_each(live, change, &before->as_descendant, &told);
@@ -187,7 +188,8 @@ static void update_entry(Live *live, Kind *kind, Entry *entry, const Facts *fact
     keep_text(live, entry, &after, object);
 
     LiveChange change = {.key = entry_key(&live->index, entry), .recorded = source == FROM_WRITE};
-    if (old_body && entry_extra(entry)->body && same_hands && was_ownerless == !entry->parent) {
+    change.is_update = same_hands && was_ownerless == !entry->parent && before.as_root.len > 0 && after.as_root.len > 0;
+    if (change.is_update && old_body && entry_extra(entry)->body) {
         change.before = str_of(old_body);
         change.after = str_of(entry->extra->body);
     }

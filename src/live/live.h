@@ -33,7 +33,8 @@ typedef struct {
     LiveChangeKind what;
     const char *instance;
     LiveKey key;
-    Str before, after; /* for an update of an object whose body is kept, its text; else empty */
+    bool is_update;    /* of a root or wanted object that is still the same one, in the same hands */
+    Str before, after; /* for such an update, its text if the body is kept; else empty */
     bool recorded;     /* it came through live_record or live_record_gone, so the caller knows of it already */
 } LiveChange;
 

@@ -20,6 +20,7 @@ static struct {
     Live *live;
     json_t *owned, *told;
     int64_t sends_allowed;
+    int updates;
 } state;
 
 static const char *optional(const json_t *args, const char *name)
@@ -124,6 +125,7 @@ static void on_change(void *user, const LiveChange *change)
     (void)user;
     static const char *const names[] = {"root", "descendant", "orphan"};
     json_array_append_new(state.told, json_pack("[ss s?]", names[change->what], change->key.name, change->instance));
+    state.updates += change->is_update;
 }
 
 static Error *do_own(const json_t *args, json_t **out)
@@ -180,8 +182,8 @@ static Error *do_stats(const json_t *args, json_t **out)
 {
     (void)args;
     LiveStats stats = live_stats(state.live);
-    *out = json_pack("{sI sI sI}", "objects", (json_int_t)stats.objects, "kinds", (json_int_t)stats.kinds, "bodies",
-                     (json_int_t)stats.bodies);
+    *out = json_pack("{si sI sI sI}", "updates", state.updates, "objects", (json_int_t)stats.objects, "kinds",
+                     (json_int_t)stats.kinds, "bodies", (json_int_t)stats.bodies);
     return NULL;
 }
 

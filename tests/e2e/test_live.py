@@ -59,6 +59,7 @@ def test_bodies_follow_ownership_and_are_fetched_in_bulk(lab, driver):
     lab.patch("configmaps", "c2", {"metadata": {"annotations": marks(lab, "app3")}})
     assert driver.hear("root", "c2", "app2")[:2] == [["root", "c2", "app3"], ["root", "c2", "app2"]]
     assert (roots(driver, "app2"), roots(driver, "app3")) == ([], ["c2", "c3"])
+    assert driver("stats")["updates"] == 0
     driver("own", instances=["app3"])
     assert driver("stats")["bodies"] == 2
 
@@ -75,6 +76,7 @@ def test_bodies_past_the_limit_are_fetched_for_each_read(lab, driver):
     listed = time.time()
     lab.patch("configmaps", "c", {"data": {"w": "new"}})
     driver.hear("root", "c", "c")
+    assert driver("stats")["updates"] == 1
     for name in [*sizes, "c"]:
         assert body(lab, driver, name)["data"] == lab.get("configmaps", name)["data"]
     assert "createdAt" in driver("tree", instance="c")["nodes"][0]
