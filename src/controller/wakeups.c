@@ -148,7 +148,7 @@ static void on_root_change(const Wakeups *wakeups, Owned *owned, const LiveChang
     bool queued = queue_priority(owned->item) == PRIORITY_URGENT && (owned->schedule.wanted & WANT_COMPARE);
     if (queued || !update_matters(config_settings(wakeups->services->config), change->before, change->after))
         return;
-    if (change->before.len > 0 && change->after.len > 0)
+    if (change->is_update)
         owned_wake_for_update(owned, change->key);
     else
         owned_wake(owned, WANT_COMPARE, PRIORITY_URGENT);
