@@ -9,7 +9,7 @@ enum {
     SMALL_TEXT_BYTES = 64 << 10,
     /* Of a reply there are the bytes, the message, its JSON and the result; later, two renders may be tried. */
     COPIES_OF_MANIFESTS = 4,
-    BYTES_PER_OBJECT = 16 << 10, /* its two outlines, its task, and its entries in the status */
+    BYTES_PER_OBJECT = 24 << 10, /* its outlines, its task, and its entries in the status */
     TREES_PER_TEXT = 16,         /* by how much two parsed copies exceed their text */
 };
 

@@ -13,7 +13,7 @@ from lab import FLOTILLA, config_map, dig, tool
 LIMIT = ["--memory-limit", "16Mi"]  # a pass may take 8Mi alone, and passes together 4Mi
 OBJECT_BYTES = 48 << 10
 # Reserves so much that all other manifests are evicted.
-FILLS_THE_BUDGET = 34
+FILLS_THE_BUDGET = 33
 
 
 def bulk(app, objects, version=1, directory=None):
