@@ -18,9 +18,7 @@ typedef TAILQ_HEAD(, KeptText) KeptTexts;
 struct PassBudget {
     PassBudgetState state;
     int64_t (*resident)(void);
-    size_t large_holders;
-    size_t oversize; /* held by the pass, if any, that needs more than passes get together */
-    TAILQ_HEAD(, Reservation) line;
+    TAILQ_HEAD(, Reservation) line, holders;
     KeptTexts texts[2]; /* large ones, which go first, and small ones; the longest unused lead */
 };
 
@@ -30,6 +28,7 @@ PassBudget *pass_budget_new(size_t limit, int64_t (*resident)(void))
     budget->state = (PassBudgetState){limit, .one_pass = limit / 2, .live_bodies = limit / 4, .redis_entry = limit / 8};
     budget->resident = resident;
     TAILQ_INIT(&budget->line);
+    TAILQ_INIT(&budget->holders);
     for (size_t i = 0; i < COUNT(budget->texts); i++)
         TAILQ_INIT(&budget->texts[i]);
     return budget;
@@ -139,31 +138,65 @@ static size_t if_oversize(const PassBudget *budget, size_t bytes)
 static void hold(Reservation *reservation, size_t bytes)
 {
     PassBudget *budget = reservation->budget;
-    budget->large_holders = budget->large_holders - is_large(budget, reservation->held) + is_large(budget, bytes);
-    budget->oversize = budget->oversize - if_oversize(budget, reservation->held) + if_oversize(budget, bytes);
+    if (is_large(budget, reservation->held))
+        TAILQ_REMOVE(&budget->holders, reservation, link);
+    if (is_large(budget, bytes))
+        TAILQ_INSERT_TAIL(&budget->holders, reservation, link);
     budget->state.reserved = budget->state.reserved - reservation->held + bytes;
     reservation->held = bytes;
     evict_excess(budget);
 }
 
+typedef enum { FITS_NOT, FITS_ALONE, FITS_BESIDE_OTHERS } Fit;
+
+static Fit fit_of(const Reservation *reservation, size_t bytes, bool once_only_the_slow_are_left)
+{
+    const PassBudget *budget = reservation->budget;
+    size_t total = budget->state.reserved - reservation->held + bytes, oversize = if_oversize(budget, bytes),
+           others = 0;
+    for (const Reservation *other = TAILQ_FIRST(&budget->holders); other; other = TAILQ_NEXT(other, link)) {
+        if (other == reservation)
+            continue;
+        if (once_only_the_slow_are_left && !other->slow) {
+            total -= other->held;
+            continue;
+        }
+        others++;
+        oversize += if_oversize(budget, other->held);
+    }
+    if (others == 0)
+        return FITS_ALONE;
+    return total <= budget->state.one_pass && total - oversize <= budget->state.one_pass / 2 ? FITS_BESIDE_OTHERS
+                                                                                             : FITS_NOT;
+}
+
 /* The estimates may be low, and the uncounted part may be over its share, so what the process really uses counts too.
  */
-static bool hold_if_room(Reservation *reservation, size_t bytes)
+static bool make_room(const Reservation *reservation, size_t bytes)
 {
     PassBudget *budget = reservation->budget;
     const PassBudgetState *state = &budget->state;
-    size_t more = bytes - reservation->held;
-    bool alone = budget->large_holders == is_large(budget, reservation->held);
-    size_t total = state->reserved + more;
-    size_t oversize = budget->oversize - if_oversize(budget, reservation->held) + if_oversize(budget, bytes);
-    if (!alone && (total > state->one_pass || total - oversize > state->one_pass / 2))
+    Fit fit = fit_of(reservation, bytes, false);
+    if (fit == FITS_NOT)
         return false;
-    size_t lacking = less((size_t)budget->resident() + more, state->limit - state->limit / 8);
-    if (lacking > 0 && !alone)
+    size_t lacking = less((size_t)budget->resident() + bytes - reservation->held, state->limit - state->limit / 8);
+    if (lacking > 0 && fit != FITS_ALONE)
         return false;
     evict_down_to(budget, less(state->kept, lacking));
-    hold(reservation, bytes);
     return true;
+}
+
+static bool may_be_passed(const Reservation *waiting)
+{
+    return fit_of(waiting, waiting->wanted, true) == FITS_NOT;
+}
+
+static bool line_is_clear(const PassBudget *budget)
+{
+    const Reservation *waiting = TAILQ_FIRST(&budget->line);
+    while (waiting && may_be_passed(waiting))
+        waiting = TAILQ_NEXT(waiting, link);
+    return !waiting;
 }
 
 bool reservation_expect(Reservation *reservation, size_t bytes)
@@ -174,13 +207,11 @@ bool reservation_expect(Reservation *reservation, size_t bytes)
         return false;
     if (bytes <= reservation->held)
         return true;
-    if (!is_large(budget, bytes)) {
+    bool has_had_its_turn = is_large(budget, reservation->held);
+    if (!is_large(budget, bytes) || ((has_had_its_turn || line_is_clear(budget)) && make_room(reservation, bytes))) {
         hold(reservation, bytes);
         return true;
     }
-    bool has_had_its_turn = is_large(budget, reservation->held);
-    if ((has_had_its_turn || TAILQ_EMPTY(&budget->line)) && hold_if_room(reservation, bytes))
-        return true;
     reservation->wanted = bytes;
     budget->state.refusals++;
     return false;
@@ -206,14 +237,22 @@ static void leave_line(Reservation *reservation)
 
 static void serve_line(PassBudget *budget)
 {
-    for (Reservation *next; (next = TAILQ_FIRST(&budget->line)) && hold_if_room(next, next->wanted);) {
-        leave_line(next);
-        next->on_granted(next);
+    for (Reservation *waiting = TAILQ_FIRST(&budget->line), *next; waiting; waiting = next) {
+        next = TAILQ_NEXT(waiting, link);
+        size_t bytes = waiting->wanted;
+        if (may_be_passed(waiting))
+            continue;
+        if (!make_room(waiting, bytes))
+            return;
+        leave_line(waiting);
+        hold(waiting, bytes);
+        waiting->on_granted(waiting);
     }
 }
 
-void reservation_trim(Reservation *reservation)
+void reservation_note_slow(Reservation *reservation)
 {
+    reservation->slow = true;
     hold(reservation, reservation->used);
     serve_line(reservation->budget);
 }
@@ -221,13 +260,14 @@ void reservation_trim(Reservation *reservation)
 void reservation_end_pass(Reservation *reservation)
 {
     PassBudget *budget = reservation->budget;
-    reservation->used = 0;
+    reservation->slow = false;
+    hold(reservation, reservation->used = 0);
     if (reservation->wanted > 0 && !reservation->in_line) {
         TAILQ_INSERT_TAIL(&budget->line, reservation, link);
         budget->state.waiting++;
         reservation->in_line = true;
     }
-    reservation_trim(reservation);
+    serve_line(budget);
 }
 
 void reservation_drop(Reservation *reservation)

@@ -4,8 +4,8 @@
  * besides one that needs more by itself. Kept manifests give way, since they can be asked for again. A quarter is for
  * the bodies of live objects, and the rest for what is not counted here.
  *
- * A pass never waits while it holds memory: one that is refused ends, and its owner is called when all that it asked
- * for has been set aside. So passes cannot block each other. */
+ * A pass never waits for memory while it holds some: one that is refused ends, and its owner is called when all that it
+ * asked for has been set aside. So passes cannot deadlock. */
 #pragma once
 
 #include <sys/queue.h>
@@ -40,18 +40,20 @@ size_t cost_of_manifests(size_t bytes, size_t count, size_t largest);
 typedef struct Reservation {
     PassBudget *budget;
     void (*on_granted)(struct Reservation *reservation); /* must not call the budget */
-    TAILQ_ENTRY(Reservation) link;
+    TAILQ_ENTRY(Reservation) link;                       /* in line, or among those that hold a large amount */
     size_t held, used; /* what is held beyond the use is for manifests that are expected */
     size_t wanted;     /* 0 unless it has been refused */
-    bool in_line;
+    bool in_line, slow;
 } Reservation;
 
 /* Makes it hold at least that many bytes, or one_pass if that is less. After false, the pass must end. A small amount
  * is granted unless the reservation is in line; large ones are served in the order of their asking. */
 bool reservation_grow(Reservation *reservation, size_t bytes);
-/* The same for memory that it does not use yet; and giving that back. */
+/* The same for memory that it does not use yet. */
 bool reservation_expect(Reservation *reservation, size_t bytes);
-void reservation_trim(Reservation *reservation);
+/* The pass has run for long, and may be stuck. It gives back what it does not use, and whoever could not start before
+ * it ends no longer holds up the line. */
+void reservation_note_slow(Reservation *reservation);
 /* At the end of each pass: gives back what it holds, and joins the line if it was refused. */
 void reservation_end_pass(Reservation *reservation);
 void reservation_drop(Reservation *reservation);

@@ -71,7 +71,7 @@ static json_t *without_target(const json_t *source)
 }
 
 static Error *inherit_source(Pass *pass, const Rendered *before, Rendered *rendered, const RenderRequest *requests,
-                             size_t i)
+                             size_t i, RenderPurpose purpose)
 {
     const RenderResult *old = before->results[i];
     RenderResult *result = rendered->results[i];
@@ -79,21 +79,17 @@ static Error *inherit_source(Pass *pass, const Rendered *before, Rendered *rende
     Generated *generated = &rendered->generated[i];
     if (known->source != generated->source)
         return NULL;
-    bool same = before->evicted ? before->content == rendered->content
-                                : str_eq(buf_view(&old->manifests), buf_view(&result->manifests));
+    AUTO(buf_drop) Buf recovered = {0};
+    bool has_text = !before->evicted || rendered_recover(before, i, result, &recovered);
+    Str text = buf_view(before->evicted ? &recovered : &old->manifests);
+    bool same = has_text && str_eq(text, buf_view(&result->manifests));
     if (!same && *old->files && *result->files && !text_is(old->files, result->files)) {
-        generated->doubt = DOUBT_NONE;
+        /* An operation may be of an earlier revision, whose values the cluster has already. */
+        generated->doubt = purpose == RENDER_FOR_OPERATION ? DOUBT_ALL : DOUBT_NONE;
         return NULL;
     }
-    /* The values went with the text, and are found in the cluster again, as after a restart. */
-    if (!same && before->evicted) {
-        generated->fields = before->inputs == rendered->inputs && json_array_size(known->fields) > 0
-                                ? json_incref(known->fields)
-                                : NULL;
-        return NULL;
-    }
-    if (!same && json_array_size(known->fields) > 0) {
-        json_auto_t *differing = generated_find(buf_view(&old->manifests), buf_view(&result->manifests));
+    if (!same && has_text && json_array_size(known->fields) > 0) {
+        json_auto_t *differing = generated_find(text, buf_view(&result->manifests));
         json_auto_t *earlier = json_array();
         for (size_t k = 0; k < before->count; k++)
             json_array_append_new(earlier, json_string(before->results[k]->revision));
@@ -101,7 +97,7 @@ static Error *inherit_source(Pass *pass, const Rendered *before, Rendered *rende
             TRY(files_are_the_same(pass, requests, rendered->count, i, earlier, &same));
         if (same) {
             buf_resize(&result->manifests, 0);
-            buf_append(&result->manifests, buf_view(&old->manifests));
+            buf_append(&result->manifests, text);
         }
     }
     if (same)
@@ -110,15 +106,15 @@ static Error *inherit_source(Pass *pass, const Rendered *before, Rendered *rende
 }
 
 Error *generated_values_inherit(Pass *pass, const Rendered *before, Rendered *rendered, const RenderRequest *requests,
-                                bool regenerate)
+                                RenderPurpose purpose)
 {
     for (size_t i = 0; i < rendered->count; i++) {
         json_auto_t *inputs = without_target(requests[i].source);
         AUTO_FREE char *source = doc_dump(inputs);
-        bool in_doubt = !regenerate && may_generate(pass, rendered->results[i]->source_type);
+        bool in_doubt = purpose != RENDER_TO_REGENERATE && may_generate(pass, rendered->results[i]->source_type);
         rendered->generated[i] = (Generated){hash_fast(str_of(source), 0), in_doubt ? DOUBT_ALL : DOUBT_NONE};
         if (in_doubt && before && before->count == rendered->count)
-            TRY(inherit_source(pass, before, rendered, requests, i));
+            TRY(inherit_source(pass, before, rendered, requests, i, purpose));
     }
     return NULL;
 }

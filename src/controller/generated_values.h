@@ -8,10 +8,15 @@
 #include "compare/compare.h"
 #include "controller/pass.h"
 
-/* Carries over to a new render what is known from the one before, which may be NULL. With regenerate, the new values
- * are meant to reach the cluster. Waits. */
+typedef enum {
+    RENDER_FOR_STATUS,
+    RENDER_FOR_OPERATION,
+    RENDER_TO_REGENERATE, /* the new values are meant to reach the cluster */
+} RenderPurpose;
+
+/* Carries over to a new render what is known from the one before, which may be NULL. Waits. */
 MUST_USE Error *generated_values_inherit(Pass *pass, const Rendered *before, Rendered *rendered,
-                                         const RenderRequest *requests, bool regenerate);
+                                         const RenderRequest *requests, RenderPurpose purpose);
 /* Whether the next function may have to render. */
 bool generated_values_are_in_doubt(const Pass *pass, const Rendered *rendered, bool for_operation);
 /* After a comparison of these manifests. If it sets *changed, they must be compared again. Waits. */

@@ -128,7 +128,6 @@ static Error *receive_source(Pass *pass, RenderRequest request, size_t index, Re
         intake.bytes += rendered->results[i]->manifests.len;
     request.admit = admit_reply;
     request.admit_user = &intake;
-    AUTO(timer_drop) Timer *lapse = reserve_lapse_timer(pass);
     TRY(render_request_send(pass, &request, &rendered->results[index]));
     TRY(missing_plugin_check(pass, &request, index, &rendered->results[index]));
     /* A renderer in this process does not ask first. */
@@ -186,11 +185,15 @@ static Error *render_all(Pass *pass, bool for_operation, uint64_t inputs, Obtain
         TRY(reserve_ahead(pass, expected->cost));
     for (size_t i = 0; i < rendered->count; i++)
         TRY(render_source(pass, for_operation, &out->requests[i], i, rendered));
-    rendered_measure(rendered);
     if (out->rendered && rendered_restore(out->rendered, rendered))
         return NULL;
-    AUTO(rendered_release) Rendered *before = rendered_read(owned->renders.latest, pass->services->pass_budget);
-    TRY(generated_values_inherit(pass, before, rendered, out->requests, hard == HARD_REQUESTED));
+    AUTO(rendered_release)
+    Rendered *before =
+        rendered_read(out->rendered ? out->rendered : owned->renders.latest, pass->services->pass_budget);
+    RenderPurpose purpose = for_operation            ? RENDER_FOR_OPERATION
+                            : hard == HARD_REQUESTED ? RENDER_TO_REGENERATE
+                                                     : RENDER_FOR_STATUS;
+    TRY(generated_values_inherit(pass, before, rendered, out->requests, purpose));
     rendered_measure(rendered);
     /* To be told the same again is no news. */
     if (!before || before->inputs != inputs || before->content != rendered->content || hard != HARD_NONE)

@@ -5,12 +5,37 @@
 #include "base/hash.h"
 #include "sync/generated.h"
 
+static Remnant remnant_of(const RenderResult *result, const json_t *fields)
+{
+    Remnant remnant = {hash_fast(buf_view(&result->manifests), 0)};
+    Str manifest;
+    /* The fields are in the order of their objects. */
+    for (size_t at = 0, place = 0, field = 0;
+         field < json_array_size(fields) && render_result_next(result, &at, &manifest); place++) {
+        size_t first = field;
+        while (field < json_array_size(fields) && (size_t)doc_int(json_array_get(fields, field), "object") == place)
+            field++;
+        buf_append(&remnant.lines, field > first ? manifest : STR(""));
+        buf_add_char(&remnant.lines, '\n');
+    }
+    return remnant;
+}
+
 static void evict(KeptText *kept)
 {
     Rendered *rendered = (Rendered *)kept;
-    for (size_t i = 0; i < rendered->count; i++)
+    rendered->evicted = mem_new(rendered->count, sizeof(Remnant));
+    for (size_t i = 0; i < rendered->count; i++) {
+        rendered->evicted[i] = remnant_of(rendered->results[i], rendered->generated[i].fields);
         buf_drop(&rendered->results[i]->manifests);
-    rendered->evicted = true;
+    }
+}
+
+static void drop_remnants(Rendered *rendered)
+{
+    for (size_t i = 0; rendered->evicted && i < rendered->count; i++)
+        buf_drop(&rendered->evicted[i].lines);
+    mem_drop(&rendered->evicted);
 }
 
 Rendered *rendered_new(size_t count)
@@ -43,16 +68,28 @@ void rendered_release(Rendered **handle)
     rendered_drop(handle);
 }
 
-bool rendered_restore(Rendered *rendered, Rendered *again)
+bool rendered_recover(const Rendered *rendered, size_t source, const RenderResult *again, Buf *out)
 {
-    if (rendered->content != again->content)
-        return false;
-    for (size_t i = 0; i < rendered->count; i++) {
-        rendered->results[i]->manifests = again->results[i]->manifests;
-        again->results[i]->manifests = (Buf){0};
+    const Remnant *remnant = &rendered->evicted[source];
+    Str spared = buf_view(&remnant->lines), manifest;
+    for (size_t at = 0; render_result_next(again, &at, &manifest);) {
+        Str line;
+        buf_append(out, str_next(&spared, '\n', &line) && line.len > 0 ? line : manifest);
+        buf_add_char(out, '\n');
     }
-    rendered->evicted = false;
-    return true;
+    return hash_fast(buf_view(out), 0) == remnant->hash;
+}
+
+bool rendered_restore(Rendered *rendered, const Rendered *again)
+{
+    bool same = true;
+    for (size_t i = 0; same && i < rendered->count; i++)
+        same = rendered_recover(rendered, i, again->results[i], &rendered->results[i]->manifests);
+    for (size_t i = 0; !same && i < rendered->count; i++)
+        buf_drop(&rendered->results[i]->manifests);
+    if (same)
+        drop_remnants(rendered);
+    return same;
 }
 
 void rendered_drop(Rendered **handle)
@@ -65,6 +102,7 @@ void rendered_drop(Rendered **handle)
     if (!rendered)
         return;
     kept_text_drop(&rendered->kept);
+    drop_remnants(rendered);
     for (size_t i = 0; i < rendered->count; i++) {
         render_result_drop(&rendered->results[i]);
         json_decref(rendered->generated[i].fields);

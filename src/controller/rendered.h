@@ -19,9 +19,15 @@ typedef struct {
     json_t *fields; /* NULL until two renders have been compared */
 } Generated;
 
+/* What stays of one source's evicted text. */
+typedef struct {
+    uint64_t hash;
+    Buf lines; /* of the objects that have generated fields, which no render gives again; the others are empty */
+} Remnant;
+
 typedef struct {
     KeptText kept;    /* first, so that either points to the other */
-    bool evicted;     /* the results have no manifests */
+    Remnant *evicted; /* one for each source while the results have no manifests; else NULL */
     size_t cost;      /* of a pass over them */
     uint64_t inputs;  /* hash of all that was asked for */
     uint64_t content; /* hash of the manifests */
@@ -41,8 +47,11 @@ void rendered_measure(Rendered *rendered);
  * evicted one stays so. rendered may be NULL. */
 Rendered *rendered_read(Rendered *rendered, PassBudget *budget);
 void rendered_release(Rendered **handle);
-/* Gives an evicted one its text back, if `again` has the same. */
-bool rendered_restore(Rendered *rendered, Rendered *again);
+/* Rebuilds the text of one source of an evicted one from another render. False if more than the objects with generated
+ * fields differs. */
+bool rendered_recover(const Rendered *rendered, size_t source, const RenderResult *again, Buf *out);
+/* Gives an evicted one its text back, if every source can be recovered. */
+bool rendered_restore(Rendered *rendered, const Rendered *again);
 /* "Secret db: data.password" for each generated field. rendered may be NULL. */
 StrList rendered_generated_fields(const Rendered *rendered);
 /* Whether a Helm source could be rendered again, at little cost and with no trace, to find its generated fields. */

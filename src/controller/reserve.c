@@ -1,7 +1,24 @@
 #include "controller/reserve.h"
 
 /* Long enough for an answer from a cache. */
-enum { LAPSE_MS = 10000 };
+enum { SLOW_MS = 10000 };
+
+typedef struct {
+    Timer *timer;
+    Reservation *reservation;
+} Stopwatch;
+
+static void on_slow(void *user)
+{
+    Stopwatch *stopwatch = user;
+    timer_start(stopwatch->timer, SLOW_MS);
+    reservation_note_slow(stopwatch->reservation);
+}
+
+static void release_stopwatch(void *stopwatch)
+{
+    timer_drop(&((Stopwatch *)stopwatch)->timer);
+}
 
 static size_t in_mib(size_t bytes)
 {
@@ -19,6 +36,10 @@ PassResult reserve_outcome(Pass *pass)
 
 PassResult reserve_for_application(Pass *pass)
 {
+    Stopwatch *stopwatch = ARENA_NEW(&pass->arena, Stopwatch, 1);
+    *stopwatch = (Stopwatch){timer_new(on_slow, stopwatch), &pass->owned->reservation};
+    arena_defer(&pass->arena, release_stopwatch, stopwatch);
+    timer_start(stopwatch->timer, SLOW_MS);
     reservation_grow(&pass->owned->reservation, cost_of_application(str_of(apps_kept_text(pass->owned->app)).len));
     return reserve_outcome(pass);
 }
@@ -47,16 +68,4 @@ Error *reserve_for_manifests(Pass *pass, size_t cost)
 Error *reserve_ahead(Pass *pass, size_t cost)
 {
     return reservation_expect(&pass->owned->reservation, cost) ? NULL : refusal();
-}
-
-static void trim(void *reservation)
-{
-    reservation_trim(reservation);
-}
-
-Timer *reserve_lapse_timer(Pass *pass)
-{
-    Timer *timer = timer_new(trim, &pass->owned->reservation);
-    timer_start(timer, LAPSE_MS);
-    return timer;
 }

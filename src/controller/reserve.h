@@ -12,7 +12,5 @@ bool reserve_can_fit(const Pass *pass, size_t cost);
 MUST_USE Error *reserve_for_manifests(Pass *pass, size_t cost);
 /* Before a render that is likely to give manifests of that cost. It fails only in that other way. */
 MUST_USE Error *reserve_ahead(Pass *pass, size_t cost);
-/* For the time of a render: if that is slow, what was reserved ahead goes to others. The caller drops the timer. */
-Timer *reserve_lapse_timer(Pass *pass);
 /* PASS_WAIT if the pass has been refused memory, else PASS_DONE. */
 MUST_USE PassResult reserve_outcome(Pass *pass);

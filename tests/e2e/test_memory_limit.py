@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from lab import FLOTILLA, config_map, dig, tool
+from lab import FLOTILLA, config_map, deployment, dig, manifest, tool
 
 LIMIT = ["--memory-limit", "16Mi"]  # a pass may take 8Mi alone, and passes together 4Mi
 OBJECT_BYTES = 48 << 10
@@ -111,26 +111,71 @@ def test_explain_says_who_waits_for_memory_and_small_applications_go_on(lab):
     lab.wait_settled("second")
 
 
-def test_eviction_changes_no_generated_value(lab):
-    secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {password: {{ randAlphaNum 16 }} }\n"
-    repo = lab.repo()
-    chart = {"db/Chart.yaml": "apiVersion: v2\nname: db\nversion: 1.0.0\n", "db/templates/secret.yaml": secret}
-    repo.commit(chart | bulk("db", 8, directory="db/templates") | bulk("filler", FILLS_THE_BUDGET))
-    lab.app("db", repo, "db")
-    # Without a cache, each render after an eviction has another password.
-    shard = lab.up(*LIMIT, "--cache-size", "1")
-    lab.wait_settled("db")
-    before = lab.get("secrets", "db")
+CHART = {
+    "db/Chart.yaml": "apiVersion: v2\nname: db\nversion: 1.0.0\n",
+    "db/templates/secret.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\n"
+    "stringData: {password: {{ randAlphaNum 16 }} }\n",
+}
 
+
+def start_without_cache(lab, repo, *flags):
+    """Each render has another password. Returns a function that evicts the manifests of all but the filler."""
+    shard = lab.up(*LIMIT, "--cache-size", "1", *flags)
     lab.app("filler", repo, "filler", automated=False)
-    lab.wait("the filler compared", lambda: lab.status("filler", "sync.status") == "OutOfSync")
-    assert shard.metric("flotilla_kept_manifest_bytes") < (FILLS_THE_BUDGET + 1) * OBJECT_BYTES
+
+    def only_the_filler_is_left():
+        refresh(lab, "filler")
+        return shard.metric("flotilla_kept_manifest_bytes") <= filler_bytes
+
+    refresh(lab, "filler")
+    filler_bytes = shard.metric("flotilla_kept_manifest_bytes")
+    return lambda: lab.wait("an eviction", only_the_filler_is_left)
+
+
+def test_eviction_changes_no_generated_value_and_hides_no_edit_of_one(lab):
+    repo = lab.repo()
+    repo.commit(CHART | bulk("db", 2, directory="db/templates") | bulk("filler", FILLS_THE_BUDGET))
+    evict = start_without_cache(lab, repo)
+    lab.app("db", repo, "db", options=["ServerSideApply=true"])
+    lab.wait_settled("db")
+    before = lab.get("secrets", "db")["data"]
+
+    evict()
     lab.delete("configmaps", "db-0")
     lab.wait("the object back", lambda: lab.get("configmaps", "db-0"))
     refresh(lab, "db")
     lab.wait_settled("db")
-    assert "to look for generated values" in shard.output()
-    assert lab.get("secrets", "db")["data"] == before["data"]
+    assert lab.get("secrets", "db")["data"] == before
+
+    evict()
+    lab.patch("secrets", "db", {"stringData": {"password": "edited"}})
+    lab.wait("the edit undone", lambda: lab.get("secrets", "db")["data"] == before)
+
+
+def test_a_sync_keeps_its_password_although_it_is_evicted_after_a_later_commit(lab):
+    repo = lab.repo()
+    secrets = [
+        manifest("v1", "Secret", name, {"argocd.argoproj.io/sync-wave": wave}, stringData={"password": "{{ $p }}"})
+        for name, wave in [("early", "0"), ("late", "1")]
+    ]
+    chart = {
+        "db/templates/secret.yaml": "{{ $p := randAlphaNum 16 }}\n" + "---\n".join(secrets),
+        "db/templates/server.json": deployment("server", fate="wait"),
+    }
+    first = repo.commit(CHART | chart | bulk("filler", FILLS_THE_BUDGET))
+    evict = start_without_cache(lab, repo, "--sync-wave-delay", "0")
+    lab.app("db", repo, "db", automated=False)
+    lab.sync("db", revision=first)
+    pod = lab.wait("the first wave", lambda: lab.items("pods"))[0]
+    before = lab.get("secrets", "early")["data"]
+    second = repo.commit({"db/templates/more.json": config_map("more")})
+    refresh(lab, "db")
+    lab.wait("the later commit", lambda: lab.status("db", "sync.revision") == second)
+
+    evict()
+    lab.patch("pods", pod["metadata"]["name"], {"metadata": {"annotations": {"lab/pod": "ok"}}})
+    lab.wait("the sync", lambda: lab.status("db", "operationState.phase") == "Succeeded")
+    assert lab.get("secrets", "early")["data"] == lab.get("secrets", "late")["data"] == before
 
 
 @pytest.mark.parametrize(("value", "message"), [("1Mi", "at least 16Mi"), ("much", "a size such as")])

@@ -82,10 +82,30 @@ static void what_a_slow_render_does_not_use_goes_to_the_next(void **state)
     assert_true(ask(&h[0], 5));
     assert_true(reservation_expect(&h[0].reservation, 100 * MIB));
     assert_false(ask(&h[1], 100));
-    reservation_trim(&h[0].reservation);
+    reservation_note_slow(&h[0].reservation);
     assert_int_equal(h[1].granted_as, 1);
     assert_int_equal(pass_budget_state(budget)->reserved, 105 * MIB);
     assert_false(ask(&h[0], 100));
+}
+
+static void whoever_waits_for_a_slow_pass_holds_up_nobody(void **state)
+{
+    (void)state;
+    Holder h[4];
+    AUTO(pass_budget_drop) PassBudget *budget = begin(h, COUNT(h));
+    assert_true(ask(&h[0], 10));
+    assert_false(ask(&h[1], 256));
+    assert_false(ask(&h[2], 10));
+    reservation_note_slow(&h[0].reservation);
+    assert_int_equal(h[2].granted_as, 1);
+    assert_true(ask(&h[3], 10));
+
+    reservation_end_pass(&h[0].reservation);
+    assert_false(ask(&h[0], 10));
+    reservation_end_pass(&h[2].reservation);
+    reservation_end_pass(&h[3].reservation);
+    assert_int_equal(h[1].granted_as, 2);
+    assert_int_equal(h[0].granted_as, 0);
 }
 
 static void near_the_limit_one_pass_runs_and_text_goes(void **state)
@@ -134,7 +154,7 @@ static void every_pass_runs_within_the_bounds(void **state)
             if (action < 3)
                 ask(holder, 2 + rng_below(&rng, (uint64_t)1 << rng_below(&rng, 10)));
             else if (action == 3)
-                reservation_trim(&holder->reservation);
+                reservation_note_slow(&holder->reservation);
             else if (action < 6)
                 reservation_end_pass(&holder->reservation);
             else if (action == 6)
@@ -160,6 +180,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(large_passes_take_turns_and_small_ones_do_not_wait),
         cmocka_unit_test(what_a_slow_render_does_not_use_goes_to_the_next),
+        cmocka_unit_test(whoever_waits_for_a_slow_pass_holds_up_nobody),
         cmocka_unit_test(near_the_limit_one_pass_runs_and_text_goes),
         cmocka_unit_test(large_text_that_was_unused_for_longest_goes_first),
         cmocka_unit_test(every_pass_runs_within_the_bounds),
