@@ -73,8 +73,9 @@ static Error *read_secrets(Webhook *webhook)
         if (!text_starts(key, "webhook."))
             continue;
         AUTO_FREE char *value = value_of(secret, key);
-        if (*value == '$')
-            TRY(follow_reference(webhook->client, secret, &value));
+        /* The error would quote the reference, which may be a password that happens to begin with a dollar sign. */
+        if (*value == '$' && error_discard(follow_reference(webhook->client, secret, &value)))
+            return error_new(ERR_FAILED, "cannot read the Secret that %s in argocd-secret refers to", key);
         json_object_set_new(secrets, key, json_string_nocheck(value));
     }
     json_decref(webhook->secrets);

@@ -163,6 +163,15 @@ void web_route_task(Web *web, const char *path, WebHandler *handler, void *user)
     vec_push(&web->routes, (Route){path, handler, user, .waits = true});
 }
 
+/* evhttp has no limit on a chunk's first line, and would spin on a full buffer that it cannot take anything from. */
+static void end_if_full(struct evbuffer *input, const struct evbuffer_cb_info *change, void *connection)
+{
+    size_t most = 0;
+    bufferevent_getwatermark(connection, EV_READ, NULL, &most);
+    if (change->n_added > 0 && evbuffer_get_length(input) >= most)
+        bufferevent_trigger_event(connection, BEV_EVENT_READING | BEV_EVENT_ERROR, BEV_TRIG_DEFER_CALLBACKS);
+}
+
 /* evhttp has no limit on connections and does not tell of their end. But it clears the callbacks of one that it frees.
  */
 static struct bufferevent *on_connection(struct event_base *base, void *user)
@@ -183,6 +192,7 @@ static struct bufferevent *on_connection(struct event_base *base, void *user)
     /* Its events live as long as our reference, so its descriptor must too, and it may go on reading till then. */
     struct bufferevent *connection = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
     bufferevent_setwatermark(connection, EV_READ, 0, web->max_body_bytes + MAX_HEADER_BYTES);
+    evbuffer_add_cb(bufferevent_get_input(connection), end_if_full, connection);
     bufferevent_incref(connection);
     vec_push(&web->connections, connection);
     return connection;

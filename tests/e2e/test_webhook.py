@@ -134,6 +134,11 @@ def test_size_rate_and_connections_are_limited(lab):
     assert post(port, None, {}, "GET") >= 400
     assert any(post(port, b"{}", {}) == 429 for _ in range(5000))
 
+    with socket.create_connection(("127.0.0.1", port), timeout=20) as endless:
+        endless.sendall(b"POST /api/webhook HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n")
+        endless.sendall(b"0" * (4 * 2**20 + 2**15))
+        assert endless.recv(1) == b""
+
     held = [socket.create_connection(("127.0.0.1", port), timeout=20) for _ in range(17)]
     assert held[0].recv(1) == b""
     held[1].setblocking(False)
