@@ -146,8 +146,10 @@ static void put_off_summary(Pass *pass)
     if (owned->app->health != HEALTH_PROGRESSING || queue_pass_priority(owned->item) == PRIORITY_BACKGROUND ||
         queue_length(pass->services->queue, PRIORITY_NORMAL) == 0)
         return;
-    if (status_unstage_lone_summary(pass))
-        owned_wake(owned, WANT_TREE, PRIORITY_BACKGROUND);
+    if (!status_unstage_lone_summary(pass))
+        return;
+    owned->published.said_app_of_apps = false;
+    owned_wake(owned, WANT_TREE, PRIORITY_BACKGROUND);
 }
 
 static PassResult store(Run *run)
