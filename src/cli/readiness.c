@@ -30,7 +30,8 @@ Error *readiness_failure(const json_t *app, const Awaited *awaited)
     if (awaited->operation && failed && (awaits_only_operation(awaited) || overtake_is_marked(state)))
         return error_new(ERR_FAILED, "its last sync failed: %s", doc_str(state, "message"));
     if (awaited->operation && failure)
-        return error_new(ERR_FAILED, "its last sync failed: %s", doc_str(failure, "message"));
+        return error_new(ERR_FAILED, "its last sync failed%s%s", doc_get(failure, "message") ? ": " : "",
+                         doc_str(failure, "message"));
     if (awaited->health && app_sync_status(app) == SYNC_SYNCED && doc_is(app, "status.health.status", "Degraded"))
         return error_new(ERR_FAILED, "it is Synced but Degraded");
     return NULL;

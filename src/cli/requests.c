@@ -111,7 +111,8 @@ static Error *set_operation(Target *target, json_t *app, const void *user)
     doc_set_copy(operation, "sync.syncOptions", doc_is_empty(options) ? NULL : options);
     doc_set_take(operation, "sync.dryRun", target->action->options->dry_run ? json_true() : NULL);
     TRY(request->write(target, operation, request->user));
-    failure_pass_on(app_operation_state(app), operation);
+    json_auto_t *failure = failure_standing(app_operation_state(app));
+    failure_pass_on(failure, operation);
     doc_set_take(app, "operation", MOVE(operation));
     doc_remove(app, "status.operationState");
     return NULL;

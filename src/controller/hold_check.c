@@ -1,7 +1,9 @@
 #include "controller/hold_check.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "controller/manifests.h"
@@ -11,7 +13,7 @@
 #include "sync/generated.h"
 #include "sync/overtake.h"
 
-enum { RETRY_MS = 10000, RENDERS_APART_MS = 1100 };
+enum { RETRY_MS = 10000, RENDERS_APART_MS = 1100, OPERATION_FOLLOWS_S = 60 };
 
 static const char *own_namespace(const Pass *pass)
 {
@@ -98,6 +100,14 @@ static void note_manifests(Pass *pass, json_t *note, const json_t *revisions, co
     doc_remove(note, "broken");
 }
 
+/* A rollback's hold is set before its operation, and knows what Git has only once that has begun. */
+static bool awaits_operation(const json_t *hold, const json_t *note)
+{
+    int64_t set_s = 0;
+    return !doc_bool(note, "started") && time_parse(doc_str(hold, "at"), &set_s) &&
+           llabs(clock_wall_s() - set_s) < OPERATION_FOLLOWS_S;
+}
+
 static PassResult review_rollback(Pass *pass, const Comparison *comparison, StoredHold *stored)
 {
     json_t *note = note_for(pass, stored->hold);
@@ -112,6 +122,10 @@ static PassResult review_rollback(Pass *pass, const Comparison *comparison, Stor
     RollbackVerdict verdict = rollback_judge(then, now);
     if (verdict != ROLLBACK_STANDS && app_operation(pass->app))
         return pass_result(NULL);
+    if (verdict != ROLLBACK_STANDS && awaits_operation(stored->hold, note)) {
+        pass_again_in(pass, RETRY_MS);
+        return pass_result(NULL);
+    }
     bool ends = verdict == ROLLBACK_ENDS;
     if (verdict == ROLLBACK_IN_DOUBT)
         PASS_TRY(render_both(pass, note, now.revisions, &ends));

@@ -8,6 +8,7 @@
 #include "controller/operation_owner.h"
 #include "controller/synced_manifests.h"
 #include "model/window.h"
+#include "sync/failure.h"
 #include "sync/result.h"
 
 #define PREPARING "preparing to sync"
@@ -214,6 +215,8 @@ static json_t *current_state(Pass *pass)
     rendered_drop(&pass->owned->renders.pinned);
     state = operation_state_new(app_operation(pass->app), clock_wall_s());
     operation_owner_strip(doc_get(state, "operation"));
+    /* Flotilla's commands have done this themselves, but Argo CD's UI and CLI have not. */
+    failure_pass_on(doc_get(pass->record, "failed"), doc_get(state, "operation"));
     operation_set(state, OPERATION_RUNNING, PREPARING);
     doc_set_take(pass->app, "status.operationState", state);
     pass->owned->pacing = (Pacing){.untouched = true};

@@ -68,12 +68,13 @@ void synced_manifests_note_failure(Pass *pass)
         return;
     const json_t *state = app_operation_state(pass->app);
     json_auto_t *failure = failure_standing(state);
-    if (!app_sync_policy(pass->app).automated || (!failure && request_is_whole(operation_request(state))))
+    if (!app_sync_policy(pass->app).automated || (!failure && request_is_whole(operation_request(state)))) {
         doc_remove(pass->record, "failed");
-    else if (failure)
-        doc_set_take(pass->record, "failed",
-                     json_pack("{s:O?,s:s}", "revisions", doc_get(failure, "revisions"), "sources",
-                               doc_str(failure, "sources")));
+    } else if (failure) {
+        /* It may quote a manifest. */
+        doc_remove(failure, "message");
+        doc_set_take(pass->record, "failed", MOVE(failure));
+    }
 }
 
 bool synced_manifests_failed(const Pass *pass, const Comparison *comparison)

@@ -52,6 +52,9 @@ static Error *call(ManifestSource *self, const GrpcMethod *method, const RenderR
         if (error_is(err, ERR_FAILED) && client->timeout_ms != NO_TIMEOUT &&
             spent >= client->timeout_ms - RPC_DEADLINE_MARGIN_MS)
             err->kind = ERR_TIMEOUT;
+        /* Git's words, in Argo CD's message, for a commit that the server does not have. */
+        if (error_is(err, ERR_FAILED) && strstr(err->message, "upload-pack: not our ref"))
+            err->kind = ERR_NOT_FOUND;
         if (!err || err->code != GRPC_UNAVAILABLE)
             return err;
         if (attempt == ATTEMPTS || spent > 5 * SECOND_MS)

@@ -15,9 +15,9 @@ static char *sources_hash(const json_t *holder)
     return hold_sources_hash(app);
 }
 
-static json_t *carried_by(const json_t *state)
+static json_t *carried_by(const json_t *operation)
 {
-    DOC_EACH(item, doc_get(state, "operation.info")) {
+    DOC_EACH(item, doc_get(operation, "info")) {
         json_auto_t *failure = doc_is(item, "name", FAILURE_INFO) ? doc_load(str_of(doc_str(item, "value"))) : NULL;
         if (json_is_object(failure))
             return MOVE(failure);
@@ -41,9 +41,9 @@ static bool has_applied(const json_t *result)
 json_t *failure_standing(const json_t *state)
 {
     if (!request_is_whole(operation_request(state)))
-        return carried_by(state);
+        return carried_by(doc_get(state, "operation"));
     OperationPhase phase = operation_phase(state);
-    if ((phase != OPERATION_FAILED && phase != OPERATION_ERROR) || overtake_is_marked(state))
+    if ((phase != OPERATION_FAILED && phase != OPERATION_ERROR) || overtake_is_by_commit(state))
         return NULL;
     const json_t *result = doc_get(state, "syncResult"), *holder = result ? result : doc_get(state, "operation.sync");
     const char *message = doc_str(state, "message");
@@ -70,10 +70,10 @@ json_t *failure_of_present(const json_t *app)
     return same || unchanged ? MOVE(failure) : NULL;
 }
 
-void failure_pass_on(const json_t *state, json_t *operation)
+void failure_pass_on(const json_t *failure, json_t *operation)
 {
-    json_auto_t *failure = !request_is_whole(sync_request_of(operation)) ? failure_standing(state) : NULL;
-    if (!failure)
+    json_auto_t *carried = carried_by(operation);
+    if (!failure || carried || request_is_whole(sync_request_of(operation)))
         return;
     AUTO_FREE char *text = doc_dump(failure);
     json_t *info = json_array();

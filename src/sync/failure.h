@@ -6,7 +6,7 @@
 
 #include "base/doc.h"
 
-/* A new object, or NULL if no failure stands. A terminated sync has failed, and one that was overtaken has not.
+/* A new object, or NULL if no failure stands. A terminated or paused sync has failed, and an overtaken one has not.
  *   revisions  what it was to sync
  *   sources    a hash, as sources may hold secrets: see failure_is_of
  *   message    its beginning
@@ -18,5 +18,5 @@ bool failure_is_of(const json_t *failure, const json_t *holder);
 /* The same for an Application's last sync, but only if that is about the manifests of its present status. Where it
  * cannot tell whether a later commit has changed them, the failure stands. */
 json_t *failure_of_present(const json_t *app);
-/* For a new .operation that is about to replace state. */
-void failure_pass_on(const json_t *state, json_t *operation);
+/* For a new operation, whose state replaces the one that had this failure. failure may be NULL. */
+void failure_pass_on(const json_t *failure, json_t *operation);

@@ -4,6 +4,7 @@
 #include "sync/state.h"
 
 #define MARK_INFO "Overtaken by"
+#define PAUSE_INFO "Stopped by"
 #define COUNT_INFO "Rollouts overtaken"
 enum { FIRST_PATIENCE_MS = 15000, MOST_DOUBLINGS = 16 };
 
@@ -81,14 +82,19 @@ void overtake_mark(json_t *state, OvertakeChance chance, const char *revisions)
 
 void overtake_mark_paused(json_t *state)
 {
-    set_info(doc_ensure(state, "operation"), MARK_INFO, "a pause");
+    set_info(doc_ensure(state, "operation"), PAUSE_INFO, "a pause");
     AUTO_FREE char *message = text_printf("Stopped by a pause, after: %s", doc_str(state, "message"));
     operation_set(state, OPERATION_TERMINATING, message);
 }
 
-bool overtake_is_marked(const json_t *state)
+bool overtake_is_by_commit(const json_t *state)
 {
     return find_info(doc_get(state, "operation"), MARK_INFO) != NULL;
+}
+
+bool overtake_is_marked(const json_t *state)
+{
+    return overtake_is_by_commit(state) || find_info(doc_get(state, "operation"), PAUSE_INFO);
 }
 
 void overtake_pass_on(const json_t *state, json_t *operation)

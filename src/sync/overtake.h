@@ -26,6 +26,7 @@ bool overtake_awaits(const json_t *result);
 void overtake_mark(json_t *state, OvertakeChance chance, const char *revisions);
 /* The same for one that waits for its retry under a pause. The next starts when that has been lifted. */
 void overtake_mark_paused(json_t *state);
-bool overtake_is_marked(const json_t *state);
+bool overtake_is_marked(const json_t *state); /* in either way */
+bool overtake_is_by_commit(const json_t *state);
 /* Gives the .operation that follows a marked one what it must know of that. */
 void overtake_pass_on(const json_t *state, json_t *operation);

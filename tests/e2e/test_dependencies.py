@@ -1,8 +1,8 @@
 """The annotation flotilla/depends-on."""
 
-from ordering import assert_rests, let_pods_run, refreshed, value, wait_explained
+from ordering import HOOK, assert_rests, let_pods_run, refreshed, value, wait_explained, wait_for_message
 
-from lab import config_map, deployment, manifest
+from lab import config_map, deployment, job, manifest
 from lab.fleet import Fleet, wait_until_shared
 from lab.installation import IN_CLUSTER
 
@@ -65,6 +65,22 @@ def test_a_dependency_must_have_reached_the_commit_only_on_the_same_branch(lab):
     lab.wait_settled("c", elsewhere)
     lab.patch("applications", "a", {"metadata": {"annotations": {skip: None}}})
     lab.wait_settled("b", revision)
+
+
+def test_a_failed_dependency_holds_through_a_dry_run(lab):
+    repo = lab.repo()
+    hook = job("check", {HOOK: "PostSync"}, fate="fail")
+    repo.commit({f"{name}/c.yaml": config_map(name, v=1) for name in "ab"} | {"a/hook.yaml": hook})
+    lab.app("a", repo, "a", syncPolicy={"automated": {}, "retry": {"limit": 0}})
+    lab.app("b", repo, "b", metadata=after("a"))
+    lab.up()
+    lab.wait("the failure", lambda: lab.status("a", "operationState.phase") == "Failed")
+    assert refreshed(lab, "a")["status"]["sync"]["status"] == "Synced"
+    assert_rests(lab, "b")
+    lab.sync("a", dryRun=True)
+    wait_for_message(lab, "a", "successfully synced")
+    refreshed(lab, "a")
+    assert_rests(lab, "b")
 
 
 def test_self_heal_does_not_wait_and_brings_no_commit_along(lab):

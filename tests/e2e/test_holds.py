@@ -1,11 +1,12 @@
 """The controller's side of a pause and of a rollback's hold. The Leases are written here as they are stored."""
 
 import json
+import time
 
 import pytest
 from ordering import HOOK, assert_rests, refreshed, value, wait_explained, wait_for_message
 
-from lab import config_map, job, manifest
+from lab import ARGOCD, FLOTILLA, config_map, job, manifest
 from lab.installation import IN_CLUSTER
 from lab.interceptor import Interceptor
 
@@ -161,6 +162,48 @@ def test_a_rollback_holds_while_the_revision_that_it_left_fails_to_render(lab):
     shard.wait_for_log("rendering the revision that was rolled back")
     assert_rests(lab, "a")
     assert lab.get("leases", lease_of(lab, "a"))
+
+
+def test_a_new_hold_waits_for_its_rollback(lab):
+    repo = lab.repo()
+    shown = repo.commit({"app/a.yaml": config_map("a", v="bad")})
+    repo.commit({"app/a.yaml": config_map("a", v="worse")})
+    lab.app("a", repo, "app")
+    hold(lab, "a", kind="rollback", revisions=[shown], at=time.strftime("%FT%TZ", time.gmtime()))
+    lab.up()
+    assert_rests(lab, "a")
+    assert lab.get("leases", lease_of(lab, "a"))
+
+
+@pytest.mark.parametrize("engine", [FLOTILLA, ARGOCD], ids=["flotilla", "argocd"])
+def test_a_hold_ends_when_its_revision_is_gone(lab, engine):
+    repo = lab.repo()
+    repo.commit({"app/a.yaml": config_map("a", v="fixed")})
+    lab.app("a", repo, "app")
+    hold(lab, "a", kind="rollback", revisions=["1" * 40])
+    lab.repo_server(engine)
+    lab.controller(FLOTILLA)
+    lab.wait_settled("a")
+    assert not lab.get("leases", lease_of(lab, "a"))
+
+
+def test_a_rollback_after_a_paused_failure_does_not_skip_the_last_good_sync(lab):
+    repo = lab.repo()
+    repo.commit({"app/a.yaml": config_map("a", v="old")})
+    retry = {"limit": -1, "backoff": {"duration": "1h", "maxDuration": "1h"}}
+    lab.app("a", repo, "app", syncPolicy=AUTOMATED | {"retry": retry})
+    lab.up()
+    lab.wait_settled("a")
+    deploy(lab, repo, "a", {"app/a.yaml": config_map("a", v="good")})
+    repo.commit(
+        {"app/a.yaml": config_map("a", v="bad"), "app/hook.yaml": job("check", {HOOK: "PostSync"}, fate="fail")}
+    )
+    lab.refresh("a")
+    lab.wait("the retry", lambda: lab.status("a", "operationState.retryCount"))
+    lab.flotilla("pause", "a")
+    lab.wait("its end", lambda: lab.status("a", "operationState.phase") == "Failed")
+    assert "`flotilla rollback a 1` goes to" in lab.flotilla("rollback", "a", check=False).stderr
+    assert value(lab, "a") == "bad"
 
 
 def test_a_rollback_under_a_parent_holds_until_the_parent_changes_the_source(lab):
