@@ -141,7 +141,7 @@ static const Flag flags[] = {
     {"output", FLAG_TEXT, offsetof(Options, list.output), "text", "A table, the same uncut, only the names, or JSON",
      .letter = 'o', .choices = "text|wide|name|json"},
     {"unsettled", FLAG_BOOL, offsetof(Options, only_unsettled), "false",
-     "List only Applications that are not Synced, Healthy and idle, or that are paused"},
+     "List only Applications that are not Synced, Healthy and idle, or that are held"},
     {0},
 };
 

@@ -171,6 +171,8 @@ def test_the_chart_syncs_and_runs_plugins_with_no_cluster_wide_right(site, image
     fleet.wait_synced("report")
     assert "chart" in site.get("configmaps", "shop", "report")["metadata"]["annotations"].values()
     fleet.live_and_let_die("report", "report")
+    fleet.add("AppProject", "unused", {}, finalizers=["resources-finalizer.argocd.argoproj.io"])
+    site.shell("kubectl -n flotilla delete appproject unused --timeout 30s")
     assert_runs_jobs(site, fleet, pod, "plugin-remote", "jobs")
     assert_restricted(site, pod)
     assert_nothing_was_refused(site)

@@ -19,9 +19,10 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [applications]
     verbs: [get, list, watch, update, patch]
+  # A deleted Project loses its finalizer when its last Application has gone.
   - apiGroups: [argoproj.io]
     resources: [appprojects]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [argoproj.io]
     resources: [applicationsets]
     verbs: [list]
