@@ -46,5 +46,7 @@ def test_a_sync_that_the_last_release_began_is_finished(new_site, release):
     assert site.status("shop", "operationState.startedAt") == began
     assert [entry["revision"] for entry in site.status("shop", "history")] == [revision]
     writes = [(e.verb, e.name, e.shard in old) for e in site.audit.events() if e.is_write and e.namespace == "shop"]
-    assert writes == [("create", "migrate", True), ("create", "first", True), ("create", "second", False)]
+    # The patch takes the finalizer off the hook that has ended.
+    by_the_old = [("create", "migrate", True), ("patch", "migrate", True), ("create", "first", True)]
+    assert writes == [*by_the_old, ("create", "second", False)]
     assert site.restarts() == 0
