@@ -125,8 +125,8 @@ static Error *load_rendered(Comparer *c, const Manifests *manifests)
             TRY(task_share_loop());
         }
         AUTO(error_drop)
-        Error *unsigned_commit = project_check_signed(c->context->project, json_array_get(manifests->sources, i),
-                                                      render->revision, render->integrity, render->verify_result);
+        Error *unsigned_commit = project_check_signed(c->context->project, manifests->sources, i, render->revision,
+                                                      render->integrity, render->verify_result);
         if (unsigned_commit)
             condition_add(result->conditions, "ComparisonError", "%s", unsigned_commit->message);
     }

@@ -86,12 +86,12 @@ json_t *integrity_result(const IntegrityPolicy *policy, const RevisionSignature 
     return json_pack("{s:[{s:s,s:o}]}", "checks", "name", "GIT/GPG", "problems", doc_from_strlist(&problems));
 }
 
-Error *integrity_result_error(const json_t *result)
+Error *integrity_result_error(const json_t *result, const char *prefix)
 {
     AUTO(strlist_drop) StrList lines = {0};
     DOC_EACH(check, doc_get(result, "checks"))
         DOC_EACH(problem, doc_get(check, "problems"))
-            strlist_addf(&lines, "%s: %s", doc_str(check, "name"), doc_str(problem, ""));
+            strlist_addf(&lines, "%s: %s%s", doc_str(check, "name"), prefix, doc_str(problem, ""));
     AUTO_FREE char *text = strlist_join(&lines, "\n");
     return lines.len > 0 ? error_new(ERR_DENIED, "%s", text) : NULL;
 }
@@ -123,17 +123,28 @@ bool project_requires_signed(const json_t *project, const json_t *source)
     return error_discard(policy_of_source(integrity, source, &policy)) || policy.mode != INTEGRITY_NONE;
 }
 
-Error *project_check_signed(const json_t *project, const json_t *source, const char *revision, const json_t *result,
-                            const char *gpg_text)
+/* Sources of one repository have the same problems, so each message must say whose they are. */
+static char *source_prefix(const json_t *sources, size_t index)
+{
+    const char *name = doc_str(json_array_get(sources, index), "name");
+    if (json_array_size(sources) == 1)
+        return text_dup("");
+    return *name ? text_printf("source %s: ", name)
+                 : text_printf("source %zu of %zu: ", index + 1, json_array_size(sources));
+}
+
+Error *project_check_signed(const json_t *project, const json_t *sources, size_t index, const char *revision,
+                            const json_t *result, const char *gpg_text)
 {
     const json_t *integrity = project_source_integrity(project);
     if (!integrity)
         return has_signature_keys(project) ? signature_check(gpg_text, doc_get(project, "spec.signatureKeys"), revision)
                                            : NULL;
     IntegrityPolicy policy;
-    TRY(policy_of_source(integrity, source, &policy));
+    TRY(policy_of_source(integrity, json_array_get(sources, index), &policy));
+    AUTO_FREE char *prefix = source_prefix(sources, index);
     if (policy.mode == INTEGRITY_NONE || json_array_size(doc_get(result, "checks")) > 0)
-        return integrity_result_error(result);
+        return integrity_result_error(result, prefix);
     if (policy.mode == INTEGRITY_HEAD)
         return signature_check(gpg_text, policy.keys, revision);
     return error_new(ERR_DENIED,

@@ -42,15 +42,15 @@ typedef struct {
 bool integrity_accepts(const IntegrityPolicy *policy, const RevisionSignature *signature);
 /* The result for these signatures, newest first. It names the first ten problems, and each key once. */
 json_t *integrity_result(const IntegrityPolicy *policy, const RevisionSignature *signatures, size_t count);
-/* ERR_DENIED with the result's problems, or NULL if it has none. */
-MUST_USE Error *integrity_result_error(const json_t *result);
+/* ERR_DENIED with the result's problems, each after the prefix, or NULL if it has none. */
+MUST_USE Error *integrity_result_error(const json_t *result, const char *prefix);
 
 /* The project's sourceIntegrity, or NULL if it has no policies. Its signatureKeys count only then. */
 const json_t *project_source_integrity(const json_t *project);
 /* Whether the project wants a signature on this ApplicationSource, or cannot tell. */
 bool project_requires_signed(const json_t *project, const json_t *source);
-/* NULL if the project lets the source be synced at that revision, given a render's two reports. A report that is due
+/* NULL if the project lets that source be synced at that revision, given a render's two reports. A report that is due
  * and missing is an error. A repo-server before Argo CD 3.5 gives only gpg_text, which is enough for the mode `head`.
  */
-MUST_USE Error *project_check_signed(const json_t *project, const json_t *source, const char *revision,
+MUST_USE Error *project_check_signed(const json_t *project, const json_t *sources, size_t index, const char *revision,
                                      const json_t *result, const char *gpg_text);

@@ -41,7 +41,7 @@ static Error *check_signed(const RepoService *service, const json_t *request, co
     if (integrity) {
         json_auto_t *result = NULL;
         TRY(repos_check_integrity(service->repos, repo, integrity, doc_str(request, "revision"), commit, &result));
-        return integrity_result_error(result);
+        return integrity_result_error(result, "");
     }
     if (!doc_bool(request, "verifyCommit") || !signatures_enabled())
         return NULL;

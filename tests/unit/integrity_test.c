@@ -41,11 +41,25 @@ static void a_project_decides_which_sources_must_be_signed(void **state)
         AUTO_FREE char *text = text_printf("[{'spec': {%s}}, %s, %s]", cases[i].spec, cases[i].source, cases[i].result);
         json_auto_t *inputs = test_json(text);
         const json_t *project = json_array_get(inputs, 0), *source = json_array_get(inputs, 1);
+        json_auto_t *sources = json_pack("[O]", source);
         AUTO(error_drop)
-        Error *err = project_check_signed(project, source, "abc", json_array_get(inputs, 2), cases[i].gpg_text);
+        Error *err = project_check_signed(project, sources, 0, "abc", json_array_get(inputs, 2), cases[i].gpg_text);
         bool as_expected = cases[i].refusal ? err && strstr(err->message, cases[i].refusal) : !err;
         if (!as_expected || project_requires_signed(project, source) != cases[i].required)
             fail_msg("%s: %s", text, err ? err->message : "accepted");
+    }
+}
+
+static void a_problem_names_its_source_among_several(void **state)
+{
+    (void)state;
+    json_auto_t *project = test_json("{'spec': {" INTEGRITY(POLICY(ANY, "head")) "}}");
+    json_auto_t *sources = test_json("[{'repoURL': 'https://a/b', 'name': 'web'}, {'repoURL': 'https://a/b'}]");
+    json_auto_t *result = test_json("{'checks': [{'name': 'GIT/GPG', 'problems': ['unsigned']}]}");
+    static const char *const messages[] = {"GIT/GPG: source web: unsigned", "GIT/GPG: source 2 of 2: unsigned"};
+    for (size_t i = 0; i < COUNT(messages); i++) {
+        AUTO(error_drop) Error *err = project_check_signed(project, sources, i, "abc", result, "");
+        assert_string_equal(err ? err->message : "", messages[i]);
     }
 }
 
@@ -64,7 +78,7 @@ static void a_result_names_each_key_once_and_ten_problems_at_most(void **state)
     for (size_t i = 4; i < COUNT(signatures); i++)
         signatures[i] = (RevisionSignature){commit, "e", "", SIGNATURE_ABSENT};
     json_auto_t *clean = integrity_result(&policy, signatures, 1);
-    assert_ok(integrity_result_error(clean));
+    assert_ok(integrity_result_error(clean, ""));
     json_auto_t *result = integrity_result(&policy, signatures, COUNT(signatures));
     const json_t *problems = doc_get(json_array_get(doc_get(result, "checks"), 0), "problems");
     assert_int_equal(json_array_size(problems), 10);
@@ -78,6 +92,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_project_decides_which_sources_must_be_signed),
+        cmocka_unit_test(a_problem_names_its_source_among_several),
         cmocka_unit_test(a_result_names_each_key_once_and_ten_problems_at_most),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
