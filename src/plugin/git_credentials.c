@@ -33,7 +33,21 @@ static void replace_path(json_t *variables, const char *path, const char *copy)
     }
 }
 
-Error *git_credentials_unpack(json_t *variables)
+/* As under Argo CD, the program is `argocd`, and a variable tells it its role. */
+static Error *offer_askpass(json_t *variables, const char *dir)
+{
+    AUTO_FREE char *link = path_join(dir, "argocd"), *self = text_printf("/proc/%d/exe", getpid());
+    TRY(fs_make_dirs(dir, 0700));
+    if (symlink(self, link) != 0)
+        return error_errno("%s", link);
+    const char *path = doc_get(variables, "PATH") ? doc_str(variables, "PATH") : "/usr/local/bin:/usr/bin:/bin";
+    doc_set_take(variables, "PATH", json_sprintf("%s:%s", dir, path));
+    doc_set_str(variables, "GIT_ASKPASS", "argocd");
+    doc_set_str(variables, "ARGOCD_BINARY_NAME", "argocd-git-ask-pass");
+    return NULL;
+}
+
+Error *git_credentials_unpack(json_t *variables, const char *programs_dir)
 {
     json_auto_t *contents = doc_load(str_of(doc_str(variables, GIT_FILES_VARIABLE)));
     json_object_del(variables, GIT_FILES_VARIABLE);
@@ -48,9 +62,5 @@ Error *git_credentials_unpack(json_t *variables)
         AUTO_FREE char *copy = text_printf("/proc/%d/fd/%d", getpid(), fd);
         replace_path(variables, path, copy);
     }
-    if (doc_get(variables, "FLOTILLA_GIT_ORIGIN")) {
-        doc_set_take(variables, "GIT_ASKPASS", json_sprintf("/proc/%d/exe", getpid()));
-        doc_set_str(variables, "ARGOCD_BINARY_NAME", "argocd-git-ask-pass");
-    }
-    return NULL;
+    return doc_get(variables, "FLOTILLA_GIT_ORIGIN") ? offer_askpass(variables, programs_dir) : NULL;
 }

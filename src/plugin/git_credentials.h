@@ -9,5 +9,6 @@
 
 /* Adds GIT_FILES_VARIABLE. A file that cannot be read is left out, for git to complain of. */
 void git_credentials_pack(json_t *git_env, const StrList *files);
-/* Takes it out again, points the variables at copies in this process's memory, and sets GIT_ASKPASS. */
-MUST_USE Error *git_credentials_unpack(json_t *variables);
+/* Takes it out again, points the variables at copies in this process's memory, and sets GIT_ASKPASS, whose
+ * program it puts in programs_dir and on the PATH. variables are all that the plugin gets. */
+MUST_USE Error *git_credentials_unpack(json_t *variables, const char *programs_dir);

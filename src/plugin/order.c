@@ -54,7 +54,8 @@ static Error *unpack(const json_t *order, const char *dir, const char *root)
     return attach_history(dir, root);
 }
 
-static StrList command_environment(const json_t *order, const char *dir, const char *scratch, const char *app_dir)
+static Error *command_environment(const json_t *order, const char *dir, const char *scratch, const char *app_dir,
+                                  StrList *env)
 {
     json_auto_t *variables = json_object();
     for (char **entry = environ; doc_bool(order, "inheritEnv") && *entry; entry++) {
@@ -69,12 +70,13 @@ static StrList command_environment(const json_t *order, const char *dir, const c
     doc_set_str(variables, "PWD", app_dir);
     json_object_update(variables, doc_get(order, "env"));
     doc_set_str(variables, RUN_DIR_VARIABLE, dir);
-    StrList env = {0};
+    AUTO_FREE char *programs = path_join(scratch, ".flotilla");
+    TRY(git_credentials_unpack(variables, programs));
     const char *name;
     json_t *value;
     json_object_foreach(variables, name, value)
-        strlist_addf(&env, "%s=%s", name, json_string_value(value));
-    return env;
+        strlist_addf(env, "%s=%s", name, json_string_value(value));
+    return NULL;
 }
 
 static Error *run_commands(const json_t *order, const char *dir, const char *root, const Lifeline *lifeline,
@@ -85,8 +87,8 @@ static Error *run_commands(const json_t *order, const char *dir, const char *roo
     TRY(fs_make_dirs(scratch, 0700));
     AUTO(fd_drop) int output = -1;
     TRY(open_in(dir, ORDER_OUTPUT, O_WRONLY | O_CREAT | O_TRUNC, &output));
-    TRY(git_credentials_unpack(doc_get(order, "env")));
-    AUTO(strlist_drop) StrList env = command_environment(order, dir, scratch, app_dir);
+    AUTO(strlist_drop) StrList env = {0};
+    TRY(command_environment(order, dir, scratch, app_dir, &env));
     AUTO_FREE char *revision_file = path_join(dir, REVISION_FILE), *reads = path_join(dir, ORDER_READS);
     TRY(fs_write(revision_file, str_of(doc_str(order, "env.ARGOCD_APP_REVISION")), 0600));
     strlist_addf(&env, "FLOTILLA_REVISION_FILE=%s", revision_file);

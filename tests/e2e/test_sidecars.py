@@ -160,6 +160,7 @@ def test_a_script_can_ask_for_the_password_of_its_own_host_only(workbench):
     with contextlib.closing(WebServer(git_backend(workbench, basic()))) as host:
         repo.url = f"{host.url}/repo"
         spec = report(
+            program="echo $GIT_ASKPASS",
             user="$GIT_ASKPASS Username",
             own=f"$GIT_ASKPASS \"Password for '{host.url.replace('://', '://me@')}': \"",
             other=f"$GIT_ASKPASS \"Password for '{host.url}@other.invalid': \"",
@@ -168,7 +169,7 @@ def test_a_script_can_ask_for_the_password_of_its_own_host_only(workbench):
         workbench.cmp_server(FLOTILLA, "p", spec)
         workbench.repo_server(FLOTILLA)
         expected = {"user": LOGIN["username"], "own": LOGIN["password"], "other": "", "git": "refs/heads/main"}
-        assert reported(workbench, repo, LOGIN) == expected
+        assert reported(workbench, repo, LOGIN) == expected | {"program": "argocd"}
 
 
 def test_a_plugin_needs_none_of_the_repo_servers_files_for_ssh(workbench):
