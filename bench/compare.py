@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("--runs", nargs="+", choices=RUNS, help="default: all but Argo CD at its own defaults")
     parser.add_argument("--flux", type=Path, help="a folder with Flux's four controllers, and their CRDs in crds/")
     parser.add_argument("--shards", type=int, default=1, help="Flotilla's")
-    parser.add_argument("--pushes", type=int, default=3, help="how many to take the median of")
+    parser.add_argument("--pushes", type=int, default=3, help="how many commits to take the median of")
     parser.add_argument(
         "--idle", type=float, default=180, help="seconds to watch Flotilla at rest; 180 spans every poll"
     )

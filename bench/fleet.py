@@ -73,16 +73,22 @@ class Run(Measurement):
             time.sleep(0.5)
         self.record(drift_s=statistics.median(times))
 
-    def commit(self) -> None:
+    def commit_once(self, changed: int) -> tuple[float, float, float]:
         """One directory changes, and every Application is asked to refresh, as Argo CD's webhook asks."""
-        changed, cpu = self.setup.apps // 2 + 1, self.cpu_s()
+        self.calm_down()
+        cpu = self.cpu_s()
         self.fleet.commit([changed], "2")
         start = time.monotonic()
         webhook = in_background(self.fleet.refresh, self.fleet.numbers)
         live = self.since(start, "commit live", lambda: self.fleet.release_of(changed) == "2", 0.005)
         webhook.join()
         everywhere = self.since(start, "all at the commit", self.fleet.settled)
-        self.record(commit_live_s=live, commit_all_s=everywhere, commit_cpu_s=self.cpu_s() - cpu)
+        return live, everywhere, self.cpu_s() - cpu
+
+    def commit(self) -> None:
+        samples = [self.commit_once(changed) for changed in self.fleet.plain(max(self.setup.pushes, 1))]
+        live, everywhere, cpu = map(statistics.median, zip(*samples, strict=True))
+        self.record(commit_live_s=live, commit_all_s=everywhere, commit_cpu_s=cpu)
 
     def idle(self) -> None:
         if self.setup.idle_s and self.setup.engine != ARGOCD:

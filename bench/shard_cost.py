@@ -39,7 +39,6 @@ class Costs:
     def first_sync(self) -> None:
         """By a lone shard, and then a commit to one directory."""
         self.run.cold()
-        self.run.calm_down()
         self.run.commit()
         self.record("", first_sync_peak_mib=self.run.controllers[0].memory_mib())
         stop(self.run.controllers)
