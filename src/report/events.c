@@ -8,8 +8,9 @@
 #include "io/task.h"
 #include "model/app.h"
 
-/* Events take few of the API server's turns, but more as they pile up, so that a large first sync loses none. */
-enum { FEW_SENDERS = 4, MOST_SENDERS = 32, BACKLOG_PER_SENDER = 64, MAX_MESSAGE_BYTES = 2048, LOOK_AGAIN_MS = 200 };
+/* Events take few of the API server's turns, since a commit may come at any moment. They take more once they are late
+ * or pile up, so that a large first sync loses none. */
+enum { FEW_SENDERS = 2, MOST_SENDERS = 32, BACKLOG_PER_SENDER = 64, MAX_MESSAGE_BYTES = 2048, LOOK_AGAIN_MS = 200 };
 #define MAX_BACKLOG_BYTES (8 * MIB)
 #define LONGEST_DELAY_MS (2 * MINUTE_MS)
 
@@ -32,7 +33,7 @@ static const struct {
 struct Events {
     EventsSpec spec;
     json_t *backlog;
-    size_t backlog_bytes;
+    size_t backlog_bytes, in_flight;
     int64_t backlog_since_ms;
     TaskGroup senders;
 };
@@ -116,8 +117,10 @@ static void send_oldest(Events *events)
     AUTO(buf_drop) Buf path = {0};
     kube_path(&path, "v1", "events", doc_str(event, "metadata.namespace"), NULL);
     kube_query(&path, "fieldValidation", "Ignore");
+    events->in_flight++;
     AUTO(error_drop)
     Error *err = kube_send(events->spec.client, &(KubeRequest){"POST", buf_text(&path), .json = event}, NULL);
+    events->in_flight--;
     if (err)
         log_app(err->kind == ERR_DENIED ? LOG_WARN : LOG_DEBUG, NULL, "dropped an Event: %s", err->message);
 }
@@ -125,7 +128,7 @@ static void send_oldest(Events *events)
 static bool should_wait(const Events *events)
 {
     return events->backlog_bytes < MAX_BACKLOG_BYTES / 2 && clock_ms() - events->backlog_since_ms < LONGEST_DELAY_MS &&
-           events->spec.is_busy(events->spec.user);
+           (events->in_flight >= FEW_SENDERS || events->spec.is_busy(events->spec.user));
 }
 
 static void send_backlog(void *user)
