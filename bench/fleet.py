@@ -87,7 +87,7 @@ class Run(Measurement):
 
     def commit(self) -> None:
         samples = [self.commit_once(changed) for changed in self.fleet.plain(max(self.setup.pushes, 1))]
-        live, everywhere, cpu = map(statistics.median, zip(*samples, strict=True))
+        live, everywhere, cpu = (statistics.median(each) for each in zip(*samples, strict=True))
         self.record(commit_live_s=live, commit_all_s=everywhere, commit_cpu_s=cpu)
 
     def idle(self) -> None:
