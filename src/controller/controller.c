@@ -84,12 +84,9 @@ static void collect_metrics(void *user, Buf *out)
     pass_budget_write_metrics(controller->services.pass_budget, out);
 }
 
-static bool has_work_waiting(void *queue)
+static bool is_busy(void *queue)
 {
-    size_t waiting = 0;
-    for (Priority priority = PRIORITY_URGENT; priority < PRIORITY_BACKGROUND; priority++)
-        waiting += queue_length(queue, priority);
-    return waiting > 0;
+    return queue_is_busy(queue);
 }
 
 static void on_push(void *revisions, unsigned group)
@@ -110,8 +107,7 @@ static void make_stores(Controller *controller, const KubeConfig *kube, KubeOpti
         &(ClustersSpec){services->client, kube, identity, services->config, wakeups_for_clusters(wakeups)});
     services->revisions = revisions_new(services->source, wakeups_for_revisions(wakeups));
     services->records = records_new(services->client, wakeups_on_hold, wakeups);
-    services->events =
-        events_new(&(EventsSpec){services->client, &options->event_reasons, has_work_waiting, services->queue});
+    services->events = events_new(&(EventsSpec){services->client, &options->event_reasons, is_busy, services->queue});
 }
 
 Error *controller_new(const ControllerSpec *spec, Controller **out)

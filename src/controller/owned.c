@@ -98,7 +98,8 @@ static void on_timer(void *user)
     }
     if (schedule->poll_at_ms != 0 && schedule->poll_at_ms <= now) {
         freshness_poll(&owned->freshness, now, owned->services->options->resync_ms);
-        owned_wake(owned, WANT_POLL, PRIORITY_NORMAL);
+        /* One that has only a new revision to show has just been looked at. */
+        owned_wake(owned, WANT_POLL, schedule->yielding_since_ms != 0 ? PRIORITY_BACKGROUND : PRIORITY_NORMAL);
         owned_schedule_poll(owned, clock_wall_s());
     }
     arm(schedule);

@@ -4,7 +4,7 @@
 #include "controller/reconcile.h"
 #include "model/cluster.h"
 
-enum { STALL_MS = 500 };
+enum { STALL_MS = 500, BACKGROUND_MS = 20000 };
 
 struct Ownership {
     const Services *services;
@@ -125,7 +125,7 @@ static void end_pass(void *owner, bool cancelled)
 
 QueueSpec ownership_queue_spec(size_t workers)
 {
-    return (QueueSpec){workers, STALL_MS, peers_of, begin_pass, run_pass, end_pass};
+    return (QueueSpec){workers, STALL_MS, BACKGROUND_MS, peers_of, begin_pass, run_pass, end_pass};
 }
 
 static void on_slots_changed(void *user, const SlotSet *slots)

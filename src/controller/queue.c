@@ -8,10 +8,10 @@
 #include "io/task.h"
 
 enum {
-    URGENT_RESERVE = 4, /* workers that only urgent items may use */
-    BESIDE_COMMIT = 2,  /* workers for the lower priorities while a commit goes out, so that they do not slow it */
-    QUIET_MS = 1000,    /* without a refresh request, before the background is served */
-    BACKGROUND_LATEST_MS = 20000,
+    URGENT_RESERVE = 4,   /* workers that only urgent items may use */
+    BESIDE_COMMIT = 2,    /* workers for the lower priorities while a commit goes out, so that they do not slow it */
+    QUIET_MS = 1000,      /* without a refresh request, before the background is served */
+    SAVED_WRITE_MS = 50,  /* by which each request for an item of the background lets the rest wait longer */
     SLOW_STALLS = 4,      /* a render that takes this many times stall_ms is stuck, even while other passes end */
     STUCK_PER_WORKER = 8, /* on one peer; further passes keep their workers, which bounds the memory */
 };
@@ -82,6 +82,9 @@ void queue_wake(QueueItem *item, Priority priority)
     }
     if (priority >= item->priority)
         return;
+    /* Requests for a large fleet outlast background_ms, and a status stored ahead of its request is stored twice. */
+    if (item->priority == PRIORITY_BACKGROUND && priority == PRIORITY_NORMAL)
+        queue->background_since_ms = MIN(queue->background_since_ms + SAVED_WRITE_MS, clock_ms());
     unqueue(item);
     if (priority == PRIORITY_BACKGROUND && queue->lengths[priority] == 0)
         queue->background_since_ms = clock_ms();
@@ -207,7 +210,7 @@ static void release_stuck_passes(Queue *queue, int64_t now_ms)
 
 static bool serve_all(Queue *queue, int64_t now_ms)
 {
-    int64_t background_at = MIN(queue->quiet_at_ms, queue->background_since_ms + BACKGROUND_LATEST_MS);
+    int64_t background_at = MIN(queue->quiet_at_ms, queue->background_since_ms + queue->spec.background_ms);
     Priority last = now_ms < background_at ? PRIORITY_NORMAL : PRIORITY_BACKGROUND;
     if (last == PRIORITY_NORMAL && queue->lengths[PRIORITY_BACKGROUND] > 0)
         timer_start_by(queue->timer, background_at - now_ms);
@@ -234,6 +237,14 @@ static void dispatch(void *user)
 void queue_delay_background(Queue *queue)
 {
     queue->quiet_at_ms = clock_ms() + QUIET_MS;
+}
+
+bool queue_is_busy(const Queue *queue)
+{
+    size_t waiting = 0;
+    for (Priority priority = PRIORITY_URGENT; priority < PRIORITY_BACKGROUND; priority++)
+        waiting += queue->lengths[priority];
+    return waiting > 0 || clock_ms() < queue->quiet_at_ms;
 }
 
 void queue_note_rendering(QueueItem *item, bool rendering)

@@ -30,7 +30,8 @@ typedef struct {
 
 typedef struct {
     size_t workers;
-    int64_t stall_ms; /* without any pass ending, after which the passes count as stuck */
+    int64_t stall_ms;      /* without any pass ending, after which the passes count as stuck */
+    int64_t background_ms; /* after which the background is served though requests for others keep coming */
     /* Each gets the item's owner. */
     Peers (*peers)(void *owner);
     bool (*begin)(void *owner); /* false: no pass now, and whoever changes that wakes the item */
@@ -45,6 +46,8 @@ void queue_drop(Queue **handle);
 size_t queue_length(const Queue *queue, Priority priority);
 /* Keeps the background waiting for a moment, since refresh requests come in bursts, and each stores a status anyway. */
 void queue_delay_background(Queue *queue);
+/* Whether more than the background waits, or such a burst may be going on. */
+bool queue_is_busy(const Queue *queue);
 
 QueueItem *queue_add(Queue *queue, void *owner);
 /* Cancels its pass. Not from that pass. */

@@ -1,10 +1,12 @@
 /* The controller's queue, with passes that wait until the test lets them end. */
 #include "controller/queue.h"
 
+#include <unistd.h>
+
 #include "io/task.h"
 #include "unit/check.h"
 
-enum { ITEMS = 26, NEVER_MS = 600000, STALL_MS = 20, MOST_POLLS = 2000 };
+enum { ITEMS = 26, NEVER_MS = 600000, STALL_MS = 20, BACKGROUND_MS = 1500, MOST_POLLS = 2000 };
 
 typedef struct {
     char name;
@@ -54,7 +56,7 @@ static void end(void *owner, bool cancelled)
 static void start(size_t workers, int64_t stall_ms)
 {
     memset(&rig, 0, sizeof rig);
-    rig.queue = queue_new(&(QueueSpec){workers, stall_ms, peers_of, begin, run, end});
+    rig.queue = queue_new(&(QueueSpec){workers, stall_ms, BACKGROUND_MS, peers_of, begin, run, end});
     for (int i = 0; i < ITEMS; i++)
         rig.owners[i] = (Owner){(char)('a' + i), queue_add(rig.queue, &rig.owners[i]), {1, 2}};
 }
@@ -149,6 +151,35 @@ TASK_TEST(a_restart_cancels_the_pass_and_a_refusal_drops_the_wake)
     stop();
 }
 
+/* Leaves all but z overdue in the background, in a burst of requests. The loop does not turn meanwhile. */
+static void start_with_overdue_background(void)
+{
+    start(ITEMS, NEVER_MS);
+    wake("abcdefghijklmnopqrstuvwxy", PRIORITY_BACKGROUND);
+    usleep(BACKGROUND_MS * 1000);
+    assert_false(queue_is_busy(rig.queue));
+    queue_delay_background(rig.queue);
+}
+
+TASK_TEST(requests_for_others_do_not_starve_the_background)
+{
+    start_with_overdue_background();
+    wake("z", PRIORITY_NORMAL);
+    assert_ok(task_sleep(5));
+    assert_int_equal(queue_length(rig.queue, PRIORITY_BACKGROUND), 0);
+    stop();
+}
+
+TASK_TEST(the_background_waits_for_a_burst_that_is_working_through_it)
+{
+    start_with_overdue_background();
+    wake("bcdefghijklmnopqrstuvwxy", PRIORITY_NORMAL);
+    expect_begun("bcdefghijklmnopqrstuvwxy");
+    assert_true(queue_is_busy(rig.queue));
+    expect_begun("bcdefghijklmnopqrstuvwxya");
+    stop();
+}
+
 static void expect_z_to_overtake(Peers healthy, bool renders)
 {
     start(2, STALL_MS);
@@ -188,6 +219,8 @@ int main(void)
         cmocka_unit_test(a_wake_during_a_pass_brings_one_more),
         cmocka_unit_test(only_urgent_items_go_beyond_the_workers),
         cmocka_unit_test(a_restart_cancels_the_pass_and_a_refusal_drops_the_wake),
+        cmocka_unit_test(requests_for_others_do_not_starve_the_background),
+        cmocka_unit_test(the_background_waits_for_a_burst_that_is_working_through_it),
         cmocka_unit_test(a_hung_cluster_or_repository_holds_up_no_other),
         cmocka_unit_test(passes_that_hang_on_one_cluster_are_bounded),
     };
