@@ -12,6 +12,7 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/ioctl.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
@@ -44,6 +45,7 @@ struct HttpClient {
     Timer *timer;
     LIST_HEAD(, Transfer) transfers;
     char *reset_reason; /* a reset that was asked for while curl ran */
+    int64_t rest_ms, rested_at_ms;
     bool in_curl, dropped, has_abandoned;
 };
 
@@ -132,6 +134,9 @@ static void run_curl(HttpClient *client, curl_socket_t fd, int ready)
     client->in_curl = true;
     curl_multi_socket_action(client->multi, fd, ready, &running);
     client->in_curl = false;
+    int unread;
+    if (client->rest_ms > 0 && ready == CURL_CSELECT_IN && ioctl(fd, FIONREAD, &unread) == 0 && unread == 0)
+        client->rested_at_ms = clock_ms() + client->rest_ms;
     collect_finished(client);
     AUTO_FREE char *reason = MOVE(client->reset_reason);
     if (client->dropped)
@@ -145,9 +150,29 @@ static void on_timer(void *user)
     run_curl(user, CURL_SOCKET_TIMEOUT, 0);
 }
 
+static void on_socket_ready(evutil_socket_t fd, short what, void *user);
+
+static void rearm(struct event *event, short what, const struct timeval *timeout)
+{
+    event_del(event);
+    event_assign(event, loop_base(), event_get_fd(event), what, on_socket_ready, event_get_callback_arg(event));
+    event_add(event, timeout);
+}
+
+/* While a client rests, the event of a socket that has data is a timer. */
 static void on_socket_ready(evutil_socket_t fd, short what, void *user)
 {
-    run_curl(user, fd, (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0));
+    HttpClient *client = user;
+    struct event *event = event_base_get_running_event(loop_base());
+    int64_t left_ms = client->rested_at_ms - clock_ms();
+    if (what == EV_TIMEOUT) {
+        client->rested_at_ms = 0;
+        rearm(event, EV_PERSIST | EV_READ, NULL);
+    } else if (left_ms > 0 && !(event_get_events(event) & EV_WRITE)) {
+        rearm(event, 0, &(struct timeval){left_ms / 1000, left_ms % 1000 * 1000});
+    } else {
+        run_curl(client, fd, (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0));
+    }
 }
 
 static int watch_socket(CURL *curl, curl_socket_t fd, int what, void *user, void *previous)
@@ -197,6 +222,11 @@ HttpClient *http_client_new(void)
     HttpClient *client = NEW(HttpClient);
     client->timer = timer_new(on_timer, client);
     return client;
+}
+
+void http_client_set_rest(HttpClient *client, int64_t rest_ms)
+{
+    client->rest_ms = rest_ms;
 }
 
 void http_client_reset(HttpClient *client, const char *reason)

@@ -14,6 +14,9 @@ enum { HTTP_DEFAULT_MAX_BYTES = 64 << 20, HTTP_DEFAULT_TIMEOUT_MS = 60000 };
 /* A pool of connections. Requests share one only if their TLS material and proxy are equal. */
 typedef struct HttpClient HttpClient;
 HttpClient *http_client_new(void);
+/* Once it has read all that has come, the client reads no more for that long. Waking up costs far more than reading a
+ * short message, so this makes a steady stream of them cheap. */
+void http_client_set_rest(HttpClient *client, int64_t rest_ms);
 /* Closes every connection; requests under way fail with ERR_UNAVAILABLE and `reason`. The client stays usable. */
 void http_client_reset(HttpClient *client, const char *reason);
 /* Requests under way fail with ERR_UNAVAILABLE. */

@@ -269,7 +269,7 @@ Error *kube_stream(KubeClient *client, const KubeRequest *request, StreamKind ki
     if (!watch)
         TRY(turn_take(&client->listing, &turn));
     AUTO(connection_end_watch)
-    Connection *connection = watch ? connection_for_watch(client, kind == STREAM_METADATA_WATCH) : NULL;
+    Connection *connection = watch ? connection_for_watch(client, kind) : NULL;
     AUTO(http_response_drop) HttpResponse response = {0};
     Exchange exchange = {connection ? connection : &client->requests, sink, user, watch};
     Error *err = exchange_authenticated(&exchange, request, &response);

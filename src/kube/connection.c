@@ -12,7 +12,7 @@
 #include "io/descriptors.h"
 
 enum { WATCHES_PER_CONNECTION = 10, METADATA_WATCHES_PER_CONNECTION = 30 };
-enum { SILENCE_MS = 30000, PROBE_TIMEOUT_MS = 15000, REQUEST_TIMEOUT_MS = 60000 };
+enum { BATCH_MS = 100, SILENCE_MS = 30000, PROBE_TIMEOUT_MS = 15000, REQUEST_TIMEOUT_MS = 60000 };
 
 /* With the pair through which libcurl can be woken. */
 enum { DESCRIPTORS_PER_CONNECTION = 3 };
@@ -168,13 +168,13 @@ static void probe_while_silent(void *user)
 }
 
 /* One with room for that sort of watch, else an idle one, else the least busy of those that are open. */
-static Connection *choose_connection(KubeClient *client, bool metadata_only)
+static Connection *choose_connection(KubeClient *client, StreamKind kind)
 {
-    size_t room = metadata_only ? METADATA_WATCHES_PER_CONNECTION : WATCHES_PER_CONNECTION;
+    size_t room = kind == STREAM_METADATA_WATCH ? METADATA_WATCHES_PER_CONNECTION : WATCHES_PER_CONNECTION;
     bool may_open = open_connections * DESCRIPTORS_PER_CONNECTION < descriptors_limit() / 4;
     Connection *least = client->watching;
     for (Connection *next = client->watching; next < client->watching + MAX_WATCH_CONNECTIONS; next++) {
-        if (next->watches > 0 && next->watches < room && next->for_metadata == metadata_only)
+        if (next->watches > 0 && next->watches < room && next->kind == kind)
             return next;
         if (next->watches < least->watches && (may_open || next->http))
             least = next;
@@ -182,13 +182,14 @@ static Connection *choose_connection(KubeClient *client, bool metadata_only)
     return least;
 }
 
-Connection *connection_for_watch(KubeClient *client, bool metadata_only)
+Connection *connection_for_watch(KubeClient *client, StreamKind kind)
 {
-    Connection *connection = choose_connection(client, metadata_only);
+    Connection *connection = choose_connection(client, kind);
     connection_open(connection);
     if (connection->watches++ == 0) {
         connection->client = client;
-        connection->for_metadata = metadata_only;
+        connection->kind = kind;
+        http_client_set_rest(connection->http, kind == STREAM_BATCHED_WATCH ? BATCH_MS : 0);
         connection->heard_ms = clock_ms();
         connection->prober = task_start(probe_while_silent, connection);
     }

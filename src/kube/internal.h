@@ -8,13 +8,15 @@
 #include "kube/throttle.h"
 #include "kube/turns.h"
 
+typedef enum { STREAM_LIST, STREAM_WATCH, STREAM_METADATA_WATCH, STREAM_BATCHED_WATCH } StreamKind;
+
 /* One connection, as far as HTTP/2 allows. */
 typedef struct {
     KubeClient *client;
     HttpClient *http;
     size_t watches;
-    bool for_metadata; /* as its first watch was */
-    int64_t heard_ms;  /* when the server last sent anything on it */
+    StreamKind kind;  /* of its first watch */
+    int64_t heard_ms; /* when the server last sent anything on it */
     Task *prober;
 } Connection;
 
@@ -45,8 +47,6 @@ struct KubeClient {
     Discovery discovery;
 };
 
-typedef enum { STREAM_LIST, STREAM_WATCH, STREAM_METADATA_WATCH } StreamKind;
-
 /* One attempt, whose 2xx body goes to sink. A watch goes on a connection for watches, and anything else waits for a
  * turn to list. *retry_after_ms is what a refusal asked for, else 0. Waits. */
 MUST_USE Error *kube_stream(KubeClient *client, const KubeRequest *request, StreamKind kind, HttpSink *sink, void *user,
@@ -67,7 +67,7 @@ typedef struct {
 /* One request with the credentials in force; any HTTP status is a success. Waits. */
 MUST_USE Error *kube_exchange(Exchange *exchange, const KubeRequest *request, HttpResponse *response);
 /* The connection with room for one more watch. The caller gives it back with connection_end_watch. */
-Connection *connection_for_watch(KubeClient *client, bool metadata_only);
+Connection *connection_for_watch(KubeClient *client, StreamKind kind);
 void connection_end_watch(Connection **connection);
 /* After one of its watches was cut off from our side, and before that is given back. */
 void connection_probe_now(Connection *connection);

@@ -153,7 +153,8 @@ static Error *stream(Follower *follower, const Buf *path, bool watch, int64_t ti
     KubeRequest request = {.path = buf_text(path), .timeout_ms = timeout_ms};
     if (follower->metadata_only)
         request.accept = watch ? METADATA_WATCH : METADATA_LIST;
-    StreamKind kind = !watch ? STREAM_LIST : follower->metadata_only ? STREAM_METADATA_WATCH : STREAM_WATCH;
+    StreamKind whole = follower->spec->batched ? STREAM_BATCHED_WATCH : STREAM_WATCH;
+    StreamKind kind = !watch ? STREAM_LIST : follower->metadata_only ? STREAM_METADATA_WATCH : whole;
     return kube_stream(follower->client, &request, kind, on_chunk, follower, &follower->retry_after_ms);
 }
 

@@ -32,6 +32,8 @@ typedef struct {
     void *user;
     /* Asks for metadata alone until the handler needs a body, and again each time that a watch has run its course. */
     bool metadata_first;
+    /* For a busy collection: changes are read in batches, and so may come a tenth of a second late. */
+    bool batched;
 } WatchSpec;
 
 /* Follows the collection until the task is cancelled. spec is borrowed throughout. Waits. */

@@ -107,6 +107,7 @@ static void follow(Watcher *watcher)
     WatchSpec spec = {resource->api_version, resource->kind,     resource->plural,
                       watcher->ns,           .handle = on_event, .user = watcher};
     spec.metadata_first = !role_needs_bodies(watcher->kind->role);
+    spec.batched = watcher->kind->role == ROLE_POD;
     kube_watch(watcher->live->client, &spec);
 }
 

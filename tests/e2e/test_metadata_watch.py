@@ -127,3 +127,19 @@ def test_no_event_is_lost_when_watches_that_share_a_connection_switch_at_once(la
     # Sooner than a silent connection is probed.
     lab.wait("every event", lambda: (len(roots(driver, "theirs")), len(roots(driver, "ours"))) == (11, 4), 25)
     assert driver("stats")["bodies"] == 4
+
+
+def test_pods_are_read_in_batches_and_none_is_left_behind(lab, driver):
+    driver("own", instances=["ours"])
+    watch(lab, driver, namespaces=[lab.dest])
+
+    def create(n):
+        made = tracked(lab, f"pod-{n}", "ours", spec={"containers": [{"name": "main", "image": "example.invalid/a"}]})
+        made["metadata"]["annotations"]["padding"] = "x" * (n % 4 * 30000)
+        made["metadata"]["labels"] = {"lab/bystander": "yes"}
+        lab.create("pods", made)
+
+    for burst in range(1, 4):
+        in_parallel(create, range((burst - 1) * 20, burst * 20))
+        # Sooner than a silent connection is probed.
+        lab.wait("every Pod", lambda count=burst * 20: len(roots(driver, "ours")) == count, 25)
