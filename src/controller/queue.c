@@ -244,7 +244,7 @@ bool queue_is_busy(const Queue *queue)
     size_t waiting = 0;
     for (Priority priority = PRIORITY_URGENT; priority < PRIORITY_BACKGROUND; priority++)
         waiting += queue->lengths[priority];
-    return waiting > 0 || clock_ms() < queue->quiet_at_ms;
+    return waiting > 0;
 }
 
 void queue_note_rendering(QueueItem *item, bool rendering)

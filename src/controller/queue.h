@@ -46,7 +46,7 @@ void queue_drop(Queue **handle);
 size_t queue_length(const Queue *queue, Priority priority);
 /* Keeps the background waiting for a moment, since refresh requests come in bursts, and each stores a status anyway. */
 void queue_delay_background(Queue *queue);
-/* Whether more than the background waits, or such a burst may be going on. */
+/* Whether more than the background waits. */
 bool queue_is_busy(const Queue *queue);
 
 QueueItem *queue_add(Queue *queue, void *owner);

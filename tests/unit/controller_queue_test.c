@@ -157,8 +157,8 @@ static void start_with_overdue_background(void)
     start(ITEMS, NEVER_MS);
     wake("abcdefghijklmnopqrstuvwxy", PRIORITY_BACKGROUND);
     usleep(BACKGROUND_MS * 1000);
-    assert_false(queue_is_busy(rig.queue));
     queue_delay_background(rig.queue);
+    assert_false(queue_is_busy(rig.queue));
 }
 
 TASK_TEST(requests_for_others_do_not_starve_the_background)
@@ -174,8 +174,8 @@ TASK_TEST(the_background_waits_for_a_burst_that_is_working_through_it)
 {
     start_with_overdue_background();
     wake("bcdefghijklmnopqrstuvwxy", PRIORITY_NORMAL);
-    expect_begun("bcdefghijklmnopqrstuvwxy");
     assert_true(queue_is_busy(rig.queue));
+    expect_begun("bcdefghijklmnopqrstuvwxy");
     expect_begun("bcdefghijklmnopqrstuvwxya");
     stop();
 }
