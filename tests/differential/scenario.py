@@ -16,6 +16,7 @@ from . import objects, observe
 
 STEP_TIMEOUT_S = 300
 GRACE_S = 45
+EVENTS_LATE_S = 120  # for so long they may wait behind the other scenarios
 ACTIONS = ("commit", "sync", "terminate", "approve", "create", "edit", "remove", "spec", "project", "delete", "report")
 _audit_lock = threading.Lock()
 
@@ -58,13 +59,14 @@ class Scenario:
     def _settle(self, step: Json, began: float, before: Json, expected: Json | None) -> Json:
         """The observation, once the step's work is done and a refresh changes nothing."""
         last, stable_since = None, None
+        grace_s = GRACE_S + (EVENTS_LATE_S if "events" in self.script.get("compare", []) else 0)
         while True:
             app = self._refreshed(began)
             now = self._observe(app, began) if self._is_done(app, step.get("until")) else None
             if now is not None and now == last:
                 stable_since = stable_since or time.time()
                 matches = expected is None or self.comparable(self._change(before, now)) == self.comparable(expected)
-                if matches or time.time() > stable_since + GRACE_S:
+                if matches or time.time() > stable_since + grace_s:
                     return now
             if time.time() > began + STEP_TIMEOUT_S:
                 raise TimeoutError(f"{step} did not settle: {json.dumps(observe.application(app))}")

@@ -81,7 +81,8 @@ class Process:
         return listening(self.metrics_port)
 
     def metrics(self) -> dict[str, float]:
-        """Each series of /metrics, under its name and labels as written there."""
+        """Each series of /metrics, under its name and labels as written there. Waits for a process that starts."""
+        wait_for("the port of the metrics", lambda: self.has_metrics() or self.popen.poll() is not None)
         lines = http_get(self.metrics_port, "/metrics").splitlines()
         pairs = (line.rpartition(" ") for line in lines if line and not line.startswith("#"))
         return {series: float(value) for series, _, value in pairs}
